@@ -4,16 +4,22 @@ A choice's probabilities are all multiples of 1/D, for a D that the search works
 float's error is under 1/2D, the nearest such multiple is the true number.
 """
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 from flint import fmpq
 
+from mdpc.core.derived import Number
 from mdpc.core.kernels import Array
+from mdpc.core.numbering import equal_rows
 from mdpc.core.numerals import EPSILON, simplify
 from mdpc.explore.native_kernels import LARGEST_DENOMINATOR
 from mdpc.model.dynamics import Dynamics
 from mdpc.model.numbers import Numbers, Rounded, objects
+
+# Searching for a branch's choice costs as much as listing those of this many.
+_FEW = 8
 
 
 def recovered(replayed: Dynamics, denominators: Array, of_rewards: float) -> Dynamics:
@@ -29,6 +35,9 @@ def recovered(replayed: Dynamics, denominators: Array, of_rewards: float) -> Dyn
         )
 
     def of_branches(branches: Array) -> Array:
+        if _FEW * len(branches) > first_branch[-1]:
+            every = of_choices(np.arange(len(first_branch) - 1))
+            return np.asarray(np.repeat(every, np.diff(first_branch))[branches])
         return of_choices(
             np.searchsorted(first_branch, branches.astype(first_branch.dtype), "right") - 1
         )
@@ -42,29 +51,35 @@ def recovered(replayed: Dynamics, denominators: Array, of_rewards: float) -> Dyn
 def _recovered(numbers: Numbers, denominators_at: Callable[[Array], Array]) -> Numbers:
     def exact_at(places: Array) -> Array:
         values, relative, absolute = numbers.rounded
-        at = Rounded(
-            values[places], relative + EPSILON, None if absolute is None else absolute[places]
-        )
-        errors, denominators = at.errors(), denominators_at(places)
-        denominators[errors == 0] = 1
-        with np.errstate(all="ignore"):
-            is_clear = (denominators < LARGEST_DENOMINATOR) & (errors * denominators < 0.25)
-        bottoms = denominators[is_clear]
-        # A complex number holds a numerator and a denominator, so that pairs can be sorted.
-        pairs = np.rint(at.values[is_clear] * bottoms) + 1j * bottoms
-        exact = np.empty(len(places), object)
-        exact[is_clear] = _as_fractions(pairs)
-        exact[~is_clear] = numbers.exact_at(places[~is_clear])
-        return exact
+        floats, denominators = values[places], denominators_at(places)
+        slack = [] if absolute is None else [absolute[places]]
+        leaders, kind = equal_rows(floats, denominators, *slack)
+        distinct = Rounded(floats[leaders], relative + EPSILON, *(x[leaders] for x in slack))
+        fractions, is_clear = _nearest(distinct, denominators[leaders])
+        exact, is_doubtful = fractions[kind], ~is_clear[kind]
+        exact[is_doubtful] = numbers.exact_at(places[is_doubtful])
+        return np.asarray(exact)
 
     return Numbers(numbers.size, exact_at, lambda: numbers.rounded, numbers.is_rational)
 
 
-def _as_fractions(pairs: Array) -> Array:
-    """Equal ones are one object. Neighbours are often equal, which spares most of the sorting."""
-    begins_run = np.ones(len(pairs), bool)
-    begins_run[1:] = pairs[1:] != pairs[:-1]
-    heads = pairs[begins_run]
-    distinct = np.unique(heads)
-    fractions = objects(simplify(fmpq(int(x.real), int(x.imag))) for x in distinct.tolist())
-    return np.asarray(fractions[np.searchsorted(distinct, heads)[np.cumsum(begins_run) - 1]])
+def _nearest(rounded: Rounded, denominators: Array) -> tuple[Array, Array]:
+    """The fractions, with equal ones as one object, and where the floats leave no doubt of them."""
+    errors = rounded.errors()
+    denominators[errors == 0] = 1
+    with np.errstate(all="ignore"):
+        is_clear = (denominators < LARGEST_DENOMINATOR) & (errors * denominators < 0.25)
+    bottoms = denominators[is_clear]
+    tops = np.rint(rounded.values[is_clear] * bottoms)
+    pairs = zip(map(int, tops.tolist()), map(int, bottoms.tolist()), strict=True)
+    known: dict[tuple[int, int], Number] = {}
+    fractions = np.empty(len(is_clear), object)
+    fractions[is_clear] = objects(
+        known.setdefault(_in_lowest_terms(*pair), simplify(fmpq(*pair))) for pair in pairs
+    )
+    return fractions, is_clear
+
+
+def _in_lowest_terms(top: int, bottom: int) -> tuple[int, int]:
+    common = math.gcd(top, bottom)
+    return top // common, bottom // common

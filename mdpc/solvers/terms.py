@@ -26,9 +26,17 @@ class Terms(NamedTuple):
     def following(self, policy: Array) -> "Terms":
         """The chain of one choice per state, -1 if terminal."""
         acts = policy >= 0
-        first_branch, branches = entries_of_rows(self.graph.first_branch, policy[acts])
-        chain = Graph(offsets(acts), first_branch, self.graph.successor[branches])
-        return Terms(chain, self.probability[branches], self.reward[policy[acts]], self.discount)
+        return self.select(offsets(acts), policy[acts])
+
+    def of_states(self, states: Array) -> "Terms":
+        """The choices of some states. Successors keep their numbers."""
+        return self.select(*entries_of_rows(self.graph.first_choice, states))
+
+    def select(self, first_choice: Array, choices: Array) -> "Terms":
+        """The given choices, dealt out to new states."""
+        first_branch, branches = entries_of_rows(self.graph.first_branch, choices)
+        graph = Graph(first_choice, first_branch, self.graph.successor[branches])
+        return Terms(graph, self.probability[branches], self.reward[choices], self.discount)
 
     def backup(self, values: Array) -> Array:
         """q = r + γPv, from a value per state to a value per choice."""

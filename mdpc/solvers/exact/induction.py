@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 from flint import fmpq
@@ -10,8 +11,10 @@ from mdpc.core import limits, progress
 from mdpc.core.derived import Number
 from mdpc.core.diagnostics import Diagnostic, LimitError
 from mdpc.core.kernels import Array
+from mdpc.core.numbering import as_words, equal_rows
 from mdpc.model.graph import reduce_rows
 from mdpc.model.numbers import objects
+from mdpc.solvers.exact.likeness import Likeness
 from mdpc.solvers.terms import Terms
 
 # A longer common denominator would make numbers grow faster than fractions do.
@@ -23,13 +26,34 @@ _BRANCHES_PER_STEP = 200
 _BITS_OF_REWARDS = 512
 
 
+class _Repeating(NamedTuple):
+    """The vector `numbers[place]`."""
+
+    numbers: Array
+    place: Array
+
+    @classmethod
+    def of(cls, numbers: Array) -> "_Repeating":
+        leaders, place = equal_rows(numbers)
+        return cls(numbers[leaders], place)
+
+    def times(self, factor: Number) -> "_Repeating":
+        return self._replace(numbers=self.numbers * factor)
+
+    def over(self, denominator: int) -> Array:
+        """The numerators."""
+        return np.asarray(_shared(objects(map(int, self.numbers * denominator)))[self.place])
+
+
 def induct(terms: Terms, values: Array, steps: int) -> Array:
     """Apply the Bellman operator so many times."""
-    weights = terms.probability * terms.discount
-    growth = _common_denominator(weights) if steps > 2 else None
-    scale = growth and _common_denominator(np.append(terms.reward, values))
-    if growth and scale:
-        return _in_integers(terms._replace(probability=weights), values, steps, growth, scale)
+    if steps > 2:
+        weights = _Repeating.of(terms.probability).times(terms.discount)
+        rewards, last = _Repeating.of(terms.reward), _Repeating.of(values)
+        growth = _common_denominator(weights.numbers)
+        if growth and (scale := _common_denominator(np.append(rewards.numbers, last.numbers))):
+            whole = Terms(terms.graph, weights.over(growth), rewards.over(scale), 1)
+            return _in_integers(whole, last.over(scale), steps, growth, scale)
     for step in range(steps):
         values, later = terms.best(terms.backup(values)), values
         if (values == later).all():
@@ -40,25 +64,39 @@ def induct(terms: Terms, values: Array, steps: int) -> Array:
     return values
 
 
-def _in_integers(terms: Terms, values: Array, steps: int, growth: int, scale: int) -> Array:
-    """The numerators of values over `scale`, which gains a factor `growth` at every step."""
-    graph, weights = terms.graph, _times(terms.probability, growth)
-    unsure, paid = np.flatnonzero(weights != growth), np.flatnonzero(terms.reward)
-    weights, unsure_successors = weights[unsure], graph.successor[unsure]
-    rewards, numerators = _times(terms.reward[paid], scale), _times(np.append(values, 0), scale)
+def _in_integers(whole: Terms, numerators: Array, steps: int, growth: int, scale: int) -> Array:
+    """Rewards and values come over `scale`, and probabilities over `growth`. The values'
+    denominator gains that factor at every step."""
+    likeness, factor = Likeness(whole), 1
     for step in range(steps):
-        grown, rewards, scale = numerators * growth, rewards * growth, scale * growth
-        parts = grown[graph.successor]
-        parts[unsure] = weights * numerators[unsure_successors]
-        q = reduce_rows(np.add, parts, graph.first_branch, 0)
-        q[paid] += rewards
-        numerators[:-1] = terms.best(q)
+        later, factor = numerators, factor * growth
+        if (merged := likeness.given(later)) is None:
+            numerators = _step(whole, later, factor)
+        else:
+            numerators = _shared(_step(merged.terms, later, factor))[merged.place]
         if step.bit_count() == 1:
-            if (numerators == grown).all():
+            if (numerators == later * growth).all():
                 break
-            _check_outlook(terms, (fmpq(x, scale) for x in numerators), step, steps)
+            _check_outlook(whole, (fmpq(x, scale * factor) for x in numerators), step, steps)
         progress.report("solving exactly", step / steps)
-    return objects(fmpq(numerator, scale) for numerator in numerators[:-1])
+    distinct, place = _Repeating.of(numerators)
+    return np.asarray(objects(fmpq(numerator, scale * factor) for numerator in distinct)[place])
+
+
+def _step(whole: Terms, numerators: Array, factor: int) -> Array:
+    parts = np.append(numerators, 0)[whole.graph.successor] * whole.probability
+    q, paid = (
+        reduce_rows(np.add, parts, whole.graph.first_branch, 0),
+        as_words(whole.reward) != id(0),
+    )
+    q[paid] += whole.reward[paid] * factor
+    return whole.best(q)
+
+
+def _shared(integers: Array) -> Array:
+    """Equal ones become one object."""
+    known: dict[int, int] = {}
+    return objects(map(known.setdefault, integers, integers))
 
 
 def _check_outlook(terms: Terms, values: Iterable[Number], done: int, steps: int) -> None:
@@ -84,7 +122,3 @@ def _common_denominator(numbers: Array) -> int | None:
         if common.bit_length() > _MOST_BITS:
             return None
     return common
-
-
-def _times(numbers: Array, factor: int) -> Array:
-    return objects(int(number * factor) for number in numbers)

@@ -8,9 +8,11 @@ import numpy as np
 from mdpc.core import progress
 from mdpc.core.derived import Number
 from mdpc.core.kernels import Array
-from mdpc.model.graph import Graph, entries_of_rows, first_marked, offsets, reduce_rows
+from mdpc.core.numbering import equal_rows
+from mdpc.model.graph import INDEX, Graph, entries_of_rows, first_marked, offsets, reduce_rows
 from mdpc.model.numbers import objects
 from mdpc.solvers.exact.elimination import Budget, Eliminator, Row
+from mdpc.solvers.exact.likeness import Likeness, merged_chain
 from mdpc.solvers.graphs.structure import Structure, grouped
 from mdpc.solvers.terms import Terms, plus
 
@@ -26,28 +28,56 @@ class Optimum(NamedTuple):
 
 def iterate_policy(terms: Terms, policy: Array, budget: Budget) -> Optimum:
     """Improve a policy until no choice beats it. Without a discount the first one must end."""
-    graph, acts = terms.graph, policy >= 0
-    owners = graph.owners()
+    graph = terms.graph
     while (values := policy_values(terms, policy, budget)) is not None:
-        if graph.choice_count == np.count_nonzero(acts):
-            return Optimum(values, policy, np.ones(graph.choice_count, bool))
-        q = terms.backup(values)
-        best = np.asarray(q == terms.best(q)[owners], bool)
-        if best[policy[acts]].all():
+        is_rival = ~Structure(graph).marking(policy)
+        rivals = np.flatnonzero(is_rival)
+        owners = graph.owners()[rivals]
+        q = _action_values(terms, rivals, values)
+        ties, beats = _compared(q, values[owners])
+        if not beats.any():
+            best = ~is_rival
+            best[rivals] = ties
             return Optimum(values, policy, best)
-        policy = np.where(best[policy], policy, first_marked(best, graph.first_choice))
-        policy[~acts] = -1
+        states, choices = _first_largest(q[beats], owners[beats])
+        policy = policy.copy()
+        policy[states] = rivals[beats][choices]
         budget.spend(len(graph.successor), values[0])
     return Optimum(None, policy, np.zeros(graph.choice_count, bool))
+
+
+def _action_values(terms: Terms, choices: Array, values: Array) -> Array:
+    one_each = terms.select(np.arange(len(choices) + 1, dtype=INDEX), choices)
+    if (merged := Likeness(one_each).given(values)) is None:
+        return one_each.backup(values)
+    return np.asarray(merged.terms.backup(values)[merged.place])
+
+
+def _compared(these: Array, those: Array) -> tuple[Array, Array]:
+    """Where these are equal to those, and where they are larger."""
+    leaders, place = equal_rows(these, those)
+    these, those = these[leaders], those[leaders]
+    ties = these == those
+    beats = np.greater(these, those, out=np.zeros(len(ties), bool), where=~ties)
+    return ties[place], beats[place]
+
+
+def _first_largest(q: Array, owners: Array) -> tuple[Array, Array]:
+    """Each of the sorted owners, and the first place of its largest q."""
+    states, counts = np.unique(owners, return_counts=True)
+    first = offsets(counts)
+    return states, first_marked(q == reduce_rows(np.maximum, q, first, 0).repeat(counts), first)
 
 
 def policy_values(terms: Terms, policy: Array, budget: Budget) -> Array | None:
     """Solve V = r + γPV for one choice per state (-1 if terminal); None if that is singular."""
     progress.report("solving exactly")
-    picked = terms.following(policy)
-    if terms.discount == 1:
-        return _skipping_sure_steps(picked, budget)
-    return _chain_values(picked, budget)
+    chain = terms.following(policy)
+    solve = _skipping_sure_steps if terms.discount == 1 else _chain_values
+    if (merged := merged_chain(chain)) is None:
+        return solve(chain, budget)
+    values = solve(merged.terms, budget)
+    return None if values is None else np.append(values, 0)[merged.place]
 
 
 def _skipping_sure_steps(chain: Terms, budget: Budget) -> Array | None:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpc.core.kernels import Array
+from mdpc.core.numbering import equal_rows
 from mdpc.model.dynamics import Dynamics
 from mdpc.model.graph import offsets
 
@@ -65,10 +66,7 @@ def lump(chain: Dynamics) -> Lumped | None:
 
 def _as_integers(probabilities: Array) -> Array | None:
     """Over their common denominator, if that fits in a word. Equal ones are mostly one object."""
-    identities = np.fromiter(map(id, probabilities), np.int64, len(probabilities))
-    known = np.unique(identities)
-    codes, examples = np.searchsorted(known, identities), np.zeros(len(known), np.int64)
-    examples[codes] = np.arange(len(codes))
+    examples, codes = equal_rows(probabilities)
     denominator = 1
     for probability in probabilities[examples]:
         if (denominator := math.lcm(denominator, int(probability.denominator))) >= 2**63:
