@@ -32,6 +32,21 @@ def together(calls: Sequence[Callable[[], _T]], work: int) -> list[_T]:
     return [calls[0](), *(other.result() for other in others)]
 
 
+def shared_out(calls: Sequence[Callable[[], None]], works: Sequence[int]) -> None:
+    """Each thread takes the largest call that is left. Once one fails, no other is begun."""
+    waiting = [calls[at] for at in sorted(range(len(calls)), key=lambda at: -works[at])]
+    turns = iter(waiting)
+
+    def take_turns() -> None:
+        try:
+            for call in turns:
+                call()
+        finally:
+            waiting.clear()
+
+    together([take_turns] * min(_thread_count(), len(calls)), sum(works))
+
+
 @cache
 def _thread_count() -> int:
     usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()

@@ -84,6 +84,8 @@ class Numbers:
 
     def signs(self, wanted: Array) -> Array:
         """The true sign at the wanted places, and 0 elsewhere."""
+        if not wanted.any():
+            return np.zeros(self.size, np.int8)
         values = self.rounded.values
         signs: Array = ((values > 0).view(np.int8) - (values < 0)) * wanted
         if len(doubtful := self.rounded.doubtful(wanted)):

@@ -15,7 +15,7 @@ from mdpc.core.numerals import to_python
 from mdpc.core.parametric import current_value
 from mdpc.core.reals import Infinite
 from mdpc.model.dynamics import Policy
-from mdpc.model.graph import first_marked
+from mdpc.model.graph import INDEX, first_marked
 from mdpc.model.model import Model
 from mdpc.solvers.horizon import Induction, Step
 from mdpc.solvers.request import NO_STEPS, Mode, check_step
@@ -75,16 +75,18 @@ class Solution(Displayed, Tabular):
     @cached_property
     def start(self) -> Vector:
         """The mean value of the start distribution, as a vector of one entry."""
-        starts = self.model.start.graph.successor
-        floats = self.values.take(starts).floats
-        extremes = starts[[np.argmax(floats), np.argmin(floats)]].tolist()
+        start, starts = self.model.start, self.model.start.graph.successor
+        values = self.values.take(starts)
+        floats = values.floats
+        extremes = [int(np.argmax(floats)), int(np.argmin(floats))]
         if floats.min() < 0 < floats.max() and all(
-            isinstance(self.values.number(at), Infinite) for at in extremes
+            isinstance(values.number(at), Infinite) for at in extremes
         ):
-            where = " or in ".join(map(self.model.states.name, extremes))
+            where = " or in ".join(map(self.model.states.name, starts[extremes].tolist()))
             message = f"the start value is undefined (∞ − ∞): an episode can begin in {where}"
             raise SpecError(Diagnostic(message, notes=tuple(self.notes)))
-        return self.values.backed_up(self.model.start, 1)
+        among_starts = start.graph._replace(successor=np.arange(len(starts), dtype=INDEX))
+        return values.backed_up(start._replace(graph=among_starts), 1)
 
     @cached_property
     def is_best(self) -> Array:

@@ -63,7 +63,7 @@ def solve_model(
     values, choices = solve_total(reduction, request)
 
     def notes(solution: Solution) -> list[str]:
-        kept = reduction.kept_free_loops(solution.choices) if policy is None else []
+        kept = reduction.kept_free_loops(lambda: solution.choices) if policy is None else []
         return reduction.infinite_loops() + kept
 
     return Solution(model, values, policy or choices, notes)

@@ -14,6 +14,7 @@ from mdpc.solvers.exact.iteration import iterate_policy
 from mdpc.solvers.exact.lumping import lump
 from mdpc.solvers.graphs.structure import Structure
 from mdpc.solvers.numeric.floats import Floats
+from mdpc.solvers.numeric.leads import Leads
 from mdpc.solvers.request import Request
 from mdpc.solvers.terms import Terms
 from mdpc.solvers.vectors import Bounds, Exact, Vector
@@ -39,32 +40,35 @@ class Optimal(NamedTuple):
 def solve_discounted(
     dynamics: Dynamics, discount: Number, request: Request, hint: Array | None = None
 ) -> Optimal:
-    values, policy = _solve(dynamics, discount, request, False, hint)
+    values, policy = _solve(dynamics, discount, request, False, Leads(hint))
     return Optimal(values, lambda: policy)
 
 
 def solve_total(reduction: "Reduction", request: Request) -> Optimal:
     dynamics, place = reduction.dynamics, reduction.place
-    accuracy = request.accuracy.renumbered(place, dynamics.graph.state_count)
-    request = request._replace(accuracy=accuracy)
+    if place is not None:
+        accuracy = request.accuracy.renumbered(place, dynamics.graph.state_count)
+        request = request._replace(accuracy=accuracy)
     if reduction.breaks_even and request.mode == "numeric":
         if not request.may_fall_back(len(dynamics.graph.successor)):
             raise request.out_of_reach("the rewards of a loop cancel on average")
         request = request._replace(mode="exact", is_thrifty=True)
-    reduced, policy = _solve(dynamics, 1, request, reduction.may_loop, None)
-    values = reduced.with_extremes().take(place[:-1])
+    reduced, policy = _solve(
+        dynamics, 1, request, reduction.may_loop, Leads(descent=reduction.descent)
+    )
+    values = reduction.lift_values(reduced)
     if reduction.breaks_even:
         reduction.refuse_breaking_even(values.floats <= 0)
     return Optimal(values, lambda: reduction.lift(policy))
 
 
 def _solve(
-    dynamics: Dynamics, discount: Number, request: Request, may_loop: bool, hint: Array | None
+    dynamics: Dynamics, discount: Number, request: Request, may_loop: bool, leads: Leads
 ) -> tuple[Vector, Array]:
     graph = dynamics.graph
     branches, structure = len(graph.successor), Structure(graph)
     if request.mode == "exact" and (lumped := lump(dynamics)):
-        merged, _ = _solve(lumped.dynamics, discount, request, may_loop, None)
+        merged, _ = _solve(lumped.dynamics, discount, request, may_loop, Leads())
         return merged.take(lumped.place), structure.first(structure.every_choice())
     has_exact = request.mode == "exact" or request.may_fall_back(branches)
     rounds = _FEW_ROUNDS if has_exact else _MANY_ROUNDS
@@ -74,7 +78,7 @@ def _solve(
         from mdpc.solvers.numeric.attempts import solve_in_floats
 
         _, policy, bounds = solve_in_floats(
-            dynamics, discount, request.accuracy, may_loop, rounds, hint
+            dynamics, discount, request.accuracy, may_loop, rounds, leads
         )
         if bounds is not None:
             return bounds, policy
@@ -84,7 +88,8 @@ def _solve(
         from mdpc.solvers.numeric.solver import NumericSolver
 
         fine = request.accuracy._replace(tolerance=_FINE_GUESS)
-        policy = NumericSolver(Floats.of(dynamics, discount), fine, may_loop, rounds).guess().policy
+        solver = NumericSolver(Floats.of(dynamics, discount), fine, may_loop, rounds)
+        policy = solver.guess(Leads(descent=leads.descent)).policy
     else:
         policy = structure.first(structure.every_choice())
     try:

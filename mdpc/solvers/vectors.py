@@ -1,7 +1,7 @@
 """A value per state or per choice, known exactly or by its bounds. Both kinds work alike."""
 
 from fractions import Fraction
-from functools import partial
+from functools import cached_property, partial
 from typing import TypeAlias
 
 import numpy as np
@@ -21,6 +21,7 @@ from mdpc.solvers.terms import Terms
 
 # Branches to visit before Python gets a chance to hear Ctrl-C.
 _SHIFT = 50_000_000
+_EXTREMES = 0, np.inf, -np.inf
 
 
 class Exact:
@@ -84,12 +85,9 @@ class Bounds:
     def of(cls, numbers: Numbers) -> "Bounds":
         return cls.around(numbers.rounded.values, 2 * numbers.rounded.errors())
 
-    @classmethod
-    def around(cls, values: Array, errors: Array) -> "Bounds":
-        lower, upper, is_inexact = values - errors, values + errors, errors != 0
-        np.nextafter(lower, -np.inf, out=lower, where=is_inexact)
-        np.nextafter(upper, np.inf, out=upper, where=is_inexact)
-        return cls(values, lower, upper)
+    @staticmethod
+    def around(values: Array, errors: Array) -> "Bounds":
+        return _Around(values, errors, 0)
 
     @classmethod
     def between(cls, lower: Array, upper: Array) -> "Bounds":
@@ -108,7 +106,7 @@ class Bounds:
         """Narrowed by knowing that no value has the opposite sign."""
         if sign:
             for part in self._parts:
-                (np.maximum if sign > 0 else np.minimum)(part, 0, out=part)
+                _keep_sign(part, sign)
         return self
 
     @property
@@ -128,7 +126,7 @@ class Bounds:
         return Bounds(*(part[places] for part in self._parts))
 
     def with_extremes(self) -> "Bounds":
-        return Bounds(*(np.append(part, [0, np.inf, -np.inf]) for part in self._parts))
+        return Bounds(*(np.append(part, _EXTREMES) for part in self._parts))
 
     def __neg__(self) -> "Bounds":
         return Bounds(0 - self.floats, 0 - self.upper, 0 - self.lower)
@@ -173,6 +171,45 @@ class Bounds:
     def _assured(self, graph: Graph) -> Array:
         largest = reduce_rows(np.maximum, self.lower, graph.first_choice, 0)
         return np.repeat(largest, np.diff(graph.first_choice))
+
+
+class _Around(Bounds):
+    """Works out its ends only if they are asked for, which for most states they never are."""
+
+    def __init__(self, floats: Array, errors: Array, sign: int) -> None:
+        self.floats, self._errors, self._sign = floats, errors, sign
+
+    @cached_property
+    def lower(self) -> Array:  # type: ignore[override]
+        return self._end(self.floats - self._errors, -np.inf)
+
+    @cached_property
+    def upper(self) -> Array:  # type: ignore[override]
+        return self._end(self.floats + self._errors, np.inf)
+
+    def _end(self, rounded: Array, outwards: float) -> Array:
+        is_inexact = self._errors != 0
+        np.nextafter(rounded, outwards, out=rounded, where=is_inexact)
+        return _keep_sign(rounded, self._sign, is_inexact)
+
+    def of_sign(self, sign: int) -> Bounds:
+        return _Around(_keep_sign(self.floats, sign), self._errors, sign or self._sign)
+
+    def take(self, places: Array) -> Bounds:
+        return _Around(self.floats[places], self._errors[places], self._sign)
+
+    def with_extremes(self) -> Bounds:
+        errors = np.append(self._errors, np.zeros(len(_EXTREMES)))
+        return _Around(np.append(self.floats, _EXTREMES), errors, self._sign)
+
+    def __neg__(self) -> Bounds:
+        return _Around(0 - self.floats, self._errors, -self._sign)
+
+
+def _keep_sign(numbers: Array, sign: int, where: Array | bool = True) -> Array:
+    if sign:
+        (np.maximum if sign > 0 else np.minimum)(numbers, 0, out=numbers, where=where)
+    return numbers
 
 
 Vector: TypeAlias = Exact | Bounds

@@ -106,7 +106,7 @@ def _skipping_sure_steps(chain: Terms, budget: Budget) -> Array | None:
 def _chain_values(chain: Terms, budget: Budget) -> Array | None:
     """One strongly connected component at a time, each after those that it leads to."""
     graph = chain.graph
-    component, finished = Structure(graph).components()
+    component, finished, _ = Structure(graph).components()
     order, first_member = grouped(finished, component)
     scaled = chain.probability if chain.discount == 1 else chain.probability * chain.discount
     weights, successors = scaled.tolist(), graph.successor.tolist()

@@ -2,11 +2,13 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from mdpc.core.kernels import Array, kernel
 from mdpc.model.graph import Graph
 
 UNSEEN = 0xFFFFFFFF
-_FINISHED = UNSEEN - 1
+FINISHED = UNSEEN - 1
 
 
 class Predecessors(NamedTuple):
@@ -18,11 +20,15 @@ class Predecessors(NamedTuple):
 
 
 class Components(NamedTuple):
-    """Each state's strongly connected component, where choices lead to equal or lower numbers, and
-    the states in the order that a depth-first search finished with them."""
+    """Each state's strongly connected component, where choices lead to equal or lower numbers.
+
+    `finished` lists the states by component, and within one as a depth-first search finished with
+    them. Each row of `loops` is the stretch of it that holds a component of several states.
+    """
 
     number: Array
     finished: Array
+    loops: Array
 
 
 @kernel
@@ -92,43 +98,43 @@ def trim(before: Predecessors, allowed: Array, options: Array, queue: Array, len
 
 
 @kernel
-def keep_within(graph: Graph, label: Array, allowed: Array) -> int:
-    """Forbid the choices that can change the label, and count them."""
+def keep_within(graph: Graph, label: Array, allowed: Array, low: int, high: int) -> None:
+    """Forbid the choices that can change the label, or end the episode."""
     first_choice, first_branch, successor = graph
-    count = 0
-    for state in range(len(first_choice) - 1):
+    for state in range(low, high):
         for choice in range(first_choice[state], first_choice[state + 1]):
             if allowed[choice]:
                 for branch in range(first_branch[choice], first_branch[choice + 1]):
-                    if label[successor[branch]] != label[state]:
+                    if successor[branch] == len(label) or label[successor[branch]] != label[state]:
                         allowed[choice] = False
-                        count += 1
                         break
-    return count
 
 
 @kernel
 def number_components(
-    first_edge: Array, target: Array, roots: Array, work: tuple[Array, ...], into: Components
+    edges: tuple[Array, ...], roots: Array, work: tuple[Array, ...], into: Components
 ) -> int:
-    """Tarjan's algorithm, which numbers a component after all those that it leads to.
+    """Pearce's form of Tarjan's algorithm, which finds a component after all that it leads to.
 
-    `low` arrives UNSEEN, with an entry for the end. A row of `path` holds a state, its next edge
-    and its place in `waiting`, which also serves as its visit number. Returns the count.
+    An empty `is_edge` marks them all.
+    `into.number` arrives UNSEEN, with an entry for the end, and leaves counting down from FINISHED.
+    A state's visit number is how many states are on the path or waiting. A row of `path` holds a
+    state, its next edge and its visit number. Returns the number of loops.
     """
-    low, waiting, path = work
-    low[len(roots)] = _FINISHED
-    component, finished = into
-    count = height = done = 0
+    (first_edge, target, is_edge), (waiting, path) = edges, work
+    low, finished, loops = into
+    end = np.uint32(len(roots))
+    low[end] = FINISHED
+    count = loop_count = height = done = 0
     for root in roots:
         if low[root] != UNSEEN:
             continue
-        depth, state, edge, place = 0, int(root), int(first_edge[root]), 0
-        low[root], waiting[0], height = 0, root, 1
-        while True:
+        depth, state, edge, visit = 0, int(root), int(first_edge[root]), 0
+        low[root] = 0
+        while depth >= 0:
             lowest, stop, unseen = low[state], first_edge[state + 1], -1
             while edge < stop:
-                following = target[edge]
+                following = target[edge] if not len(is_edge) or is_edge[edge] else end
                 if low[following] == UNSEEN:
                     unseen = int(following)
                     break
@@ -136,36 +142,26 @@ def number_components(
                 edge += 1
             low[state] = lowest
             if unseen >= 0:
-                path[depth, 0], path[depth, 1], path[depth, 2] = state, edge, place
-                depth, state, edge, place = depth + 1, unseen, int(first_edge[unseen]), height
-                low[state], waiting[height] = height, state
-                height += 1
+                path[depth, 0], path[depth, 1], path[depth, 2] = state, edge, visit
+                depth, state, edge = depth + 1, unseen, int(first_edge[unseen])
+                low[state] = visit = depth + height
                 continue
-            finished[done] = state
-            done += 1
-            if lowest == place:
-                for member in range(place, height):
-                    low[waiting[member]], component[waiting[member]] = _FINISHED, count
-                count, height = count + 1, place
-            if depth == 0:
-                break
+            waiting[height] = state
+            height += 1
+            if lowest == visit:
+                size = height - (visit - depth)
+                height -= size
+                for at in range(size):
+                    member = finished[done + at] = waiting[height + at]
+                    low[member] = FINISHED - count
+                if size > 1:
+                    loops[loop_count, 0], loops[loop_count, 1] = done, done + size
+                    loop_count += 1
+                count, done = count + 1, done + size
             depth -= 1
-            state, edge, place = int(path[depth, 0]), int(path[depth, 1]), int(path[depth, 2])
-    return count
-
-
-@kernel
-def count_turns(graph: Graph, component: Array, rank: Array) -> tuple[int, int]:
-    """How many branches lead to another state of their component, and to a later one."""
-    first_choice, first_branch, successor = graph
-    inside = later = 0
-    for state in range(len(component)):
-        first, stop = first_branch[first_choice[state]], first_branch[first_choice[state + 1]]
-        for following in successor[first:stop]:
-            if following < len(component) and component[following] == component[state]:
-                inside += following != state
-                later += rank[following] > rank[state]
-    return inside, later
+            if depth >= 0:
+                state, edge, visit = int(path[depth, 0]), int(path[depth, 1]), int(path[depth, 2])
+    return loop_count
 
 
 @kernel

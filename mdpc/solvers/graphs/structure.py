@@ -3,14 +3,17 @@
 A set of states or of choices is a mask. "The end" is the successor that ends an episode.
 """
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from mdpc.core.kernels import Array
-from mdpc.model.graph import INDEX, Graph, first_marked, offsets
+from mdpc.core.threads import in_parts
+from mdpc.model.graph import INDEX, Graph, entries_of_rows, first_marked, offsets
 from mdpc.solvers.graphs import kernels
+
+_EVERY_BRANCH = np.empty(0, bool)
 
 
 class Attraction(NamedTuple):
@@ -37,9 +40,46 @@ class Classes(NamedTuple):
     leaders: Array
 
 
+class Descent(NamedTuple):
+    """An order in which no state leads to a later one, except within the stretches `loops`."""
+
+    states: Array
+    loops: Array
+
+
 class Structure:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
+
+    @cached_property
+    def _components(self) -> kernels.Components:
+        return self.components()
+
+    @property
+    def descent(self) -> Descent:
+        return Descent(*self._components[1:])
+
+    @cached_property
+    def circling(self) -> Array:
+        """The choices that cannot leave their component. No others can be kept to for ever."""
+        return self.within(self._components.number, self.every_choice())
+
+    def with_endings(self, choices: Array) -> "Structure":
+        """These choices end the episode instead. They are self-loops, or whole components."""
+        graph, successor = self.graph, self.graph.successor.copy()
+        successor[entries_of_rows(graph.first_branch, np.flatnonzero(choices))[1]] = (
+            graph.state_count
+        )
+        ended = Structure(graph._replace(successor=successor))
+        ended._components, ended.circling = self._components, self.circling & ~choices
+        return ended
+
+    def trapped(self) -> Array:
+        """The states of the components that nothing leaves, terminal ones included."""
+        number = self._components.number
+        is_left = np.zeros(len(number), bool)
+        is_left[number[self.owning(~self.circling)]] = True
+        return np.asarray(~is_left[number])
 
     @cached_property
     def _before(self) -> kernels.Predecessors:
@@ -67,6 +107,8 @@ class Structure:
         return counts
 
     def owning(self, choices: Array) -> Array:
+        if not choices.any():
+            return np.zeros(self.graph.state_count, bool)
         return self.count_per_state(choices) > 0
 
     def choices_of(self, states: Array) -> Array:
@@ -106,41 +148,43 @@ class Structure:
     def within(self, label: Array, allowed: Array) -> Array:
         """The allowed choices whose successors all share their state's label."""
         kept = allowed.copy()
-        kernels.keep_within(self.graph, np.append(label, INDEX(kernels.UNSEEN)), kept)
+        if kept.any():
+            keep = partial(kernels.keep_within, self.graph, label, kept)
+            in_parts(keep, len(label), len(self.graph.successor))
         return kept
 
     def might_repeat(self, choices: Array) -> bool:
-        """False if each of these choices may end the episode, so that no loop holds one."""
-        return bool(self.within(self.graph.is_terminal().astype(INDEX), choices).any())
+        """False if each of these choices may leave its component, so that no loop holds one."""
+        return bool((choices & self.circling).any())
 
     def self_loops(self, allowed: Array) -> Array:
         return self.within(np.arange(self.graph.state_count, dtype=INDEX), allowed)
 
     def components(
-        self, allowed: Array | None = None, roots: Array | None = None
+        self, branches: Array = _EVERY_BRANCH, roots: Array | None = None
     ) -> kernels.Components:
-        """`roots` holds all the states, in the order in which to start searches from them."""
+        """Along the marked branches. `roots` holds all the states, in the order to search from."""
         first_choice, first_branch, target = self.graph
         size = self.graph.state_count
-        if allowed is not None:
-            is_edge = np.repeat(allowed, np.diff(first_branch))
-            first_branch, target = offsets(np.diff(first_branch) * allowed), target[is_edge]
-        found = kernels.Components(np.empty(size, INDEX), np.empty(size, INDEX))
-        low = np.full(size + 1, kernels.UNSEEN, INDEX)
-        path, waiting = np.empty((size, 3), INDEX), np.empty(size, INDEX)
-        roots = np.arange(size, dtype=INDEX) if roots is None else roots
-        work = low, waiting, path
-        kernels.number_components(first_branch[first_choice], target, roots, work, found)
-        return found
+        number, loops = np.full(size + 1, kernels.UNSEEN, INDEX), np.empty((size // 2, 2), INDEX)
+        found = kernels.Components(number, np.empty(size, INDEX), loops)
+        # Explored states mostly lead to later ones, so from the back each search is short and near.
+        roots = np.arange(size - 1, -1, -1, dtype=INDEX) if roots is None else roots
+        edges = first_branch[first_choice], target, branches
+        work = np.empty(size, INDEX), np.empty((size, 3), INDEX)
+        count = kernels.number_components(edges, roots, work, found)
+        np.subtract(kernels.FINISHED, number, out=number)
+        return found._replace(number=number[:-1], loops=loops[:count].copy())
 
     def end_components(self, allowed: Array) -> EndComponents:
         """The largest sets of states in which allowed choices can go round for ever."""
+        allowed = allowed & self.circling
         # Without its self-loops a state runs out of options, which lets `trim` go on past it.
         self_loops = self.self_loops(allowed)
         inside = allowed & ~self_loops
         label = np.arange(self.graph.state_count, dtype=INDEX)
         while inside.any() and (inside := self.trim(inside)).any():
-            components = self.components(inside).number
+            components = self.components(np.repeat(inside, np.diff(self.graph.first_branch))).number
             kept = self.within(components, inside)
             if np.array_equal(kept, inside):
                 label = components

@@ -3,11 +3,11 @@
 import numpy as np
 
 from mdpc.core.derived import Number
-from mdpc.core.kernels import Array
 from mdpc.core.numerals import to_float
 from mdpc.model.dynamics import Dynamics
 from mdpc.solvers.accuracy import Accuracy
 from mdpc.solvers.numeric.floats import Floats
+from mdpc.solvers.numeric.leads import Leads
 from mdpc.solvers.numeric.plateaus import bound_by_plateaus
 from mdpc.solvers.numeric.refining import bound_by_refining
 from mdpc.solvers.numeric.solver import Estimate, NumericSolver
@@ -22,13 +22,13 @@ def solve_in_floats(
     accuracy: Accuracy,
     may_loop: bool,
     rounds: int,
-    hint: Array | None,
+    leads: Leads,
 ) -> Estimate:
     """The plain proof, in haste where others may have to take over, and then those."""
 
     def plainly(rounds: int, is_hasty: bool) -> Estimate:
         solver = NumericSolver(Floats.of(dynamics, discount), accuracy, may_loop, rounds)
-        return solver.solve(hint, is_hasty=is_hasty)
+        return solver.solve(leads, is_hasty=is_hasty)
 
     is_hasty = to_float(1 - discount) < _DELICATE_LEAK
     first = plainly(_HASTY_ROUNDS if is_hasty else rounds, is_hasty)

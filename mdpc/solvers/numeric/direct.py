@@ -1,10 +1,13 @@
 """A policy's linear system by factorisation, for when it is tiny or iteration fails."""
 
+import math
+
 import numpy as np
 
-from mdpc.core.kernels import Array
-from mdpc.model.graph import Graph, row_of_entries
+from mdpc.core.kernels import Array, kernel
+from mdpc.model.graph import Graph
 from mdpc.solvers.numeric.floats import Floats
+from mdpc.solvers.numeric.ordering import Order
 from mdpc.solvers.numeric.policy_system import System
 
 LARGEST_DENSE = 150
@@ -13,13 +16,24 @@ LARGEST_FACTORISED = 2_000_000
 _MOST_BANDED_WORK = 200_000_000
 
 
-def is_narrow(model: Floats) -> bool:
+def is_narrow(model: Floats, order: Order) -> bool:
     """Whether branches lead so near in the order of states that factorising is sure to be quick."""
-    graph = Graph(*model[:3])
-    sources = graph.owners()[row_of_entries(graph.first_branch)].astype(np.int64)
-    acts = np.append(~graph.is_terminal(), False)[graph.successor]
-    width = int(np.abs(graph.successor - sources)[acts].max(initial=0))
-    return graph.state_count * width**2 <= _MOST_BANDED_WORK
+    widest = math.isqrt(_MOST_BANDED_WORK // model.state_count)
+    return _leads_near(Graph(*model[:3]), order.rank, widest)
+
+
+@kernel
+def _leads_near(graph: Graph, rank: Array, widest: int) -> bool:
+    first_choice, first_branch, successor = graph
+    for state in range(len(first_choice) - 1):
+        first, stop = first_branch[first_choice[state]], first_branch[first_choice[state + 1]]
+        for target in successor[first:stop]:
+            acts = (
+                target + 1 < len(first_choice) and first_choice[target] < first_choice[target + 1]
+            )
+            if acts and abs(np.int64(rank[target]) - np.int64(rank[state])) > widest:
+                return False
+    return True
 
 
 def factorise_and_solve(system: System) -> Array | None:

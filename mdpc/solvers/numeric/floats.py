@@ -10,7 +10,6 @@ from mdpc.core.kernels import Array, helper, kernel
 from mdpc.core.numerals import EPSILON, UNDERFLOW, to_float
 from mdpc.core.threads import in_parts
 from mdpc.model.dynamics import Dynamics
-from mdpc.model.graph import INDEX
 from mdpc.model.numbers import Rounded
 
 # Values past this could overflow in a sum, and overflow would pass for a proof of infinity.
@@ -63,13 +62,6 @@ class Floats(NamedTuple):
     def paying_between(self, low: Array, high: Array) -> "Floats":
         return self._replace(reward=(low + high) / 2, reward_error=(high - low) / 2)
 
-    def reordered(self, order: Array) -> tuple["Floats", Array]:
-        """The same model with state `order[k]` at position `k`, and each state's new position."""
-        rank = inverse(order)
-        moved = Floats._make([*map(np.empty_like, self[:6]), *self[6:]])
-        _reorder(self, order, rank, moved)
-        return moved, rank
-
 
 def _as_relative(numbers: Rounded) -> float:
     """The largest absolute error, relative to its number."""
@@ -79,30 +71,6 @@ def _as_relative(numbers: Rounded) -> float:
     with np.errstate(all="ignore"):
         ratios = numbers.absolute[inexact] / np.abs(numbers.values[inexact])
     return float(ratios.max(initial=0))
-
-
-def inverse(order: Array) -> Array:
-    """The place of each state in an order, and last that of the end."""
-    rank = np.empty(len(order) + 1, INDEX)
-    rank[order], rank[-1] = np.arange(len(order), dtype=INDEX), len(order)
-    return rank
-
-
-@kernel
-def _reorder(model: Floats, order: Array, rank: Array, into: Floats) -> None:
-    choices = branches = 0
-    for place, state in enumerate(order):
-        into.first_choice[place] = choices
-        for choice in range(model.first_choice[state], model.first_choice[state + 1]):
-            into.first_branch[choices], into.reward[choices] = branches, model.reward[choice]
-            if len(model.reward_error):
-                into.reward_error[choices] = model.reward_error[choice]
-            choices += 1
-            for branch in range(model.first_branch[choice], model.first_branch[choice + 1]):
-                into.successor[branches] = rank[model.successor[branch]]
-                into.probability[branches] = model.probability[branch]
-                branches += 1
-    into.first_choice[len(order)], into.first_branch[choices] = choices, branches
 
 
 @helper

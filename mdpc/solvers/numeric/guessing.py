@@ -1,17 +1,22 @@
 """Improves a guess until it settles: sweeps find the policy, and linear solves find its value."""
 
+from functools import partial
+
 import numpy as np
 
 from mdpc.core import progress
-from mdpc.core.kernels import Array
+from mdpc.core.kernels import Array, kernel
+from mdpc.core.threads import shared_out
 from mdpc.model.graph import INDEX, Graph, entries_of_rows
 from mdpc.solvers.graphs.structure import Attraction, Structure
 from mdpc.solvers.numeric import direct
 from mdpc.solvers.numeric.floats import Floats
+from mdpc.solvers.numeric.goals import Goal
 from mdpc.solvers.numeric.krylov import bicgstab
-from mdpc.solvers.numeric.ordering import Order
-from mdpc.solvers.numeric.policy_system import policy_system
-from mdpc.solvers.numeric.sweeps import BACKWARD, FORWARD, Guess, settle_blocks, sweep
+from mdpc.solvers.numeric.ordering import BRANCHES, HIGH, LOW, STAGE, Order
+from mdpc.solvers.numeric.parts import Part, part_of, put_back, room_for, sweep
+from mdpc.solvers.numeric.policy_system import correct, policy_system
+from mdpc.solvers.numeric.sweeps import MOST_BRANCHES_SWEPT, settle_easy
 
 # Rounds without a better choice or a halved gap, after which rounding is taken to be the limit.
 _STALLED_ROUNDS = 3
@@ -19,39 +24,49 @@ _STALLED_ROUNDS = 3
 _FAITH = 0.85
 _FREE_SETBACKS = 2
 _STEPS_PER_FACTORISATION = 40
-_MOST_PLAIN_SWEEPS = 2_000
+_MOST_PLAIN_SWEEPS, _USUAL_SWEEPS = 2_000, 20
 
 
 def improve(
-    model: Floats, guess: Guess, order: Order, rounds: int, may_loop: bool, is_steep: bool = False
+    model: Floats, goal: Goal, order: Order, rounds: int, may_loop: bool, is_steep: bool = False
 ) -> None:
-    """Spend at most so many rounds on each block. `may_loop` says that some policies never end.
+    """Spend at most so many rounds on each loop. `may_loop` says that some policies never end.
 
     A correction gains 16 digits at best. Where values fall through hundreds, as in gambler's ruin,
     `is_steep` has each policy solved afresh by factorisation, which keeps the small values' digits.
     """
-    # With few blocks a linear solve for each costs nothing, and sweeps may be interpreted.
-    most_sweeps = min(3 + len(order.is_cyclic) // 4, _MOST_PLAIN_SWEEPS)
-    block = 0
-    while block < len(order.is_cyclic):
-        block, is_hard = settle_blocks(model, guess, order, block, most_sweeps)
+
+    def settle_hard(loop: int) -> None:
+        part = part_of(model, goal, order, loop)
+        with np.errstate(all="ignore"):
+            _Component(part, order.is_one_way, may_loop).settle(rounds, is_steep)
+        put_back(part, order.states[loops[loop, LOW] : loops[loop, HIGH]], goal)
+
+    loops, size = order.loops, min(len(model.successor), MOST_BRANCHES_SWEPT)
+    room = room_for(goal, size, size, size), np.empty(size)
+    # With few loops a linear solve for each costs nothing, and sweeps may be interpreted.
+    most_sweeps = min(3 + len(loops) // 2, _MOST_PLAIN_SWEEPS)
+    loop = 0
+    while loop <= len(loops):
+        loop, is_hard = settle_easy(model, goal, order, loop, most_sweeps, room)
         if is_hard:
-            low, high = order.bounds[block : block + 2].tolist()
-            component = _Component(model, guess, low, high, order.is_one_way, may_loop)
-            component.settle(rounds, is_steep)
-            block += 1
-        progress.report("solving", int(order.bounds[block]) / model.state_count)
+            stop = loop + 1
+            while stop < len(loops) and loops[stop, STAGE] == loops[loop, STAGE]:
+                stop += 1
+            calls = [partial(settle_hard, each) for each in range(loop, stop)]
+            shared_out(calls, (loops[loop:stop, BRANCHES] * _USUAL_SWEEPS).tolist())
+            loop = stop
+            progress.report("solving", int(loops[loop - 1, HIGH]) / model.state_count)
+        else:
+            progress.report("solving")
 
 
 class _Component:
-    def __init__(
-        self, model: Floats, guess: Guess, low: int, high: int, is_one_way: bool, may_loop: bool
-    ) -> None:
-        self._model, self._guess, self._low, self._high = model, guess, low, high
-        self._is_one_way, self._may_loop, self._size = is_one_way, may_loop, high - low
+    def __init__(self, part: Part, is_one_way: bool, may_loop: bool) -> None:
+        self._part, self._size = part, len(part.values)
+        self._is_one_way, self._may_loop = is_one_way, may_loop
         self._ending: Array | None = None
-        choices = int(model.first_choice[high]) - int(model.first_choice[low])
-        self._choices_per_state = choices / self._size
+        self._choices_per_state = part.graph.choice_count / self._size
         self._is_direct = self._size <= direct.LARGEST_DENSE
         self._steps = self._sweeps_done = 0
         self._faith = 0.0 if is_one_way else _FAITH
@@ -72,7 +87,7 @@ class _Component:
             # Rough values can lead the policy in circles, which exact ones never do.
             setbacks, record = setbacks + (gap >= record), min(gap, record)
             if is_steep and (switches or not count):
-                self._guess.values[self._low : self._high] = 0
+                self._part.values[:] = 0
             self._evaluate(reduction ** (care + max(setbacks - _FREE_SETBACKS, 0)))
             if stalled >= _STALLED_ROUNDS:
                 return
@@ -85,9 +100,8 @@ class _Component:
         fast = (0.7 if self._is_one_way else 0.5) ** min(self._choices_per_state, 3)
         count, last_gap = 0, np.inf
         while True:
+            gap, switches = sweep(self._part, not self._is_one_way and self._sweeps_done % 2 == 1)
             self._sweeps_done += 1
-            manner = FORWARD if self._is_one_way or self._sweeps_done % 2 else BACKWARD
-            gap, switches = sweep(self._model, self._guess, self._low, self._high, manner)
             count += 1
             is_falling = gap < fast * last_gap if count > 1 else self._is_one_way
             if not 1 < gap < np.inf or not (is_falling or (switches and count < budget)):
@@ -97,8 +111,7 @@ class _Component:
     def _evaluate(self, reduction: float) -> None:
         if self._may_loop:
             self._keep_ending()
-        model, guess, low, high = self._model, self._guess, self._low, self._high
-        system = policy_system(model, guess, low, high, self._faith)
+        system = policy_system(self._part, self._faith)
         correction = None
         if not self._is_direct:
             correction, self._steps = bicgstab(system, reduction, 60 + int(self._size**0.5))
@@ -109,23 +122,43 @@ class _Component:
             correction = direct.factorise_and_solve(system)
             self._steps = min(self._steps, _STEPS_PER_FACTORISATION)
         if correction is not None and np.isfinite(correction).all():
-            guess.values[low:high] += correction * system.unit
+            correct(self._part.values, correction, system.unit)
 
     def _keep_ending(self) -> None:
         """Go back to a policy that leaves this component, where the greedy one never would."""
-        policy = self._guess.policy[self._low : self._high]
-        leaves = self._ways_out(np.arange(self._size + 1, dtype=INDEX), policy).reached
-        if not leaves.all():
-            if self._ending is None:
-                first = self._model.first_choice[self._low : self._high + 1]
-                via = self._ways_out(first - first[0], np.arange(first[0], first[-1])).via
-                self._ending = np.where(via < 0, policy, via + first[0])
-            np.copyto(policy, self._ending, where=~leaves)
+        part, policy = self._part, self._part.policy
+        if not _surely_leaves(part, np.zeros(self._size, bool)):
+            leaves = self._ways_out(np.arange(self._size + 1, dtype=INDEX), policy).reached
+            if self._ending is None and not leaves.all():
+                via = self._ways_out(part.first_choice, np.arange(part.graph.choice_count)).via
+                self._ending = np.where(via < 0, policy, via).astype(INDEX)
+            if self._ending is not None:
+                np.copyto(policy, self._ending, where=~leaves)
         self._ending = policy.copy()
 
     def _ways_out(self, first_choice: Array, choices: Array) -> Attraction:
-        first_branch, branches = entries_of_rows(self._model.first_branch, choices)
-        # Unsigned subtraction wraps, so every successor outside becomes the end.
-        successor = np.minimum(self._model.successor[branches] - INDEX(self._low), self._size)
-        part = Structure(Graph(first_choice, first_branch, successor))
-        return part.attract(np.zeros(self._size, bool), part.every_choice(), or_end=True)
+        part = self._part
+        first_branch, branches = entries_of_rows(part.first_branch, choices)
+        structure = Structure(Graph(first_choice, first_branch, part.successor[branches]))
+        exits = structure.first(part.escape[choices] > 0)
+        found = structure.attract(exits >= 0, structure.every_choice(), or_end=False)
+        return found._replace(via=np.maximum(found.via, exits))
+
+
+@kernel
+def _surely_leaves(part: Part, leaves: Array) -> bool:
+    """Whether a few passes show that the policy leaves the part from everywhere."""
+    for turn in range(4):
+        left = 0
+        for count in range(len(leaves)):
+            state = len(leaves) - 1 - count if turn % 2 else count
+            if not leaves[state]:
+                choice = part.policy[state]
+                is_open = part.escape[choice] > 0
+                for branch in range(part.first_branch[choice], part.first_branch[choice + 1]):
+                    is_open |= leaves[part.successor[branch]]
+                leaves[state] = is_open
+                left += not is_open
+        if not left:
+            return True
+    return False

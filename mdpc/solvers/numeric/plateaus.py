@@ -13,6 +13,7 @@ from mdpc.model.graph import offsets
 from mdpc.solvers.accuracy import Accuracy, common_sign
 from mdpc.solvers.graphs.structure import Structure
 from mdpc.solvers.numeric.floats import Floats
+from mdpc.solvers.numeric.leads import Leads
 from mdpc.solvers.numeric.solver import NumericSolver, guess_discounted
 from mdpc.solvers.total.free_loops import Merged, merge
 from mdpc.solvers.vectors import Bounds
@@ -38,7 +39,7 @@ def bound_by_plateaus(
         hint[node[:-1]] = values
         wanted = tighter.renumbered(node, len(hint))
         solver = NumericSolver(Floats.of(part, 1), wanted, may_loop, _ROUNDS)
-        bounds = solver.finely().solve(hint, is_hasty=True).bounds
+        bounds = solver.finely().solve(Leads(hint), is_hasty=True).bounds
         return bounds and bounds.take(node[:-1])
 
     model = Floats.of(dynamics, 1)

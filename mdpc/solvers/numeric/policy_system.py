@@ -11,8 +11,7 @@ import numpy as np
 
 from mdpc.core.kernels import Array, kernel
 from mdpc.model.graph import INDEX
-from mdpc.solvers.numeric.floats import Floats
-from mdpc.solvers.numeric.sweeps import Guess
+from mdpc.solvers.numeric.parts import Part
 
 
 class Triangle(NamedTuple):
@@ -31,73 +30,54 @@ class System(NamedTuple):
     unit: Array
 
 
-def policy_system(model: Floats, guess: Guess, low: int, high: int, faith: float) -> System:
-    """For the states `low:high`. The factorisation makes up for this share of what it leaves out,
-    on the assumption that the solution is smooth."""
-    size, room = high - low, _count_branches(model, guess.policy, low, high) + 1
+def policy_system(part: Part, faith: float) -> System:
+    """The factorisation makes up for this share of what it leaves out, on the assumption that the
+    solution is smooth."""
+    size, room = len(part.values), len(part.successor) + 1
     lower, upper = (
         Triangle(np.empty(room, INDEX), np.empty(room, INDEX), np.empty(room)) for _ in range(2)
     )
-    unit = guess.relative * np.abs(guess.values[low:high]) + guess.absolute[low:high]
-    system = System(lower, upper, np.empty(size), np.empty(size), unit)
-    work = np.zeros(size, INDEX), np.zeros(size), np.empty(size)
-    below, above = _fill(model, guess, low, faith, system, work)
+    system = System(lower, upper, *np.empty((3, size)))
+    below, above = _fill(part, faith, system, np.zeros(size, INDEX), np.zeros(size))
     return system._replace(
-        lower=Triangle(*(part[:below] for part in lower)),
-        upper=Triangle(*(part[:above] for part in upper)),
+        lower=Triangle(*(entries[:below] for entries in lower)),
+        upper=Triangle(*(entries[:above] for entries in upper)),
     )
 
 
 @kernel
-def _count_branches(model: Floats, policy: Array, low: int, high: int) -> int:
-    count = 0
-    for choice in policy[low:high]:
-        count += int(model.first_branch[choice + 1] - model.first_branch[choice])
-    return count
-
-
-@kernel
-def _fill(
-    model: Floats, guess: Guess, low: int, faith: float, system: System, work: tuple[Array, ...]
-) -> tuple[int, int]:
+def _fill(part: Part, faith: float, system: System, sole: Array, onward: Array) -> tuple[int, int]:
     """`onward[row]` is the share of what enters a row that goes on to later rows, and `sole[row]`
     the later row if there is just one. Returns the number of entries in each triangle."""
     lower, upper, diagonal, right, unit = system
-    sole, onward, scale = work
-    size = len(unit)
-    below = above = 0
-    for row in range(size):
-        choice, here = guess.policy[low + row], guess.values[low + row]
-        first_above = above
-        moving = kept = ahead = drift = 0.0
-        for branch in range(model.first_branch[choice], model.first_branch[choice + 1]):
-            successor, chance = model.successor[branch], model.probability[branch]
-            column = int(successor) - low
-            drift += chance * (guess.values[successor] - here)
-            moving += chance * (column != row)
-            if 0 <= column < size:
-                trust = 1.0 if sole[column] == row else faith
-                kept += chance * (column != row) * (1 - trust * onward[column])
-                ahead += chance * (column > row)
-                # Written to both and kept in one, since the side is hard to predict.
-                lower.row[below] = upper.row[above] = row
-                lower.column[below] = upper.column[above] = column
-                lower.weight[below] = upper.weight[above] = chance * unit[column]
-                below += column < row
-                above += column > row
-            else:
-                kept += chance
-        own = model.leak + model.discount * moving
-        pivot = max(model.leak + model.discount * kept, own * 1e-13)
-        onward[row] = model.discount * ahead / pivot
-        sole[row] = upper.column[first_above] * (above == first_above + 1)
-        scale[row] = 1 / (pivot * unit[row])
-        right[row] = (model.reward[choice] - model.leak * here + model.discount * drift) * scale[
-            row
-        ]
-        diagonal[row] = own / pivot - 2
-    for entry in range(below):
-        lower.weight[entry] *= model.discount * scale[lower.row[entry]]
-    for entry in range(above):
-        upper.weight[entry] *= model.discount * scale[upper.row[entry]]
-    return below, above
+    for row in range(len(unit)):
+        unit[row] = part.relative * abs(part.values[row]) + part.absolute[row]
+    below = above = np.uint64(0)
+    for row in range(np.uint32(len(unit))):
+        choice, here = part.policy[row], part.values[row]
+        branches = range(part.first_branch[choice], part.first_branch[choice + 1])
+        kept, ahead, drift = part.escape[choice], 0.0, 0.0
+        for branch in branches:
+            column, weight = part.successor[branch], part.weight[branch]
+            drift += weight * (part.values[column] - here)
+            kept += weight * (1 - (1.0 if sole[column] == row else faith) * onward[column])
+            ahead += weight * (column > row)
+        own = 1 / max(kept, 1e-13)
+        scale, first_above = own / unit[row], above
+        for branch in branches:
+            # Written to both and kept in one, since the side is hard to predict.
+            column = lower.column[below] = upper.column[above] = part.successor[branch]
+            lower.row[below] = upper.row[above] = row
+            lower.weight[below] = upper.weight[above] = part.weight[branch] * unit[column] * scale
+            below += np.uint64(column < row)
+            above += np.uint64(column > row)
+        onward[row], diagonal[row] = ahead * own, own - 2
+        sole[row] = upper.column[first_above] * (above == first_above + np.uint64(1))
+        right[row] = (part.reward[choice] - part.escape[choice] * here + drift) * scale
+    return int(below), int(above)
+
+
+@kernel
+def correct(values: Array, correction: Array, unit: Array) -> None:
+    for row in range(len(values)):
+        values[row] += correction[row] * unit[row]

@@ -18,20 +18,18 @@ from mdpc.model.graph import Graph
 from mdpc.solvers.accuracy import Accuracy, common_sign
 from mdpc.solvers.graphs.structure import Structure
 from mdpc.solvers.numeric.direct import is_narrow
-from mdpc.solvers.numeric.floats import (
-    LARGEST_VALUE,
-    NO_ERRORS,
-    Floats,
-    largest_magnitude,
-)
+from mdpc.solvers.numeric.floats import LARGEST_VALUE, Floats, largest_magnitude
+from mdpc.solvers.numeric.goals import Goal
 from mdpc.solvers.numeric.guessing import improve
+from mdpc.solvers.numeric.leads import NO_LEADS, Leads
 from mdpc.solvers.numeric.mixing import settle_by_mixing
 from mdpc.solvers.numeric.ordering import Order, flow_order, remembered_order
-from mdpc.solvers.numeric.residuals import bound_residuals
-from mdpc.solvers.numeric.sweeps import MARCHING, Guess, sweep
+from mdpc.solvers.numeric.parts import FINEST
+from mdpc.solvers.numeric.residuals import Guess, Survey, proves, survey
+from mdpc.solvers.numeric.sweeps import march
 from mdpc.solvers.vectors import Bounds
 
-_FINE, _FINEST = 1e-14, 4 * EPSILON
+_FINE = 1e-14
 # Below this many branches every digit comes almost free, and tight bounds tell actions apart.
 _SMALL = 20_000
 # Without a discount, a first idea of how many steps an episode has.
@@ -54,35 +52,33 @@ class NumericSolver:
     """`may_loop` says that some policies never end, and `rounds` limits the effort."""
 
     def __init__(self, model: Floats, accuracy: Accuracy, may_loop: bool, rounds: int) -> None:
-        self._model, self._given_first = model, model.first_choice
+        self._model, self._leads = model, NO_LEADS
         self._accuracy, self._may_loop, self._rounds = accuracy, may_loop, rounds
         self._sign = common_sign(model)
         self._is_steep = False
         self._order: Order | None = None
-        self._rank: Array | None = None
-        self._values, self._policy = self._blank()
+        self._values = np.zeros(model.state_count + 1)
+        self._policy = model.first_choice[:-1].astype(np.int32)
+        np.copyto(self._policy, -1, where=Graph(*model[:3]).is_terminal())
         length = 1 / model.leak if model.leak else _TYPICAL_LENGTH
         is_small = len(model.successor) <= _SMALL
-        self._relative = max(
-            min(accuracy.tolerance / length / 5, _FINE if is_small else 1), _FINEST
-        )
+        self._relative = max(min(accuracy.tolerance / length / 5, _FINE if is_small else 1), FINEST)
 
     def finely(self) -> "NumericSolver":
         """Go for nearly every digit from the first attempt on."""
         self._relative = min(self._relative, _FINE)
         return self
 
-    def guess(self, hint: Array | None = None) -> Estimate:
+    def guess(self, leads: Leads = NO_LEADS) -> Estimate:
         """Values and a policy, with nothing proved."""
         with np.errstate(all="ignore"):
-            self._begin(hint)
+            self._begin(leads)
         return self._estimate(None)
 
-    def solve(self, hint: Array | None = None, *, is_hasty: bool = False) -> Estimate:
-        """`hint` holds values that are thought to be close. Haste gives up on a proof that is far
-        from tight."""
+    def solve(self, leads: Leads = NO_LEADS, *, is_hasty: bool = False) -> Estimate:
+        """Haste gives up on a proof that is far from tight."""
         with np.errstate(all="ignore"):
-            self._begin(hint)
+            self._begin(leads)
             least_excess = np.inf
             for _ in range(_ATTEMPTS):
                 if not largest_magnitude(self._values) < LARGEST_VALUE:
@@ -93,65 +89,55 @@ class NumericSolver:
                     return self._estimate(errors)
                 if is_hasty and not excess < _HOPELESS:
                     break
-                if self._relative == _FINEST and not excess < least_excess / 2:
+                if self._relative == FINEST and not excess < least_excess / 2:
                     break
                 least_excess = excess
                 tightening = min(0.1, 0.3 / excess) if excess < _HOPELESS else 1e-4
-                self._relative = max(self._relative * tightening, _FINEST)
+                self._relative = max(self._relative * tightening, FINEST)
                 self._improve(self._floor())
         return self._estimate(None)
 
-    def _blank(self) -> tuple[Array, Array]:
-        first = self._model.first_choice.astype(np.int64)
-        return np.zeros(len(first)), np.where(first[1:] > first[:-1], first[:-1], -1)
-
-    def _begin(self, hint: Array | None) -> None:
+    def _begin(self, leads: Leads) -> None:
         progress.report("solving")
+        model, hint, self._leads = self._model, leads.values, leads
         if hint is not None:
-            self._values[:-1] = hint
-        known = None if hint is None else remembered_order(self._model)
-        if self._model.leak and len(self._model.successor) > _SMALL and known is None:
-            if settle_by_mixing(
-                self._model, self._values, self._policy, self._accuracy, self._sign
-            ):
+            self._values[:-1], self._order = hint, remembered_order(model)
+        if model.leak and len(model.successor) > _SMALL and self._order is None:
+            if settle_by_mixing(model, self._values, self._policy, self._accuracy, self._sign):
                 return
             self._values[:-1] = 0 if hint is None else hint
-        self._reorder(known)
-        if hint is None:
+        order = self._ordered()
+        if hint is None or not len(order.loops):
             # From 0, values would spread a few steps per sweep. Marching starts from a way out.
-            sweep(self._model, self._guess_down_to(1.0), 0, len(self._policy), MARCHING)
+            self._values[:-1] = np.nan
+            march(model, self._goal(1.0), order.states)
+        if not len(order.loops):
+            return
         # The start's value sets how small a value may matter, and so far it is only a rough guess.
         floor = max(self._floor(), _FIRST_FLOOR * largest_magnitude(self._values))
         self._improve(floor)
         at_start = self._accuracy.at_start(self._values)
-        if self._sign and 0 < at_start < floor * self._relative and is_narrow(self._model):
+        if self._sign and 0 < at_start < floor * self._relative and is_narrow(model, order):
             self._is_steep, self._values[:] = True, 0
         if 0 < at_start < floor / 10:
             self._improve(self._floor())
 
-    def _reorder(self, known: Order | None = None) -> Order:
+    def _ordered(self) -> Order:
         if self._order is None:
-            self._order = known or flow_order(self._model, towards_end=self._may_loop)
-            states = self._order.states
-            self._model, self._rank = self._model.reordered(states)
-            self._accuracy = self._accuracy.renumbered(self._rank, len(states))
-            self._values[:-1] = self._values[states]
-            self._policy = _moved(self._policy, self._given_first, states, self._model.first_choice)
+            self._order = flow_order(self._model, self._leads.descent, towards_end=self._may_loop)
         return self._order
 
     def _floor(self) -> float:
         return self._accuracy.floor(self._values, self._sign)
 
-    def _guess_down_to(self, floor: float) -> Guess:
-        absolute = np.full(self._model.state_count, self._relative * floor)
-        return Guess(self._values, self._policy, self._relative, absolute)
+    def _goal(self, floor: float) -> Goal:
+        return Goal(self._values, Guess(self._values, self._policy), self._relative, floor)
 
     def _improve(self, floor: float) -> None:
-        self._reorder()
-        self._settle(self._model, self._guess_down_to(floor), self._rounds)
+        self._settle(self._goal(floor), self._rounds)
 
-    def _settle(self, model: Floats, guess: Guess, rounds: int) -> None:
-        improve(model, guess, self._reorder(), rounds, self._may_loop, self._is_steep)
+    def _settle(self, goal: Goal, rounds: int) -> None:
+        improve(self._model, goal, self._ordered(), rounds, self._may_loop, self._is_steep)
 
     def _excess(self, errors: Array) -> float:
         accuracy = self._accuracy
@@ -174,81 +160,51 @@ class NumericSolver:
 
     def _prove_errors(self, is_hasty: bool) -> Array | None:
         progress.report("proving bounds")
-        model = self._model
-        slack = bound_residuals(model, self._values, 1.0, self._policy)
+        model, guess = self._model, Guess.of(self._values, self._policy)
+        if self._order is not None and not len(self._order.loops):
+            return self._total_slack(guess, EPSILON, is_hasty)
+        found = survey(model, guess, self._floor())
         if model.leak:
-            errors: Array = np.append(self._policy >= 0, False) * (
-                slack.max(initial=0) / model.leak
-            )
-            errors *= 1 + 8 * EPSILON
-            if self._accuracy.excess(self._values, errors, self._sign) <= 1:
+            error = found.slack / model.leak * (1 + 8 * EPSILON)
+            errors: Array = np.append(self._policy >= 0, False) * error
+            if self._is_tight(errors):
                 return errors
-        residual = model._replace(reward=slack, reward_error=NO_ERRORS)
-        if (scaled := self._scaled_values(residual)) is not None:
+        if (scaled := self._scaled_values(guess, found)) is not None:
             return scaled
-        if self._order is None:
-            self._reorder()
-            return self._prove_errors(is_hasty)
-        return self._bound_total(residual, is_hasty)
+        return self._total_slack(guess, min(max(found.of_value, EPSILON), self._relative), is_hasty)
 
-    def _scaled_values(self, residual: Floats) -> Array | None:
+    def _is_tight(self, errors: Array) -> bool:
+        return self._accuracy.excess(self._values, errors, self._sign) <= 1
+
+    def _scaled_values(self, guess: Guess, found: Survey) -> Array | None:
         """Where every step pays or every step costs, a share of the values bounds their errors."""
-        if not self._sign:
+        share = 2 * found.of_reward
+        if not (self._sign and 0 < share < self._accuracy.tolerance):
             return None
-        shares = np.abs(self._model.reward)
-        share = 2 * np.divide(residual.reward, shares, out=shares).max()
-        if not 0 < share < self._accuracy.tolerance:
-            return None
-        errors: Array = np.abs(self._values) * share
-        is_tight = self._accuracy.excess(self._values, errors, self._sign) <= 1
-        return errors if is_tight and bound_residuals(residual, errors, 1.0).max() <= 0 else None
+        errors: Array = self._values * (share * self._sign)
+        return errors if self._is_tight(errors) and proves(self._model, guess, errors) else None
 
-    def _padding(self, slack: Array) -> Array:
-        """About as large as the policy's residuals, but smooth, so that it is easy to outweigh."""
-        own, sizes = slack[self._policy], np.abs(self._values[:-1]) + self._floor()
-        own[self._policy < 0] = 0
-        padding: Array = own + sizes * np.clip((own / sizes).max(), EPSILON, self._relative)
-        return padding
-
-    def _bound_total(self, model: Floats, is_hasty: bool) -> Array | None:
-        """An upper bound on the value of a model, from one with a little more reward per step."""
-        totals, policy = np.zeros(len(self._values)), self._policy.copy()
-        padding = self._padding(model.reward)
+    def _total_slack(self, guess: Guess, padding: float, is_hasty: bool) -> Array | None:
+        """The padding is about as large as the policy's slack, but smooth, so easy to outweigh."""
+        errors = np.zeros(len(self._values))
+        goal = Goal(errors, guess, padding, self._floor(), True)
         trial = [(1 / 2, _TRIAL_ROUNDS)] if is_hasty else []
+        reach = 100 * self._accuracy.uniform_error(self._values, 0)
         for share, rounds in (*trial, (1 / 2, self._rounds), (1 / 512, self._rounds)):
-            rich = model._replace(reward=np.repeat(padding, np.diff(model.first_choice)))
-            rich.reward[:] += model.reward
-            guess = Guess(totals, policy, _FINEST, padding * share)
-            self._settle(rich, guess, rounds)
-            del rich, guess
-            if not largest_magnitude(totals) < LARGEST_VALUE:
+            self._settle(goal._replace(of_padding=share, largest_error=reach), rounds)
+            if not largest_magnitude(errors) < LARGEST_VALUE:
                 break
-            if bound_residuals(model, totals, 1.0).max() <= 0:
-                return totals
-            if is_hasty and self._accuracy.excess(self._values, totals, self._sign) > _HOPELESS:
+            if proves(self._model, guess, errors):
+                return errors
+            if is_hasty and self._accuracy.excess(self._values, errors, self._sign) > _HOPELESS:
                 break
-            # The padding must outweigh the rounding of the totals themselves.
-            padding += np.abs(totals[:-1]) * (16 * model.rounding)
+            reach = np.inf
         return None
 
     def _estimate(self, errors: Array | None) -> Estimate:
-        values, policy = self._values[:-1], self._policy
-        errors = None if errors is None else errors[:-1]
-        if self._rank is not None:
-            rank = self._rank[:-1]
-            values, policy = (
-                values[rank],
-                _moved(policy, self._model.first_choice, rank, self._given_first),
-            )
-            errors = None if errors is None else errors[rank]
-        bounds = None if errors is None else Bounds.around(values, errors).of_sign(self._sign)
-        return Estimate(values, policy, bounds)
-
-
-def _moved(policy: Array, first: Array, states: Array, moved_first: Array) -> Array:
-    """The same policy for the model whose state `k` is `states[k]`."""
-    nth = (policy - first[:-1])[states]
-    return np.where(nth < 0, -1, nth + moved_first[:-1])
+        values = self._values[:-1]
+        bounds = None if errors is None else Bounds.around(values, errors[:-1]).of_sign(self._sign)
+        return Estimate(values, self._policy, bounds)
 
 
 def guess_discounted(
@@ -256,4 +212,6 @@ def guess_discounted(
 ) -> Estimate:
     """A guess at the discount 1 - leak, whatever the model's own is."""
     discounted = model._replace(discount=1 - leak, leak=leak)
-    return NumericSolver(discounted, Accuracy(tolerance, True), False, _GUESS_ROUNDS).guess(hint)
+    return NumericSolver(discounted, Accuracy(tolerance, True), False, _GUESS_ROUNDS).guess(
+        Leads(hint)
+    )

@@ -1,89 +1,98 @@
-"""Gauss-Seidel sweeps of the Bellman operator. They only guess: nothing here has to be right."""
-
-from typing import NamedTuple
+"""Sweeps down an order of states, which settle all but its hard loops. They only guess."""
 
 import numpy as np
 
 from mdpc.core.kernels import Array, helper, kernel
-from mdpc.core.numerals import UNDERFLOW
+from mdpc.core.numerals import EPSILON, UNDERFLOW
 from mdpc.solvers.numeric.floats import Floats
-from mdpc.solvers.numeric.ordering import Order
+from mdpc.solvers.numeric.goals import Goal, gain, padding, read_ahead
+from mdpc.solvers.numeric.ordering import BRANCHES, HIGH, LOW, Order
+from mdpc.solvers.numeric.parts import Part, fill, hand_back, sweep_once
 
-FORWARD, BACKWARD, MARCHING = 0, 1, 2
-# Branches to visit in one component before a linear solve is worth its overhead.
-_PATIENCE = 100_000
+# Branches to visit in one loop before a linear solve is worth its overhead.
+_PATIENCE = 200_000
+MOST_BRANCHES_SWEPT = _PATIENCE // 20
 # Branches to visit before Python gets a chance to hear Ctrl-C.
 _SHIFT = 50_000_000
-
-
-class Guess(NamedTuple):
-    """Values, with a last 0 for the end, and the greedy choice of each state. A state has settled
-    when a sweep moves it by at most `relative * abs(value) + absolute[state]`."""
-
-    values: Array
-    policy: Array
-    relative: float
-    absolute: Array
+_STEADY = 0.02
 
 
 @helper
-def _sweep(model: Floats, guess: Guess, low: int, high: int, manner: int) -> tuple[float, int]:
-    values, policy, relative, absolute = guess
-    gap, switches = 0.0, 0
-    for count in range(high - low):
-        state = np.uint32(high - 1 - count if manner == BACKWARD else low + count)
-        # Self-loops are solved outright. Marching takes every state still ahead for this one.
-        alike = np.uint32(len(policy) - state if manner == MARCHING else 1)
-        best, held, pick = -np.inf, -np.inf, policy[state]
+def _march(model: Floats, goal: Goal, states: Array) -> None:
+    unknown = goal.unknown
+    for place, state in enumerate(states):
+        read_ahead(model, goal, states, place)
+        best, pick = -np.inf, np.int64(goal.guess.policy[state])
+        extra = padding(model, goal, state, EPSILON) if goal.is_errors else 0.0
         for choice in range(model.first_choice[state], model.first_choice[state + 1]):
             mean = moving = 0.0
             for branch in range(model.first_branch[choice], model.first_branch[choice + 1]):
                 successor = model.successor[branch]
-                if np.uint32(successor - state) >= alike:
-                    mean += model.probability[branch] * values[successor]
+                value = unknown[successor]
+                if successor != state and value == value:
+                    mean += model.probability[branch] * value
                     moving += model.probability[branch]
-            leaving = model.leak + model.discount * moving
-            q = (model.reward[choice] + model.discount * mean) / leaving if leaving else -np.inf
-            held = q if np.int64(choice) == policy[state] else held
+            moving = model.leak + model.discount * moving
+            q = gain(model, goal, state, choice) + extra + model.discount * mean
+            q = q / moving if moving else -np.inf
             pick = np.int64(choice) if q > best else pick
             best = q if q > best else best
-        if best == -np.inf:
-            continue
-        allowance = relative * abs(best) + absolute[state]
-        gap = max(gap, abs(best - values[state]) / allowance)
-        switches += best - held > allowance
         # Subnormal floats are very slow.
-        values[state], policy[state] = (best if abs(best) > UNDERFLOW else 0.0), pick
-    return gap, switches
+        unknown[state] = best if abs(best) > UNDERFLOW and best > -np.inf else 0.0
+        if goal.is_errors:
+            unknown[state] += padding(model, goal, state, 0.0)
+        else:
+            goal.guess.policy[state] = pick
 
 
 @kernel
-def sweep(model: Floats, guess: Guess, low: int, high: int, manner: int) -> tuple[float, int]:
-    """Returns the largest move, in units of what counts as settled, and the number of states
-    that found a clearly better choice."""
-    return _sweep(model, guess, low, high, manner)
+def march(model: Floats, goal: Goal, states: Array) -> None:
+    """One backup of each state in turn, which is all that a state in no loop needs. Self-loops are
+    solved outright, and a successor whose value is still NaN is taken for one."""
+    _march(model, goal, states)
+
+
+@helper
+def _settle(part: Part, size: int, sweeps: int, is_one_way: bool, earlier: Array) -> int:
+    """The number of sweeps that it took, or 0. Where all loops pass through one place, as retries
+    do, the moves shrink at a steady rate, and the sum of all that are to come is known."""
+    gap = rate = np.inf
+    for count in range(sweeps):
+        for place in range(size):
+            earlier[place] = part.values[place]
+        last_gap, last_rate = gap, rate
+        gap, _ = sweep_once(part, size, not is_one_way and count % 2 == 1)
+        if gap <= 1:
+            return count + 1
+        rate = gap / last_gap
+        if abs(rate - last_rate) < _STEADY * (1 - rate):
+            for place in range(size):
+                part.values[place] += (part.values[place] - earlier[place]) * rate / (1 - rate)
+            gap = rate = np.inf
+    return 0
 
 
 @kernel
-def settle_blocks(
-    model: Floats, guess: Guess, order: Order, block: int, most_sweeps: int
+def settle_easy(
+    model: Floats, goal: Goal, order: Order, loop: int, most_sweeps: int, room: tuple[Part, Array]
 ) -> tuple[int, bool]:
-    """Settle blocks of states in order, from the given one. Returns the next block, and whether
-    it needs more than sweeps."""
-    _, bounds, is_cyclic, is_one_way = order
-    work = 0
-    while block < len(is_cyclic) and work < _SHIFT:
-        low, high = int(bounds[block]), int(bounds[block + 1])
-        size = 1 + int(model.first_branch[model.first_choice[high]])
-        size -= int(model.first_branch[model.first_choice[low]])
-        is_settled = False
-        for count in range(min(_PATIENCE // size, most_sweeps) if is_cyclic[block] else 1):
-            work += size
-            gap, _ = _sweep(model, guess, low, high, FORWARD if is_one_way else count % 2)
-            if gap <= 1 or not is_cyclic[block]:
-                is_settled = True
-                break
-        if not is_settled:
-            return block, True
-        block += 1
-    return block, False
+    """Settle states in order, from just after the loop before the given one. Returns the next
+    loop, and whether it is a hard one, before which all is settled."""
+    states, loops, (part, earlier) = order.states, order.loops, room
+    done, work = int(loops[loop - 1, HIGH]) if loop else 0, 0
+    while work < _SHIFT:
+        low = int(loops[loop, LOW]) if loop < len(loops) else len(states)
+        _march(model, goal, states[done:low])
+        if loop == len(loops):
+            return loop + 1, False
+        done, branches = int(loops[loop, HIGH]), int(loops[loop, BRANCHES])
+        if branches > MOST_BRANCHES_SWEPT:
+            return loop, True
+        fill(model, goal, order, (low, done), part)
+        sweeps = min(_PATIENCE // branches, most_sweeps)
+        sweeps = _settle(part, done - low, sweeps, order.is_one_way, earlier)
+        hand_back(part, states[low:done], goal)
+        if not sweeps:
+            return loop, True
+        loop, work = loop + 1, work + sweeps * branches
+    return loop, False

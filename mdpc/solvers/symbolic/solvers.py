@@ -100,7 +100,7 @@ class _Total:
     def solve(self) -> Solved:
         reduction, probe = self._reduction, self._probe
         reduced, _, policy = self._improvement.optimum()
-        values = Exact(reduced).with_extremes().take(reduction.place[:-1]).numbers
+        values = reduction.lift_values(Exact(reduced)).numbers
         if reduction.breaks_even:
             reduction.refuse_breaking_even(np.array([probe.sign(x) <= 0 for x in values]))
         if not self._is_optimum:
@@ -108,7 +108,7 @@ class _Total:
         choices = reduction.lift(policy)
 
         def notes() -> list[str]:
-            return reduction.infinite_loops() + reduction.kept_free_loops(choices)
+            return reduction.infinite_loops() + reduction.kept_free_loops(lambda: choices)
 
         solved = Solved(self._model, values, None, notes=notes)
         solved.decisions = Decisions(best_choices(solved.backup, probe), choices)

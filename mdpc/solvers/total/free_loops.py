@@ -6,7 +6,7 @@ import numpy as np
 
 from mdpc.core.kernels import Array
 from mdpc.model.dynamics import Dynamics
-from mdpc.model.graph import INDEX, entries_of_rows, offsets
+from mdpc.model.graph import INDEX, offsets
 from mdpc.solvers.graphs.structure import EndComponents, Structure
 
 _LARGE = 10_000
@@ -27,12 +27,6 @@ def merge(dynamics: Dynamics, structure: Structure, loops: EndComponents, may_st
     node = np.arange(size + 1, dtype=INDEX)
     if not loops.inside.any():
         return Merged(dynamics, node, np.arange(count, dtype=np.int32))
-    if may_stay and size > _LARGE and _are_simple(structure, loops):
-        # Staying is worth what ending is, and this way the numbers need no copy.
-        successor = graph.successor.copy()
-        successor[entries_of_rows(graph.first_branch, np.flatnonzero(loops.inside))[1]] = size
-        ended = dynamics._replace(graph=graph._replace(successor=successor))
-        return Merged(ended, node, np.arange(count, dtype=np.int32))
     members, loop, leaders = structure.classes(loops)
     node[members] = leaders[loop]
     node = offsets(node == np.arange(size + 1))[node]
@@ -51,7 +45,10 @@ def merge(dynamics: Dynamics, structure: Structure, loops: EndComponents, may_st
     return Merged(merged, node, np.where(choices == count, -1, choices).astype(np.int32))
 
 
-def _are_simple(structure: Structure, loops: EndComponents) -> bool:
-    """Whether each loop is one state, or has no way out."""
+def can_end_instead(structure: Structure, loops: EndComponents) -> bool:
+    """Staying is worth what ending is, and ending needs no copy of a large model's numbers. It will
+    do where each loop is one state, or has no way out."""
+    if structure.graph.state_count <= _LARGE:
+        return False
     longer = structure.owning(loops.inside & ~structure.self_loops(loops.inside))
-    return not (structure.choices_of(longer) & ~loops.inside).any()
+    return not (longer.any() and (structure.choices_of(longer) & ~loops.inside).any())
