@@ -1,17 +1,15 @@
 """Kernels as object files on disk, so that only a kernel's first run ever imports numba.
 
 Loading numba and its own cache takes longer than exploring a million states. Here numba compiles a
-kernel to LLVM, and later runs link the object code and call it by numba's calling convention: a
-place for the result, a place for an exception, and then the arguments, flattened.
+kernel to LLVM, and later runs only link the object code.
 """
 
-import ctypes
-import hashlib
 import json
 import re
 import sys
 from collections.abc import Callable, Iterator
 from functools import cache
+from importlib.util import source_hash
 from threading import Lock
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -21,11 +19,8 @@ import llvmlite.binding as llvm
 import numpy as np
 
 from mdpc.core import cache as disk
+from mdpc.core.calling import Kind, caller, entry_text, flatten
 
-_WORD = ctypes.c_int64
-_SCALARS: dict[type, Any] = {int: _WORD, float: ctypes.c_double, bool: ctypes.c_bool}
-# What numba's code returns when it has a result, and when it has none.
-_SUCCESS = (0, -2)
 _lock = Lock()
 
 
@@ -38,54 +33,29 @@ class Compiled:
 
     def __call__(self, *arguments: Any) -> Any:
         flat: list[Any] = []
-        kinds = tuple([_flatten(argument, flat) for argument in arguments])
-        if kinds not in self._versions:
+        kind = flatten(arguments, flat)
+        if (version := self._versions.get(kind)) is None:
             with _lock:
-                self._versions[kinds] = self._version(kinds, arguments)
-        return self._versions[kinds](flat)
+                version = self._versions.get(kind) or self._version(kind, arguments)
+                self._versions[kind] = version
+        return version(flat)
 
-    def _version(self, kinds: object, arguments: tuple[Any, ...]) -> Callable[[list[Any]], Any]:
-        host = sys.version, llvmlite.__version__, _host()
-        key = repr([host, kinds, *_ingredients(self._function, set())]).encode()
-        name = f"{self._function.__name__}-{hashlib.sha256(key).hexdigest()[:32]}"
+    def _version(self, kind: Kind, arguments: tuple[Any, ...]) -> Callable[[list[Any]], Any]:
+        key = repr([_setting(), kind, *_ingredients(self._function, set())]).encode()
+        name = f"{self._function.__name__}-{source_hash(key).hex()}"
         content = disk.load(name)
         if content is None:
             content, stands_alone = _compile(self._dispatcher(), arguments, name.replace("-", "_"))
             if stands_alone:
                 disk.store(name, content)
-        return _link(content, list(_c_types(kinds)))
+        return _link(content, kind)
 
 
-def _flatten(value: Any, flat: list[Any]) -> Any:
-    """Append a value's parts to `flat`, and return all that its code depends on."""
-    kind = type(value)
-    if kind is np.ndarray:
-        flags = value.flags
-        flat += 0, 0, value.size, value.itemsize, value.ctypes.data, *value.shape, *value.strides
-        return (
-            kind,
-            value.ndim,
-            value.dtype,
-            flags.c_contiguous,
-            flags.forc,
-            flags.writeable,
-        )
-    if isinstance(value, tuple):
-        return tuple, getattr(value, "_fields", ()), *[_flatten(part, flat) for part in value]
-    flat.append(value.item() if isinstance(value, np.generic) else value)
-    return (kind,)
-
-
-def _c_types(kinds: Any) -> Iterator[Any]:
-    for kind, *details in kinds:
-        if kind is np.ndarray:
-            yield from [_WORD] * (5 + 2 * details[0])
-        elif kind is tuple:
-            yield from _c_types(details[1:])
-        elif issubclass(kind, np.generic):
-            yield np.ctypeslib.as_ctypes_type(kind)
-        else:
-            yield _SCALARS.get(kind, ctypes.c_void_p)
+@cache
+def _setting() -> bytes:
+    """What all object code depends on."""
+    parts = sys.version, llvmlite.__version__, _host(), *_ingredients(entry_text, set())
+    return source_hash(repr(parts).encode())
 
 
 def _ingredients(function: Any, seen: set[object]) -> Iterator[object]:
@@ -104,7 +74,7 @@ def _ingredients(function: Any, seen: set[object]) -> Iterator[object]:
                 yield from () if value in seen else _ingredients(value, seen)
             elif isinstance(value, np.ndarray):
                 yield value.tobytes()
-            elif isinstance(value, int | float | tuple | np.generic | type):
+            elif isinstance(value, int | float | str | tuple | np.generic | type):
                 yield value, getattr(value, "_fields", None)
 
 
@@ -114,13 +84,16 @@ def _compile(dispatcher: Any, arguments: tuple[Any, ...], name: str) -> tuple[by
     dispatcher.compile(signature)
     version = dispatcher.overloads[signature]
     module = llvm.parse_assembly(dispatcher.inspect_llvm(signature))
+    target = version.fndesc.llvm_func_name
+    parameters = [str(x.type) for x in module.get_function(target).arguments]
+    module.link_in(
+        llvm.parse_assembly(entry_text(name, target, parameters, flatten(arguments, [])))
+    )
     needs = []
     for symbol in (*module.functions, *module.global_variables):
         if symbol.is_declaration:
             needs.append(symbol.name)
-        elif symbol.name == version.fndesc.llvm_func_name:
-            symbol.name = name
-        else:
+        elif symbol.name != name:
             symbol.linkage = "internal"
     result = version.signature.return_type
     parts = [str(x) for x in result] if hasattr(result, "types") else str(result)
@@ -128,31 +101,13 @@ def _compile(dispatcher: Any, arguments: tuple[Any, ...], name: str) -> tuple[by
     return content, not any(re.match("numba|NRT|_?Py|__", need) for need in needs)
 
 
-def _link(content: bytes, parameters: list[Any]) -> Callable[[list[Any]], Any]:
+def _link(content: bytes, kind: Kind) -> Callable[[list[Any]], Any]:
     heading, _, code = content.partition(b"\n")
-    name, parts = json.loads(heading)
+    name, result = json.loads(heading)
     engine = _engine()
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
-    prototype = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_void_p, *parameters)
-    run = prototype(engine.get_function_address(name))
-    kinds = ["int64"] if parts == "none" else parts if isinstance(parts, list) else [parts]
-    fields = [(f"at{at}", np.ctypeslib.as_ctypes_type(_dtype(x))) for at, x in enumerate(kinds)]
-    result_type = type("Result", (ctypes.Structure,), {"_fields_": fields})
-
-    def call(flat: list[Any]) -> Any:
-        result = result_type()
-        if run(ctypes.byref(result), ctypes.byref(_WORD()), *flat) not in _SUCCESS:
-            raise RuntimeError(f"the kernel {name} raised an exception")
-        values = tuple([getattr(result, field) for field, _ in fields])
-        return None if parts == "none" else values if isinstance(parts, list) else values[0]
-
-    return call
-
-
-def _dtype(kind: str) -> Any:
-    """numba calls a result that is always the same `Literal[int](0)`."""
-    return np.dtype(re.sub(r"Literal\[(\w+)\].*", r"\1", kind))
+    return caller(name, engine.get_function_address(name), kind, result)
 
 
 @cache
