@@ -5,17 +5,18 @@ import re
 import warnings
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mdpc.core.diagnostics import SpecError, SpecWarning, in_source_order
 from mdpc.explore.build import build_model
 from mdpc.formats.files import PathLike, read_text
-from mdpc.languages.mdp import parser
 from mdpc.languages.mdp.characters import read_source
-from mdpc.languages.mdp.lower import Spec
 from mdpc.languages.mdp.settings import Settings
 from mdpc.languages.parsing import building_trees
 from mdpc.model.model import Model
+
+if TYPE_CHECKING:
+    from mdpc.languages.mdp.lower import Spec
 
 PRISM_SUFFIXES = (".prism", ".pm", ".nm", ".sm")
 
@@ -68,7 +69,7 @@ def as_model(given: Model | PathLike) -> Model:
     return load(given)
 
 
-def build(spec: Spec) -> Model:
+def build(spec: "Spec") -> Model:
     with building_trees(), spec.shallow():
         model = build_model(spec.program)
     model.origin = spec
@@ -87,6 +88,9 @@ def _compile(
 
         model = compile_prism(source, asked, properties, settings)
     else:
+        from mdpc.languages.mdp import parser
+        from mdpc.languages.mdp.lower import Spec
+
         with building_trees():
             model = build(Spec(parser.parse(source), settings))
             _check_policies(model)

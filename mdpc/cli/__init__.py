@@ -13,6 +13,7 @@ from importlib import import_module
 
 from mdpc import __version__
 from mdpc.cli.console import INTERRUPTED, guarded, prepare_streams
+from mdpc.cli.postponing import postpone_imports
 from mdpc.cli.supervisor import supervised
 from mdpc.core.limits import set_limits
 
@@ -63,6 +64,7 @@ def run() -> None:
     # Starting BLAS's threads costs more than all that a small spec needs.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(200_000, 50, 100)
+    postpone_imports()
     prepare_streams()
     code = supervised(_run_job)
     if code == 0 and sys.argv[1] in _NOTHING_TO_TIDY:

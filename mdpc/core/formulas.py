@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from flint import fmpq, fmpz_mpoly_ctx, fmpz_poly
+import flint
+from flint import fmpq
 
 from mdpc.core import deadline
 
@@ -25,13 +26,13 @@ class Formula:
 
     @classmethod
     def variables(cls, count: int) -> list["Formula"]:
-        ring = fmpz_mpoly_ctx.get(("x", count))
+        ring = flint.fmpz_mpoly_ctx.get(("x", count))
         return [cls(variable, ring.constant(1)) for variable in ring.gens()]
 
     @classmethod
     def lone_variable(cls) -> "Formula":
         """Its polynomials are dense, which is faster and lets their roots be found."""
-        return cls(fmpz_poly([0, 1]), fmpz_poly([1]))
+        return cls(flint.fmpz_poly([0, 1]), flint.fmpz_poly([1]))
 
     @classmethod
     def whole(cls, polynomial: Any) -> "Formula":

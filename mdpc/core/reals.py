@@ -4,7 +4,8 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from flint import arb, ctx, fmpq
+import flint
+from flint import ctx, fmpq
 
 from mdpc.core.derived import FIELD_OPERATIONS, Derived, Number, Operation
 from mdpc.core.diagnostics import Fault, OverLimit, Undecided
@@ -17,11 +18,9 @@ _ON_BALLS: dict[str, Callable[..., Any]] = {
     **FIELD_OPERATIONS,
     "power": lambda x, y: x ** (y.unique_fmpz() if y.is_integer() else y),
     "absolute": abs,
-    "minimum": arb.min,
-    "maximum": arb.max,
-    "exp": arb.exp,
-    "log": arb.log,
-    "sqrt": arb.sqrt,
+    "minimum": lambda x, y: x.min(y),
+    "maximum": lambda x, y: x.max(y),
+    **{name: operator.methodcaller(name) for name in ("exp", "log", "sqrt")},
     "poisson_tail": lambda rate, least: rate.gamma_lower(least, regularized=1),
 }
 
@@ -35,7 +34,7 @@ class Real(Derived):
     def between(cls, lower: float, upper: float) -> "Real":
         """An unknown number in a closed interval."""
         with ctx.workprec(_PRECISIONS[0]):
-            return cls._new(arb(lower).union(arb(upper)), None, ())
+            return cls._new(_ball(lower).union(_ball(upper)), None, ())
 
     @classmethod
     def apply(cls, operation: Operation, *operands: Number) -> "Real":
@@ -66,7 +65,7 @@ class Real(Derived):
     def near_integer(self) -> int:
         """The integer nearest to the middle of its bounds."""
         self._refine(lambda ball: ball.rad() < 0.25)
-        if not (abs(self.ball) < arb(2) ** _PRECISIONS[-1]):
+        if not (abs(self.ball) < _ball(2) ** _PRECISIONS[-1]):
             raise OverLimit("this number is too large to round")
         return (
             int((self.ball.mid().fmpq() + fmpq(1, 2)).floor()) if abs(self.ball.mid()) > 0.25 else 0
@@ -178,4 +177,4 @@ def sympy_operation(name: str, operands: list[Any]) -> Any:
 
 
 def _ball(number: Number) -> Any:
-    return number.ball if isinstance(number, Real) else arb(number)
+    return number.ball if isinstance(number, Real) else flint.arb(number)

@@ -4,7 +4,8 @@ from collections import defaultdict, deque
 from heapq import heapify, heappop, heappush
 from typing import TypeAlias
 
-from flint import fmpq, fmpq_mat
+import flint
+from flint import fmpq
 
 from mdpc.core import progress
 from mdpc.core.derived import Number
@@ -118,13 +119,13 @@ def _eliminate_state(
 def _solve_dense(states: list[int], rows: list[Row], right: list[Number], budget: Budget) -> bool:
     size, place = len(states), {state: at for at, state in enumerate(states)}
     budget.spend(size**3 / 10, next(iter(rows[states[0]].values()), 0))
-    matrix = fmpq_mat(size, size)
+    matrix = flint.fmpq_mat(size, size)
     for state, at in place.items():
         matrix[at, at] = 1
         for successor, weight in rows[state].items():
             matrix[at, place[successor]] -= weight
     try:
-        solution = matrix.solve(fmpq_mat(size, 1, [right[state] for state in states]))
+        solution = matrix.solve(flint.fmpq_mat(size, 1, [right[state] for state in states]))
     except ZeroDivisionError:
         return False
     for state, value in zip(states, solution.entries(), strict=True):
