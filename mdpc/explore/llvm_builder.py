@@ -13,8 +13,9 @@ from typing import Any, TypeAlias
 
 import llvmlite.binding as llvm
 
+from mdpc.explore.following import FAULT
+from mdpc.explore.hashing import HASH_MULTIPLIER
 from mdpc.explore.memos import Memo, Memos, address_of
-from mdpc.explore.native_kernels import FAULT, HASH_MULTIPLIER
 
 Value: TypeAlias = str
 Integer: TypeAlias = str | int
@@ -27,7 +28,7 @@ declare {i64, i1} @llvm.sadd.with.overflow.i64(i64, i64)
 declare {i64, i1} @llvm.ssub.with.overflow.i64(i64, i64)
 declare {i64, i1} @llvm.smul.with.overflow.i64(i64, i64)
 !0 = !{!"branch_weights", i32 1000, i32 1}
-define i64 @run(ptr %state, ptr %frame, i64 %k, ptr %out, ptr %floats) nounwind {
+define i64 @run(ptr %state, ptr %frame, i64 %k, ptr %out, ptr %floats, ptr %arrival) nounwind {
 """
 
 
@@ -46,7 +47,8 @@ def _type(value: Value) -> str:
 class Builder:
     """Builds the function `run`."""
 
-    state, frame, k, out, floats = "ptr %state", "ptr %frame", "i64 %k", "ptr %out", "ptr %floats"
+    state, frame, k = "ptr %state", "ptr %frame", "i64 %k"
+    out, floats, arrival = "ptr %out", "ptr %floats", "ptr %arrival"
 
     def __init__(self, memos: Memos) -> None:
         self._memos, self._numbers = memos, count()
@@ -90,8 +92,10 @@ class Builder:
             f"call {{i64, i1}} @llvm.s{operation}.with.overflow.i64({self.word(x)}, {self.word(y)})"
         )
         pair = self.compute("{i64,i1}", call)
-        self.require(self.logic("xor", self.compute("i1", f"extractvalue {pair}, 1"), 1))
-        return self.compute(WORD, f"extractvalue {pair}, 0")
+        result, going_on = self.compute(WORD, f"extractvalue {pair}, 0"), self.label()
+        self.fork(self.compute("i1", f"extractvalue {pair}, 1"), self._failure, going_on)
+        self.begin(going_on)
+        return result
 
     def compare(self, order: str, x: Integer, y: Integer) -> Value:
         left = self.word(x)
@@ -109,6 +113,12 @@ class Builder:
         return self.compute(FLOAT, f"call double @llvm.fabs.f64({value})")
 
     # Memory
+
+    def temporary(self) -> Value:
+        """A word that is written before it is read."""
+        place = f"%v{next(self._numbers)}"
+        self._variables.append(f"{place} = alloca i64")
+        return f"ptr {place}"
 
     def variable(self, initial: Integer) -> Value:
         place = f"%v{next(self._numbers)}"
@@ -176,7 +186,7 @@ class Builder:
         self, branch: Callable[[list[Label]], None], options: Sequence[Callable[[], Integer]]
     ) -> Value:
         """Evaluate only the option whose label `branch` goes to."""
-        labels, after, result = [self.label() for _ in options], self.label(), self.variable(0)
+        labels, after, result = [self.label() for _ in options], self.label(), self.temporary()
         branch(labels)
         for label, option in zip(labels, options, strict=True):
             self.begin(label)
@@ -222,7 +232,7 @@ class Builder:
         for word in key:
             mixed = self.operate("mul", self.operate("xor", mixed, word), HASH_MULTIPLIER)
             mixed = self.operate("xor", mixed, self.operate("lshr", mixed, 32))
-        slot, header = self.variable(0), address_of(memo.header)
+        slot, header = self.temporary(), address_of(memo.header)
         self.jump(begin)
 
         self.begin(begin)
@@ -278,4 +288,4 @@ def compile_run(text: str, is_optimised: bool) -> Any:
     return run
 
 
-_RUN = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 6)
+_RUN = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 7)

@@ -1,14 +1,14 @@
-"""Blocks as one native function, `run(state, frame, k, out, floats)`.
+"""Blocks as one native function, `run(state, frame, k, out, floats, arrival)`.
 
-A frame is a row of words: the block to go on from, a second word, and the locals still needed.
+A frame is a row of words: the place to go on from, a second word, and the locals still needed.
 
-- With block 0 it runs the menu. It writes up to `k` frames to `out`, each with its action's code
+- From place 0 it runs the menu. It writes up to `k` frames to `out`, each with its action's code
   as the second word, and returns how many there are, or TERMINAL. Any more overwrite the last.
 - Otherwise it runs a path on, with outcome `k` if the frame was paused at a draw. At the next draw
   it writes a frame, with the distribution as the second word, and returns the number of outcomes.
-  On arriving it writes whether the episode ends and then the packed state, and returns 0. Either
-  way `floats` gets the outcome's probability, the reward, and its error in units of EPSILON; and
-  at a draw, the common denominator of its probabilities.
+  On arriving it writes the packed state to `arrival`, or a row of -1 if the episode ends, and
+  returns 0. Either way `floats` gets the outcome's probability, the reward, and its error in units
+  of EPSILON; and at a draw, the common denominator of its probabilities.
 
 It returns FAULT wherever Python would raise, or an integer would not fit.
 """
@@ -18,14 +18,14 @@ from typing import NamedTuple
 
 from mdpc.core import limits
 from mdpc.explore.blocks import Block, Branch, Fork, Offer, Step, Stop, kept_over
+from mdpc.explore.following import CHANCE, DENOMINATOR, ERROR, REWARD, TERMINAL
 from mdpc.explore.llvm_builder import FLOAT, Builder, Integer, compile_run, real
 from mdpc.explore.llvm_estimates import Estimates
 from mdpc.explore.llvm_expressions import Expressions
 from mdpc.explore.memos import Handles, Memos
-from mdpc.explore.native_kernels import CHANCE, DENOMINATOR, ERROR, REWARD, TERMINAL
 from mdpc.explore.ratios import Cleared, cleared_law
 from mdpc.model.variables import Layout
-from mdpc.program.expressions import Const, Local, locals_read
+from mdpc.program.expressions import FALSE, Const, Local, locals_read
 from mdpc.program.statements import Arrive, Assign, Change, Draw, Reward
 
 
@@ -76,14 +76,15 @@ class _Emitter:
                 read = locals_read(fork.draw.distribution) if law else set()
                 kept += sorted(local for local in read - set(kept) if local.number < 0)
                 self.entries[fork.target] = _Entry(kept, fork.draw.local, law)
-        most_kept = max((len(entry.kept) for entry in self.entries.values()), default=0)
-        self.width = max(2 + most_kept, 1 + layout.word_count)
+        self.numbers = {target: number for number, target in enumerate(self.entries, 1)}
+        self.width = 2 + max((len(entry.kept) for entry in self.entries.values()), default=0)
 
         self.dispatch()
         for number, block in enumerate(blocks):
             b.begin(self.labels[number])
             if number and isinstance(block.exit, Branch) and max(block.exit.targets) >= number:
                 b.listen()  # only the test of a loop leads to a later block
+                self.stop_if_endless()
             for step in block.steps:
                 self.step(step)
             self.leave(block)
@@ -94,7 +95,7 @@ class _Emitter:
         for place, word in zip(self.next, self.values.state, strict=True):
             b.write(place, word)
         b.listen()
-        b.branch_on(b.read(b.frame), [*labels, self.labels[0]], list(self.entries))
+        b.branch_on(b.read(b.frame), [self.labels[0], *labels])
         for label, (target, (kept, drawn, law)) in zip(labels, self.entries.items(), strict=True):
             b.begin(label)
             for at, local in enumerate(kept, 2):
@@ -178,15 +179,15 @@ class _Emitter:
                 b.write(self.offered, b.operate("add", count, 1))
                 row = b.select(b.compare("slt", count, b.k), count, b.operate("sub", b.k, 1))
                 self.save(b.offset(b.out, b.operate("mul", row, self.width)), target, code)
-                self.stop_if_endless(count)
 
-    def stop_if_endless(self, count: Integer) -> None:
+    def stop_if_endless(self) -> None:
         """Synchronised modules can offer 2^60 choices. The caller refuses a count this large."""
         b, most = self.b, max(limits.CHOICES_PER_STATE, limits.STATES)
-        is_fine = b.logic("or", b.compare("slt", count, most), b.compare("slt", count, b.k))
+        count = b.read(self.offered)
+        is_fine = b.logic("or", b.compare("sle", count, most), b.compare("sle", count, b.k))
         b.fork(is_fine, going_on := b.label(), stopping := b.label(), is_likely=True)
         b.begin(stopping)
-        b.finish(b.read(self.offered))
+        b.finish(count)
         b.begin(going_on)
 
     def leave(self, block: Block) -> None:
@@ -200,7 +201,10 @@ class _Emitter:
                 self.fork(draw, target)
             case Arrive() as arrival:
                 self.change(arrival)
-                b.write(b.out, self.values.word(arrival.ends))
+                if arrival.ends is not FALSE:
+                    ends = b.operate("sub", 0, self.values.word(arrival.ends))
+                    for place in self.next:
+                        b.write(place, b.operate("or", b.read(place), ends))
                 b.jump(self.arrival)
             case Stop(is_terminal):
                 b.finish(TERMINAL if is_terminal else b.read(self.offered))
@@ -208,7 +212,7 @@ class _Emitter:
     def save(self, row: str, target: int, second: Integer) -> int:
         """Write a frame, and return its length."""
         kept = [self.b.read(self.values.place(local)) for local in self.entries[target].kept]
-        words: list[Integer] = [target, second, *kept]
+        words: list[Integer] = [self.numbers[target], second, *kept]
         for at, word in enumerate(words):
             self.b.write(row, word, at)
         return len(words)
@@ -236,8 +240,8 @@ class _Emitter:
     def finish(self) -> None:
         b = self.b
         b.begin(self.arrival)
-        for at, place in enumerate(self.next, 1):
-            b.write(b.out, b.read(place), at)
+        for at, place in enumerate(self.next):
+            b.write(b.arrival, b.read(place), at)
         b.jump(self.pause)
         b.begin(self.pause)
         for at, place in self.floats.items():

@@ -110,7 +110,7 @@ class Expressions:
         return cleared_test(expression) if has_fractions and not self._is_in_ratio else None
 
     def _by_ratio(self, expression: Expr, cleared: Cleared) -> Value:
-        b, result = self.b, self.b.variable(0)
+        b, result = self.b, self.b.temporary()
 
         def in_integers() -> None:
             b.require(b.compare("sgt", self.word(cleared.bottom), 0))

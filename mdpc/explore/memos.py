@@ -18,7 +18,7 @@ from mdpc.core.diagnostics import Fault
 from mdpc.core.numerals import to_float
 from mdpc.core.parametric import current_value
 from mdpc.core.reals import Real
-from mdpc.explore.native_kernels import LARGEST_DENOMINATOR
+from mdpc.explore.following import LARGEST_DENOMINATOR
 from mdpc.program.closures import closure
 from mdpc.program.distributions import Distribution
 from mdpc.program.expressions import Expr

@@ -4,82 +4,156 @@ Pages that nothing has written take no memory, so arrays grow in large steps and
 the end.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from mdpc.core.kernels import Array
-from mdpc.explore.native_kernels import (
-    FLOAT_COUNT,
-    NEEDED_STATES,
-    Arrivals,
-    Paths,
-    Rows,
-    States,
-    add_states,
-)
+from mdpc.explore import pages
+from mdpc.explore.following import FLOAT_COUNT, Arrivals, Paths
+from mdpc.explore.native_kernels import COUNT_COUNT, EXPANDED, Rows
+from mdpc.explore.state_table import States, add_states
 from mdpc.model.graph import INDEX
+from mdpc.model.variables import WORD_BITS, Layout
+
+_COLUMNS = {
+    "states": ("first_choice",),
+    "choices": ("first_branch", "action", "reward", "error", "denominator"),
+    "branches": ("successor", "probability"),
+}
+# These are written only where they are not 0.
+_SPARSE = "reward", "error"
 
 _FIRST_CAPACITY = 4096
-# Past this, an array doubles where it would have grown fourfold.
-_LARGE = 1 << 23
+# Up to so many entries an array grows 64-fold and the table 8-fold. After that they double.
+_LARGE_ARRAY, _LARGE_TABLE = 1 << 24, 1 << 22
 # No model with more choices is solved exactly.
 _MOST_DENOMINATORS = 2_000_000
 _STATES_PER_CALL = 4_000_000
+_SAMPLE = 4096
+
+
+class Sizes(NamedTuple):
+    """Of the graph so far."""
+
+    states: int
+    choices: int
+    branches: int
 
 
 def no_states(word_count: int) -> States:
-    words = np.zeros((_FIRST_CAPACITY, word_count), np.int64)
-    return States(words, np.zeros(2 * _FIRST_CAPACITY, INDEX), np.zeros(2, np.int64))
+    return States(
+        words=np.zeros((_FIRST_CAPACITY, word_count), np.int64),
+        table=np.zeros(2 * _FIRST_CAPACITY, INDEX),
+        spare_bits=0,
+        capacity=_FIRST_CAPACITY,
+        size=np.zeros(1, np.int64),
+    )
 
 
 def no_rows() -> Rows:
     kinds = INDEX, INDEX, INDEX, float, float, float, INDEX, float
     arrays = [np.zeros(_FIRST_CAPACITY + 1, kind) for kind in kinds]
-    return Rows._make([*arrays, np.zeros(NEEDED_STATES + 1, np.int64)])
+    return Rows._make([*arrays, np.zeros(COUNT_COUNT, np.int64)])
 
 
-def no_paths(offer_count: int, path_count: int, width: int) -> Paths:
+def no_paths(offer_count: int, path_count: int, width: int, clock: int) -> Paths:
     return Paths(
         offers=np.zeros((offer_count, width), np.int64),
         frames=np.zeros((path_count, width), np.int64),
         outcomes=np.zeros(path_count, np.int64),
         mass=np.zeros(path_count),
         roundings=np.zeros(path_count, np.int64),
-        table=np.full(2 * path_count, -1, np.int64),
+        table=np.zeros(2 * path_count, np.int64),
         floats=np.zeros(FLOAT_COUNT),
+        clock=np.array([clock], np.int64),
     )
 
 
 def no_arrivals(count: int, word_count: int) -> Arrivals:
     words = np.zeros((count, word_count), np.int64)
-    return Arrivals(words, np.zeros(count, np.int64), np.full(2 * count, -1, np.int64))
+    return Arrivals(words, np.zeros(count, np.int64), np.zeros(2 * count, np.int64))
 
 
 def add(states: States, words: Array) -> None:
-    hashes = np.zeros(256, np.int64)
+    scratch = np.zeros(256, np.int64), np.zeros(256, INDEX)
     for first in range(0, len(words), _STATES_PER_CALL):
-        add_states.compiled(states, words[first : first + _STATES_PER_CALL], hashes)
+        add_states.compiled(states, words[first : first + _STATES_PER_CALL], *scratch)
 
 
-def with_more_states(states: States, needed: int) -> States:
-    capacity = 1 << (_larger(len(states.words), needed) - 1).bit_length()
-    words = np.zeros((capacity, states.words.shape[1]), np.int64)
-    grown = States(words, np.zeros(2 * capacity, INDEX), np.zeros(2, np.int64))
+def with_more_states(states: States, needed: int, layout: Layout) -> States:
+    words, count = states.words, int(states.size[0])
+    slots = 1 << (_larger(len(states.table), 2 * needed, 8, _LARGE_TABLE) - 1).bit_length()
+    spare_bits = layout.slots[-1].shift if layout.word_count == 1 else 0
+    patterns = 1 << WORD_BITS - spare_bits
+    is_hashed = patterns > max(2 * slots, _LARGE_TABLE)
+    if (wanted := slots // 2 if is_hashed else needed) > len(words):
+        size = _larger(len(words), wanted, 64, _LARGE_ARRAY // layout.word_count)
+        words = np.zeros((size, layout.word_count), np.int64)
+        words[:count] = states.words[:count]
+        resize(0, states.words)
+    if states.spare_bits:
+        return states._replace(words=words, capacity=len(words))
     resize(0, states.table)
-    add(grown, states.words[: states.size[0]])
+    if is_hashed:
+        grown = States(words, np.zeros(slots, INDEX), 0, wanted, np.zeros(1, np.int64))
+    else:
+        table = np.zeros(patterns, INDEX)
+        grown = States(words, table, spare_bits, len(words), np.zeros(1, np.int64))
+    add(grown, words[:count])
     return grown
 
 
-def with_room(rows: Rows, needed: int, *names: str) -> Rows:
-    """Each old array is given back before the next new one is filled."""
-    for name in names:
+def filled(rows: Rows) -> Sizes:
+    states = int(rows.counts[EXPANDED])
+    choices = int(rows.first_choice[states])
+    return Sizes(states, choices, int(rows.first_branch[choices]))
+
+
+def with_room(rows: Rows, kind: str, needed: int) -> Rows:
+    """For more states, choices or branches. Each old array is given back before the next new one
+    is filled."""
+    count = getattr(filled(rows), kind) + 1
+    for name in _COLUMNS[kind]:
         old = getattr(rows, name)
-        size = _larger(len(old), needed)
+        size = _larger(len(old), needed, 64, _LARGE_ARRAY)
         new = np.zeros(min(size, _MOST_DENOMINATORS) if name == "denominator" else size, old.dtype)
-        if old.view(np.uint8).max():
-            new[: len(old)] = old
+        if name in _SPARSE:
+            pages.keep_small(new)
+            np.copyto(new[:count], old[:count], where=old[:count] != 0)
+        else:
+            new[: min(count, len(old))] = old[:count]
         rows = rows._replace(**{name: new})
         resize(0, old)
     return rows
+
+
+def due_next(states: States, rows: Rows, met: int, sizes: Sizes) -> list[Array]:
+    """What the next two calls will fill, if they do as the last did, which began at these sizes."""
+
+    def stretch(array: Array, before: int, now: int) -> Array:
+        return array[now : now + 2 * (now - before)]
+
+    due = [stretch(states.words, met, int(states.size[0]))]
+    for names, before, now in zip(_COLUMNS.values(), sizes, filled(rows), strict=True):
+        for name in names:
+            array = getattr(rows, name)
+            if name not in _SPARSE or _is_dense(array[max(0, now - _SAMPLE) : now]):
+                due.append(stretch(array, before, now))
+    return due
+
+
+def _is_dense(entries: Array) -> bool:
+    return bool(np.count_nonzero(entries) > len(entries) // 16)
+
+
+def narrowed(whole: Array) -> Array:
+    """Whole numbers, which may be infinite, in the fewest bytes. The given array is used up."""
+    if (largest := whole.max(initial=0)) > np.iinfo(INDEX).max:
+        return whole
+    narrow = whole.astype(np.min_scalar_type(int(largest)))
+    resize(0, whole)
+    return narrow
 
 
 def resize(size: int, *arrays: Array) -> None:
@@ -88,5 +162,5 @@ def resize(size: int, *arrays: Array) -> None:
         array.resize((size, *array.shape[1:]), refcheck=False)
 
 
-def _larger(size: int, needed: int) -> int:
-    return max(needed, size * (4 if size < _LARGE else 2))
+def _larger(size: int, needed: int, factor: int, large: int) -> int:
+    return max(needed, min(factor * size, large), 2 * size)

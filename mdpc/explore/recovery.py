@@ -14,7 +14,7 @@ from mdpc.core.derived import Number
 from mdpc.core.kernels import Array
 from mdpc.core.numbering import equal_rows
 from mdpc.core.numerals import EPSILON, simplify
-from mdpc.explore.native_kernels import LARGEST_DENOMINATOR
+from mdpc.explore.following import LARGEST_DENOMINATOR
 from mdpc.model.dynamics import Dynamics
 from mdpc.model.numbers import Numbers, Rounded, objects
 

@@ -9,9 +9,9 @@ from mdpc.core.kernels import Array, kernel
 from mdpc.core.randomness import next_uniform
 from mdpc.explore.blocks import Block
 from mdpc.explore.faults import NeedsPython
+from mdpc.explore.following import FLOAT_COUNT, Run
 from mdpc.explore.llvm_emitter import NativeMachine
 from mdpc.explore.memos import Memos
-from mdpc.explore.native_kernels import FLOAT_COUNT, Run
 from mdpc.model.variables import Layout
 
 
@@ -25,7 +25,7 @@ class Walker:
         self, states: Array, offers: Array, generator: np.random.Generator
     ) -> tuple[Array, Array]:
         """Where the numbered offer of each packed state arrives, and what it is paid."""
-        arrivals, rewards = np.empty_like(states), np.empty(len(states))
+        arrivals, rewards = np.empty(states.shape, np.int64), np.empty(len(states))
         seed = generator.integers(2**64, dtype=np.uint64)
         with self._lock:
             is_done = _walk.compiled(
@@ -62,7 +62,7 @@ def _walk(
     for path in range(len(states)):
         state = np.int64(states.ctypes.data) + path * states.strides[0]
         frames[0, 0] = 0
-        if run(state, base, len(frames) - 2, base + 2 * stride, 0) < 0:
+        if run(state, base, len(frames) - 2, base + 2 * stride, 0, 0) < 0:
             return False
         row, count, rewards[path] = 2 + offers[path], 1, 0.0
         while count > 0:
@@ -75,6 +75,7 @@ def _walk(
                     outcome,
                     base + out * stride,
                     np.int64(floats.ctypes.data),
+                    np.int64(arrivals.ctypes.data) + path * arrivals.strides[0],
                 )
                 level -= floats[0]
                 if result < 0 or level < 0:
@@ -83,6 +84,4 @@ def _walk(
                 return False
             row, count = out, result
             rewards[path] += floats[1]
-        for word in range(states.shape[1]):
-            arrivals[path, word] = frames[row, 1 + word]
     return True

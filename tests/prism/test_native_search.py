@@ -6,7 +6,7 @@ from fractions import Fraction
 import pytest
 
 import mdpc
-from mdpc.explore import memos, native_search, python_search
+from mdpc.explore import memos, native_menu, python_search
 from mdpc.explore.build import build_model
 from tests.prism.test_random_prism import table_of
 
@@ -60,7 +60,7 @@ def test_a_large_model_gives_exact_numbers_without_asking_python(monkeypatch):
 
 
 def test_optimised_code_takes_over_midway(monkeypatch):
-    monkeypatch.setattr(native_search, "_COST_OF_OPTIMISING", 0)
+    monkeypatch.setattr(native_menu, "_patience", lambda _: 0)
     model = mdpc.parse(COUNTER, property="T=? [ F x=100000 ]")
     assert model.graph.successor.tolist() == list(range(1, 100_001))
 

@@ -1,0 +1,31 @@
+"""`prefetch(address)`, for compiled kernels: starts to load a line of memory, and does not wait."""
+
+from functools import cached_property
+from typing import Any
+
+_TO_READ, _TO_KEEP_CLOSE, _DATA = 0, 3, 1
+
+
+class _Prefetch:
+    @cached_property
+    def _numba_type_(self) -> Any:
+        """numba asks this of an object that it does not know, so only compiling imports numba."""
+        import numba
+        from numba.core.registry import cpu_target
+        from numba.extending import intrinsic
+
+        function = intrinsic(lambda _, address: (numba.void(numba.int64), _emit))
+        cpu_target.typing_context.refresh()
+        return cpu_target.typing_context.resolve_value_type(function)
+
+
+def _emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+    from llvmlite import ir
+
+    pointer = builder.inttoptr(arguments[0], ir.IntType(8).as_pointer())
+    operands = [pointer, *map(ir.IntType(32), (_TO_READ, _TO_KEEP_CLOSE, _DATA))]
+    kind = ir.FunctionType(ir.VoidType(), [operand.type for operand in operands])
+    builder.call(builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind), operands)
+
+
+prefetch: Any = _Prefetch()
