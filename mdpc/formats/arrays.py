@@ -12,7 +12,7 @@ from mdpc.formats.floats import Floats, Rows
 from mdpc.formats.matrices import Block, as_matrix, as_numbers, entries_at, gather, is_sparse
 from mdpc.formats.options import announced, read_objective, read_start, read_states
 from mdpc.model.dynamics import Dynamics
-from mdpc.model.graph import INDEX, Graph, offsets, row_of_entries
+from mdpc.model.graph import INDEX, Graph, largest, offsets, row_of_entries
 from mdpc.model.model import Model
 from mdpc.model.numbers import Numbers
 from mdpc.model.outcomes import ListedLaw
@@ -199,7 +199,7 @@ def _first_choices(pairs: _Pairs, is_terminal: Array) -> Array:
 
 
 def _check_entries(rows: Rows, successor: Array, count: int, name_of: Callable[[int], str]) -> None:
-    if successor.max(initial=0) >= count:
+    if largest(successor) >= count:
         raise SpecError("the sparse matrix P has a column index outside its shape")
     for choice in np.flatnonzero(~(rows.sums > 0))[:1].tolist():
         for at in range(rows.first[choice], rows.first[choice + 1]):

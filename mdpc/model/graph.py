@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpc.core.kernels import Array
+from mdpc.core.threads import in_parts
 
 # Unsigned, so that compiled loops need no test for a negative index.
 INDEX = np.uint32
@@ -39,7 +40,7 @@ class Graph(NamedTuple):
 
     def has_end(self) -> bool:
         """Whether some branch ends the episode."""
-        return bool((self.successor == self.state_count).any())
+        return largest(self.successor) == self.state_count
 
     def owner(self, choice: int) -> int:
         return int(np.searchsorted(self.first_choice, INDEX(choice), side="right")) - 1
@@ -59,6 +60,21 @@ def offsets(counts: Array | list[int]) -> Array:
     first = np.zeros(len(counts) + 1, INDEX)
     np.cumsum(counts, out=first[1:], dtype=INDEX)
     return first
+
+
+def largest(indices: Array) -> int:
+    """-1 if there are none."""
+    parts = in_parts(
+        lambda low, high: indices[low:high].max(initial=0), len(indices), len(indices) // 8
+    )
+    return int(max(parts)) if len(indices) else -1
+
+
+def first_choices(first_choice: Array) -> Array:
+    """Of each state, or -1."""
+    choices = first_choice[:-1].astype(np.int32)
+    np.copyto(choices, -1, where=first_choice[1:] == first_choice[:-1])
+    return choices
 
 
 def row_of_entries(first: Array) -> Array:

@@ -31,7 +31,8 @@ class Accuracy(NamedTuple):
         return self._replace(start_states=states[:kept], start_weights=self.start_weights[:kept])
 
     def at_start(self, values: Array) -> float:
-        return abs(float(values[self.start_states] @ self.start_weights))
+        # Not `@`: BLAS's threads would spin afterwards, on the cores that ours need.
+        return abs(float(np.einsum("i,i", values[self.start_states], self.start_weights)))
 
     def floor(self, values: Array, sign: int) -> float:
         """The size below which a value needs no relative accuracy."""

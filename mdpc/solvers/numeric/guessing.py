@@ -15,14 +15,14 @@ from mdpc.solvers.numeric.goals import Goal
 from mdpc.solvers.numeric.krylov import bicgstab
 from mdpc.solvers.numeric.ordering import BRANCHES, HIGH, LOW, STAGE, Order
 from mdpc.solvers.numeric.parts import Part, part_of, put_back, room_for, sweep
-from mdpc.solvers.numeric.policy_system import correct, policy_system
+from mdpc.solvers.numeric.policy_system import correct, policy_system, room_for_system
 from mdpc.solvers.numeric.sweeps import MOST_BRANCHES_SWEPT, settle_easy
 
 # Rounds without a better choice or a halved gap, after which rounding is taken to be the limit.
 _STALLED_ROUNDS = 3
 # Of the values tried on grids, mazes and queues, this needed the fewest steps.
 _FAITH = 0.85
-_FREE_SETBACKS = 2
+_FREE_SETBACKS, _FIRST_SWEEPS = 2, 4
 _STEPS_PER_FACTORISATION = 40
 _MOST_PLAIN_SWEEPS, _USUAL_SWEEPS = 2_000, 20
 
@@ -65,6 +65,7 @@ class _Component:
     def __init__(self, part: Part, is_one_way: bool, may_loop: bool) -> None:
         self._part, self._size = part, len(part.values)
         self._is_one_way, self._may_loop = is_one_way, may_loop
+        self._room = room_for_system(part)
         self._ending: Array | None = None
         self._choices_per_state = part.graph.choice_count / self._size
         self._is_direct = self._size <= direct.LARGEST_DENSE
@@ -98,20 +99,24 @@ class _Component:
         cost less than the last linear solve."""
         budget = (2 + 2 * self._steps) / (1 + self._choices_per_state)
         fast = (0.7 if self._is_one_way else 0.5) ** min(self._choices_per_state, 3)
+        # Values may need a few sweeps to go round, before which the gap says nothing.
+        least = _FIRST_SWEEPS if self._is_one_way and not self._sweeps_done else 0
         count, last_gap = 0, np.inf
         while True:
             gap, switches = sweep(self._part, not self._is_one_way and self._sweeps_done % 2 == 1)
             self._sweeps_done += 1
             count += 1
             is_falling = gap < fast * last_gap if count > 1 else self._is_one_way
-            if not 1 < gap < np.inf or not (is_falling or (switches and count < budget)):
+            if not 1 < gap < np.inf or not (
+                is_falling or count < least or (switches and count < budget)
+            ):
                 return gap, switches
             last_gap = gap
 
     def _evaluate(self, reduction: float) -> None:
         if self._may_loop:
             self._keep_ending()
-        system = policy_system(self._part, self._faith)
+        system = policy_system(self._part, self._faith, self._room)
         correction = None
         if not self._is_direct:
             correction, self._steps = bicgstab(system, reduction, 60 + int(self._size**0.5))

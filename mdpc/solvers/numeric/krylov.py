@@ -17,13 +17,13 @@ _GOING, _SOLVED, _FAILED = 0, 1, 2
 def bicgstab(system: System, reduction: float, most_steps: int) -> tuple[Array | None, int]:
     """A solution whose residual is settled or smaller by the given factor, or None if it was not
     found, and the number of steps taken."""
-    vectors, scalars = np.empty((7, len(system.unit))), np.zeros(4)
+    scalars = np.zeros(4)
     shift = 1 + _SHIFT // (len(system.unit) + len(system.lower.row) + len(system.upper.row))
     steps, outcome = 0, _GOING
     while outcome == _GOING and steps < most_steps:
         stop = min(steps + shift, most_steps)
-        steps, outcome = _iterate(system, vectors, scalars, reduction, steps, stop)
-    return vectors[0] if outcome == _SOLVED else None, steps
+        steps, outcome = _iterate(system, scalars, reduction, steps, stop)
+    return system.spare[0] if outcome == _SOLVED else None, steps
 
 
 @helper
@@ -60,9 +60,10 @@ def _apply(
 
 @kernel
 def _iterate(
-    system: System, vectors: Array, scalars: Array, reduction: float, step: int, stop: int
+    system: System, scalars: Array, reduction: float, step: int, stop: int
 ) -> tuple[int, int]:
     """Take steps `step:stop`, and return the next one and the outcome."""
+    vectors = system.spare
     solution, residual, shadow, direction = vectors[0], vectors[1], vectors[2], vectors[3]
     image, second_image, work = vectors[4], vectors[5], vectors[6]
     goal, square, shadow_square, rho = scalars[0], scalars[1], scalars[2], scalars[3]

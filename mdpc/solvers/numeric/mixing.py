@@ -1,9 +1,11 @@
 """Modified policy iteration, for discounted models that soon forget where they began.
 
 In such a model the error quickly becomes a constant, which one step of extrapolation removes. It
-needs no ordering and uses every core. On any other model it gives up after a few steps.
+needs no ordering and uses every core. On any other model it gives up after a few steps, unless
+there are so many actions that solving each policy's chain outright costs less than a backup.
 """
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -11,24 +13,45 @@ import numpy as np
 from mdpc.core import progress
 from mdpc.core.kernels import Array, kernel
 from mdpc.core.threads import in_parts
-from mdpc.model.graph import INDEX, offsets, reduce_rows
+from mdpc.model.graph import INDEX, Graph, first_choices, offsets
 from mdpc.solvers.accuracy import Accuracy
 from mdpc.solvers.numeric.floats import NO_ERRORS, Floats, q_value
+from mdpc.solvers.numeric.residuals import Guess
+
+# From a chain and values that are thought to be close, to better ones.
+ChainSolver = Callable[[Floats, Array], Array]
 
 _MOST_ROUNDS = 40
 _TRIAL_STEPS = 4
 _SAMPLE, _SHORT_STEP = 499, 0.02
-# An evaluation is slow if one more digit costs this many steps, or this many full backups.
-_STEPS_PER_DIGIT, _BACKUPS_PER_DIGIT = 10, 1
+# An evaluation is slow if one more digit costs this many steps, and one more for each action.
+_STEPS_PER_DIGIT = 10
+_MANY_ACTIONS = 16
+# From so many branches up a choice is worth skipping, and is read as quickly where it lies.
+_DEAR_ROW, _LONG_ROW = 16, 64
 
 
 def settle_by_mixing(
-    model: Floats, values: Array, policy: Array, accuracy: Accuracy, sign: int
+    model: Floats, guess: Guess, accuracy: Accuracy, sign: int, solve_chain: ChainSolver
 ) -> bool:
-    """Improve the values and the policy in place, until the residuals would prove the accuracy."""
-    if model.discount**_STEPS_PER_DIGIT > 0.1 and _is_local(model):
+    """Improve a guess in place, until the residuals would prove the accuracy."""
+    has_many = len(model.reward) >= _MANY_ACTIONS * model.state_count
+    is_slow = model.discount**_STEPS_PER_DIGIT > 0.1 and _is_local(model)
+    if is_slow and not has_many:
         return False
-    return _Mixer(model, values, policy, accuracy, sign).settle()
+    mixer = _Mixer(model, guess, accuracy, sign)
+    for count in range(_MOST_ROUNDS):
+        switches, is_settled = mixer.improve()
+        if count and is_settled:
+            return True
+        reduction = min(0.1, switches / model.state_count) if count else 0.1
+        is_slow = is_slow or not mixer.evaluate(reduction)
+        if is_slow and not has_many:
+            return False
+        if is_slow:
+            guess.values[:-1] = solve_chain(mixer.chain(), guess.values[:-1])
+        progress.report("solving")
+    return False
 
 
 def _is_local(model: Floats) -> bool:
@@ -41,102 +64,153 @@ def _is_local(model: Floats) -> bool:
 
 
 class _Mixer:
-    def __init__(
-        self, model: Floats, values: Array, policy: Array, accuracy: Accuracy, sign: int
-    ) -> None:
-        self._model, self._values, self._policy = model, values, policy
-        self._accuracy, self._sign = accuracy, sign
-        self._acts = policy >= 0
-        self._size = len(policy)
-        self._moves = np.zeros(self._size)
-        self._can_end = not self._acts.all() or model.successor.max() == self._size
-        self._room = np.empty(0, INDEX), np.empty(0)
-        self._patience = _STEPS_PER_DIGIT + _BACKUPS_PER_DIGIT * len(model.reward) / self._size
+    """No Q can have risen by more than the values have, so `_ceilings + _rise` bounds each from
+    above. A backup skips the choices that this rules out, unless `_ceilings` is empty."""
 
-    def settle(self) -> bool:
-        model, size = self._model, self._size
-        for count in range(_MOST_ROUNDS):
-            greedy = partial(_improve, model, self._values, self._policy, self._moves)
-            switches = sum(in_parts(greedy, size, len(model.successor)))
-            if count and max(self._moves.max(), -self._moves.min()) <= self._target():
-                return True
-            if not self._evaluate(min(0.1, switches / size) if count else 0.1):
-                return False
-            progress.report("solving")
-        return False
+    def __init__(self, model: Floats, guess: Guess, accuracy: Accuracy, sign: int) -> None:
+        self._model, self._accuracy, self._sign = model, accuracy, sign
+        self._values, self._policy, _ = guess
+        self._size, self._acts = model.state_count, np.append(guess.policy >= 0, False)
+        self._chain_first = offsets(self._acts[:-1])
+        self._chain_rows = first_choices(self._chain_first)
+        is_worth_skipping = len(model.successor) >= _DEAR_ROW * len(model.reward)
+        self._ceilings, self._rise = model.reward.copy() if is_worth_skipping else np.empty(0), 0.0
+        self._backed_up, self._next = np.zeros((2, self._size + 1))
+        self._room = np.empty(0, INDEX), np.empty(0)
+        self._patience = _STEPS_PER_DIGIT + min(len(model.reward) / self._size, _MANY_ACTIONS)
+        self._can_end = self._chain_first[-1] < self._size or Graph(*model[:3]).has_end()
+        self._spread = 0.0
+
+    def improve(self) -> tuple[int, bool]:
+        """Returns how many states change their choice, and whether the values are good enough."""
+        model, values = self._model, self._values
+        rises = np.subtract(values, self._backed_up, out=self._backed_up)
+        self._rise += model.discount * (rises.max() if self._can_end else rises[:-1].max())
+        self._backed_up[:] = values
+        bounds = self._ceilings, self._rise
+        greedy = partial(_improve, model, values, self._policy, bounds, self._next)
+        switches, least, most = zip(
+            *in_parts(greedy, self._size, len(model.successor)), strict=True
+        )
+        self._spread = max(most) - min(least)
+        return sum(switches), max(*most, -min(least)) <= self._target()
 
     def _target(self) -> float:
         return self._accuracy.uniform_error(self._values, self._sign) * self._model.leak * 0.9
 
-    def _evaluate(self, reduction: float) -> bool:
-        """Shrink the residuals' spread by this factor, or as far as is needed."""
-        chain, moves, values = self._chain(), self._moves, self._values[:-1]
-        weight = self._mean_staying(chain)
-        first = spread = float(np.ptp(moves))
+    def evaluate(self, reduction: float) -> bool:
+        """Shrink the residuals' spread by this factor or as far as is needed, if that is quick."""
+        model, rows = self._model, self._policy
+        work = len(model.successor) * self._size // len(model.reward)
+        if work < _LONG_ROW * self._size:
+            model, rows = self.chain(), self._chain_rows
+        weight = self._mean_staying(model, rows)
+        values, following = self._values, self._next
+        first = spread = self._spread
         steps, goal = 0, 0.0
         while True:
-            values += moves
-            shift = weight * moves.sum() / np.count_nonzero(self._acts) / (1 - weight)
-            values += shift * self._acts if self._can_end else shift
-            goal = goal or max(first * reduction, self._target() / 2)
-            if spread <= goal:
-                return True
-            digits = np.log10(first / spread)
-            if not (
-                steps < max(_TRIAL_STEPS, self._patience / 3) or steps <= digits * self._patience
+            # Where nothing ends, a constant error does not show in the spread.
+            if self._can_end or not steps or spread <= goal:
+                move = (following.sum() - values.sum()) / self._chain_first[-1]
+                np.add(following, weight * move / (1 - weight), out=following, where=self._acts)
+            values, following = following, values
+            if not steps:
+                self._values[:] = values
+                goal = max(first * reduction, self._target() / 2)
+            is_quick = steps < max(_TRIAL_STEPS, self._patience / 3)
+            if spread <= goal or not (
+                is_quick or steps <= np.log10(first / spread) * self._patience
             ):
-                return False
-            in_parts(partial(_step, chain, self._values, moves), self._size, len(chain.successor))
-            steps, spread = steps + 1, float(np.ptp(moves))
+                self._values[:] = values
+                return spread <= goal
+            step = partial(_step, model, rows, values, following)
+            least, most = zip(*in_parts(step, self._size, work), strict=True)
+            steps, spread = steps + 1, max(most) - min(least)
 
-    def _mean_staying(self, chain: Floats) -> float:
+    def _mean_staying(self, model: Floats, rows: Array) -> float:
         """The share of a constant error that survives one step."""
         if not self._can_end:
-            return chain.discount
-        goes_on = chain.probability * np.append(self._acts, False)[chain.successor]
-        staying = reduce_rows(np.add, goes_on, chain.first_branch, 0)[self._acts]
-        return float(chain.discount * min(staying.mean(), 1))
+            return model.discount
+        staying = np.zeros(self._size + 1)
+        free = model._replace(reward=np.zeros(len(model.reward)))
+        _step(free, rows, self._acts.astype(float), staying, 0, self._size)
+        return float(min(staying.sum() / self._chain_first[-1], model.discount))
 
-    def _chain(self) -> Floats:
-        """The policy's rows, packed together. Row `s` is state `s`'s, and empty if terminal."""
-        model, policy = self._model, self._policy
-        first = offsets((model.first_branch[policy + 1] - model.first_branch[policy]) * self._acts)
-        count = int(first[-1])
+    def chain(self) -> Floats:
+        """The policy's choices, packed together."""
+        model, picks = self._model, self._policy[self._acts[:-1]]
+        first = np.empty(len(picks) + 1, INDEX)
+        count = _place_rows(model.first_branch, picks, first)
         if len(self._room[0]) < count:
             self._room = np.empty(count + count // 8, INDEX), np.empty(count + count // 8)
         successor, probability = (part[:count] for part in self._room)
-        rewards = model.reward[policy] * self._acts
-        chain = Floats(first, first, successor, probability, rewards, NO_ERRORS, *model[6:])
-        in_parts(partial(_copy_rows, model, policy, chain), self._size, count)
+        arrays = self._chain_first, first, successor, probability, np.empty(len(picks)), NO_ERRORS
+        chain = Floats._make([*arrays, *model[6:]])
+        in_parts(partial(_copy_rows, model, picks, chain), len(picks), count)
         return chain
 
 
 @kernel
-def _improve(model: Floats, values: Array, policy: Array, moves: Array, low: int, high: int) -> int:
-    switches = 0
+def _improve(
+    model: Floats,
+    values: Array,
+    policy: Array,
+    bounds: tuple[Array, float],
+    into: Array,
+    low: int,
+    high: int,
+) -> tuple[int, float, float]:
+    """Returns the number of changed choices, and the least and the greatest move."""
+    ceilings, rise = bounds
+    switches, least, most = 0, np.inf, -np.inf
     for state in range(low, high):
-        best, pick = -np.inf, np.int64(-1)
+        held = policy[state]
+        best, pick = -np.inf if held >= 0 else 0.0, np.int64(held)
+        if len(ceilings) and held >= 0:
+            best = q_value(model, np.uint32(held), values)
+            ceilings[held] = -np.inf
         for choice in range(model.first_choice[state], model.first_choice[state + 1]):
-            q = q_value(model, choice, values)
-            pick = np.int64(choice) if q > best else pick
-            best = q if q > best else best
-        if pick >= 0:
-            switches += int(pick != policy[state])
-            policy[state], moves[state] = pick, best - values[state]
-    return switches
+            if not len(ceilings) or ceilings[choice] > best - rise:
+                q = q_value(model, choice, values)
+                pick = np.int64(choice) if q > best else pick
+                best = q if q > best else best
+                if len(ceilings):
+                    ceilings[choice] = q - rise
+        if len(ceilings) and held >= 0:
+            ceilings[held] = best - rise
+        switches, policy[state] = switches + (pick != held), pick
+        into[state], move = best, best - values[state]
+        least, most = move if move < least else least, move if move > most else most
+    return switches, least, most
 
 
 @kernel
-def _step(chain: Floats, values: Array, moves: Array, low: int, high: int) -> None:
-    for state in range(low, high):
-        moves[state] = q_value(chain, state, values) - values[state]
+def _step(
+    model: Floats, rows: Array, values: Array, into: Array, low: int, high: int
+) -> tuple[float, float]:
+    least, most = np.inf, -np.inf
+    for state in range(np.uint64(low), np.uint64(high)):
+        into[state] = q = (
+            q_value(model, np.uint32(rows[state]), values) if rows[state] >= 0 else 0.0
+        )
+        move = q - values[state]
+        least, most = move if move < least else least, move if move > most else most
+    return least, most
 
 
 @kernel
-def _copy_rows(model: Floats, policy: Array, chain: Floats, low: int, high: int) -> None:
-    for state in range(low, high):
-        first = chain.first_branch[state]
-        source = model.first_branch[policy[state]]
-        for offset in range(chain.first_branch[state + 1] - first):
+def _place_rows(first_branch: Array, picks: Array, first: Array) -> int:
+    count = first[0] = 0
+    for row, choice in enumerate(picks):
+        first[row + 1] = count = count + int(first_branch[choice + 1] - first_branch[choice])
+    return count
+
+
+@kernel
+def _copy_rows(model: Floats, picks: Array, chain: Floats, low: int, high: int) -> None:
+    for row in range(low, high):
+        first, source = chain.first_branch[row], model.first_branch[picks[row]]
+        chain.reward[row] = model.reward[picks[row]]
+        for offset in range(chain.first_branch[row + 1] - first):
             chain.successor[first + offset] = model.successor[source + offset]
             chain.probability[first + offset] = model.probability[source + offset]

@@ -23,25 +23,32 @@ class Triangle(NamedTuple):
 
 
 class System(NamedTuple):
+    """`spare` is seven vectors for whoever works on the system."""
+
     lower: Triangle
     upper: Triangle
     diagonal: Array
     right: Array
     unit: Array
+    spare: Array
 
 
-def policy_system(part: Part, faith: float) -> System:
-    """The factorisation makes up for this share of what it leaves out, on the assumption that the
-    solution is smooth."""
+def room_for_system(part: Part) -> System:
+    """Memory costs nothing until it is written, and then more than the writing does."""
     size, room = len(part.values), len(part.successor) + 1
     lower, upper = (
         Triangle(np.empty(room, INDEX), np.empty(room, INDEX), np.empty(room)) for _ in range(2)
     )
-    system = System(lower, upper, *np.empty((3, size)))
-    below, above = _fill(part, faith, system, np.zeros(size, INDEX), np.zeros(size))
-    return system._replace(
-        lower=Triangle(*(entries[:below] for entries in lower)),
-        upper=Triangle(*(entries[:above] for entries in upper)),
+    return System(lower, upper, np.empty(size), np.empty(size), np.empty(size), np.empty((7, size)))
+
+
+def policy_system(part: Part, faith: float, room: System) -> System:
+    """The factorisation makes up for this share of what it leaves out, on the assumption that the
+    solution is smooth."""
+    below, above = _fill(part, faith, room, room.spare[0].view(INDEX), room.spare[1])
+    return room._replace(
+        lower=Triangle(*(entries[:below] for entries in room.lower)),
+        upper=Triangle(*(entries[:above] for entries in room.upper)),
     )
 
 
@@ -49,9 +56,10 @@ def policy_system(part: Part, faith: float) -> System:
 def _fill(part: Part, faith: float, system: System, sole: Array, onward: Array) -> tuple[int, int]:
     """`onward[row]` is the share of what enters a row that goes on to later rows, and `sole[row]`
     the later row if there is just one. Returns the number of entries in each triangle."""
-    lower, upper, diagonal, right, unit = system
+    lower, upper, diagonal, right, unit, _ = system
     for row in range(len(unit)):
         unit[row] = part.relative * abs(part.values[row]) + part.absolute[row]
+        sole[row] = onward[row] = 0
     below = above = np.uint64(0)
     for row in range(np.uint32(len(unit))):
         choice, here = part.policy[row], part.values[row]

@@ -14,7 +14,7 @@ import numpy as np
 from mdpc.core import progress
 from mdpc.core.kernels import Array
 from mdpc.core.numerals import EPSILON
-from mdpc.model.graph import Graph
+from mdpc.model.graph import Graph, first_choices
 from mdpc.solvers.accuracy import Accuracy, common_sign
 from mdpc.solvers.graphs.structure import Structure
 from mdpc.solvers.numeric.direct import is_narrow
@@ -58,8 +58,7 @@ class NumericSolver:
         self._is_steep = False
         self._order: Order | None = None
         self._values = np.zeros(model.state_count + 1)
-        self._policy = model.first_choice[:-1].astype(np.int32)
-        np.copyto(self._policy, -1, where=Graph(*model[:3]).is_terminal())
+        self._policy = first_choices(model.first_choice)
         length = 1 / model.leak if model.leak else _TYPICAL_LENGTH
         is_small = len(model.successor) <= _SMALL
         self._relative = max(min(accuracy.tolerance / length / 5, _FINE if is_small else 1), FINEST)
@@ -103,7 +102,8 @@ class NumericSolver:
         if hint is not None:
             self._values[:-1], self._order = hint, remembered_order(model)
         if model.leak and len(model.successor) > _SMALL and self._order is None:
-            if settle_by_mixing(model, self._values, self._policy, self._accuracy, self._sign):
+            guess = Guess(self._values, self._policy)
+            if settle_by_mixing(model, guess, self._accuracy, self._sign, self._solve_chain):
                 return
             self._values[:-1] = 0 if hint is None else hint
         order = self._ordered()
@@ -121,6 +121,9 @@ class NumericSolver:
             self._is_steep, self._values[:] = True, 0
         if 0 < at_start < floor / 10:
             self._improve(self._floor())
+
+    def _solve_chain(self, chain: Floats, hint: Array) -> Array:
+        return NumericSolver(chain, self._accuracy, False, self._rounds).guess(Leads(hint)).values
 
     def _ordered(self) -> Order:
         if self._order is None:
