@@ -14,37 +14,41 @@ _T = TypeVar("_T")
 
 # Waking a thread costs about as much as this many steps of a simple loop.
 _LEAST_WORK_PER_THREAD = 150_000
+_WORK_PER_TURN, _MOST_TURNS = 1_000_000, 7
 # More would only compete for memory.
 _MOST_THREADS = 8
 
 
 def in_parts(run: Callable[[int, int], _T], size: int, work: int) -> list[_T]:
     """Call `run(low, high)` on stretches that cover `range(size)`."""
-    count = max(1, min(_thread_count(), work // _LEAST_WORK_PER_THREAD))
+    threads = max(1, min(_thread_count(), work // _LEAST_WORK_PER_THREAD))
+    count = threads * (1 + min(work // threads // _WORK_PER_TURN, _MOST_TURNS))
     bounds = [size * part // count for part in range(count + 1)]
     return together([partial(run, low, high) for low, high in pairwise(bounds)], work)
 
 
 def together(calls: Sequence[Callable[[], _T]], work: int) -> list[_T]:
-    if len(calls) == 1 or work < 2 * _LEAST_WORK_PER_THREAD:
+    """Each thread takes the next call that is left, so none waits for one that the system has put
+    aside. Once a call fails, no other is begun."""
+    threads = min(_thread_count(), len(calls))
+    if threads < 2 or work < 2 * _LEAST_WORK_PER_THREAD:
         return [call() for call in calls]
-    others = [_pool(os.getpid()).submit(call) for call in calls[1:]]
-    return [calls[0](), *(other.result() for other in others)]
-
-
-def shared_out(calls: Sequence[Callable[[], None]], works: Sequence[int]) -> None:
-    """Each thread takes the largest call that is left. Once one fails, no other is begun."""
-    waiting = [calls[at] for at in sorted(range(len(calls)), key=lambda at: -works[at])]
+    waiting, results = list(enumerate(calls)), {}
     turns = iter(waiting)
 
     def take_turns() -> None:
         try:
-            for call in turns:
-                call()
+            for at, call in turns:
+                results[at] = call()
         finally:
             waiting.clear()
 
-    together([take_turns] * min(_thread_count(), len(calls)), sum(works))
+    others = [_pool(os.getpid()).submit(take_turns) for _ in range(threads - 1)]
+    take_turns()
+    for other in others:
+        if not other.cancel():
+            other.result()
+    return [results[at] for at in range(len(calls))]
 
 
 @cache

@@ -97,11 +97,17 @@ class Rows(NamedTuple):
 
     def unbalanced(self) -> Array:
         """The rows that miss 1 by more than their type's rounding."""
-        misses, epsilon = np.abs(self.sums - 1), self.floats.epsilon
+        epsilon = self.floats.epsilon
+        if self._largest_miss() <= 2 * _UNITS * epsilon:
+            return np.empty(0, np.intp)
+        misses = np.abs(self.sums - 1)
         doubtful = np.flatnonzero(~(misses <= 2 * _UNITS * epsilon))
         lengths = self.first[doubtful + 1] - self.first[doubtful]
         allowed = np.minimum((2 * _UNITS + lengths) * epsilon, math.sqrt(epsilon))
         return np.asarray(doubtful[~(misses[doubtful] <= allowed)])
+
+    def _largest_miss(self) -> float:
+        return float(np.maximum(self.sums.max(initial=1) - 1, 1 - self.sums.min(initial=1)))
 
     def probabilities(self, name_of: Callable[[int], str]) -> tuple[Numbers, list[Diagnostic]]:
         """The rows scaled to sum to 1, with a notice if that changes them."""
@@ -160,8 +166,7 @@ class Rows(NamedTuple):
         # An entry's own error, that of its row's sum, and the roundings in adding the row up.
         relative = 2 * relative + (int(lengths.max(initial=0)) / 2 + 2) * EPSILON
         if self.floats.epsilon == EPSILON and self.floats.exact is None:
-            miss = max(self.sums.max(initial=1) - 1, 1 - self.sums.min(initial=1))
-            return Rounded(values, relative + float(miss))
+            return Rounded(values, relative + self._largest_miss())
         return Rounded(
             values / np.repeat(reduce_rows(np.add, values, self.first, 0), lengths), relative
         )

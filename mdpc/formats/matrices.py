@@ -66,9 +66,9 @@ def gather(blocks: Sequence[Block], choice_count: int) -> tuple[Rows, Array]:
     if len(kinds) > 1:
         raise SpecError(f"P mixes {' and '.join(sorted(map(str, kinds)))}; use one of them")
     blocks = [Block(_compilable(matrix), choices) for matrix, choices in blocks]
-    counts = np.zeros(choice_count, np.int64)
+    counts = np.zeros(choice_count, INDEX)
     _over_rows(blocks, _count_sparse, _count_dense, counts)
-    if counts.sum() > limits.BRANCHES:
+    if counts.sum(dtype=np.int64) > limits.BRANCHES:
         raise LimitError(
             f"P has more than the limit of {limits.BRANCHES:,} nonzero entries", limit="BRANCHES"
         )

@@ -6,7 +6,7 @@ import numpy as np
 
 from mdpc.core import progress
 from mdpc.core.kernels import Array, kernel
-from mdpc.core.threads import shared_out
+from mdpc.core.threads import together
 from mdpc.model.graph import INDEX, Graph, entries_of_rows
 from mdpc.solvers.graphs.structure import Attraction, Structure
 from mdpc.solvers.numeric import direct
@@ -16,7 +16,7 @@ from mdpc.solvers.numeric.krylov import bicgstab
 from mdpc.solvers.numeric.ordering import BRANCHES, HIGH, LOW, STAGE, Order
 from mdpc.solvers.numeric.parts import Part, part_of, put_back, room_for, sweep
 from mdpc.solvers.numeric.policy_system import correct, policy_system, room_for_system
-from mdpc.solvers.numeric.sweeps import MOST_BRANCHES_SWEPT, settle_easy
+from mdpc.solvers.numeric.sweeps import MOST_BRANCHES_SWEPT, march, settle_small
 
 # Rounds without a better choice or a halved gap, after which rounding is taken to be the limit.
 _STALLED_ROUNDS = 3
@@ -24,7 +24,7 @@ _STALLED_ROUNDS = 3
 _FAITH = 0.85
 _FREE_SETBACKS, _FIRST_SWEEPS = 2, 4
 _STEPS_PER_FACTORISATION = 40
-_MOST_PLAIN_SWEEPS, _USUAL_SWEEPS = 2_000, 20
+_FEWEST_PLAIN_SWEEPS, _MOST_PLAIN_SWEEPS, _USUAL_SWEEPS = 10, 2_000, 20
 
 
 def improve(
@@ -44,21 +44,27 @@ def improve(
 
     loops, size = order.loops, min(len(model.successor), MOST_BRANCHES_SWEPT)
     room = room_for(goal, size, size, size), np.empty(size)
-    # With few loops a linear solve for each costs nothing, and sweeps may be interpreted.
-    most_sweeps = min(3 + len(loops) // 2, _MOST_PLAIN_SWEEPS)
-    loop = 0
-    while loop <= len(loops):
-        loop, is_hard = settle_easy(model, goal, order, loop, most_sweeps, room)
+    # With few loops a linear solve for each costs nothing, and sweeps may be interpreted
+    # or have to be compiled.
+    most_sweeps = min(len(loops) // 2, _MOST_PLAIN_SWEEPS)
+    loop = done = 0
+    while loop < len(loops):
+        march(model, goal, order.states[done : loops[loop, LOW]])
+        is_hard = loops[loop, BRANCHES] > MOST_BRANCHES_SWEPT or most_sweeps < _FEWEST_PLAIN_SWEEPS
+        if not is_hard:
+            loop, is_hard = settle_small(model, goal, order, loop, most_sweeps, room)
         if is_hard:
             stop = loop + 1
             while stop < len(loops) and loops[stop, STAGE] == loops[loop, STAGE]:
                 stop += 1
-            calls = [partial(settle_hard, each) for each in range(loop, stop)]
-            shared_out(calls, (loops[loop:stop, BRANCHES] * _USUAL_SWEEPS).tolist())
+            sizes = loops[loop:stop, BRANCHES]
+            largest_first = (loop + np.argsort(-sizes)).tolist()
+            work = int(sizes.sum()) * _USUAL_SWEEPS
+            together([partial(settle_hard, each) for each in largest_first], work)
             loop = stop
-            progress.report("solving", int(loops[loop - 1, HIGH]) / model.state_count)
-        else:
-            progress.report("solving")
+        done = int(loops[loop - 1, HIGH])
+        progress.report("solving", done / model.state_count)
+    march(model, goal, order.states[done:])
 
 
 class _Component:

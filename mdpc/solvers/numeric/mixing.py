@@ -22,10 +22,10 @@ from mdpc.solvers.numeric.residuals import Guess
 ChainSolver = Callable[[Floats, Array], Array]
 
 _MOST_ROUNDS = 40
-_TRIAL_STEPS = 4
+_TRIAL_STEPS = 12
 _SAMPLE, _SHORT_STEP = 499, 0.02
-# An evaluation is slow if one more digit costs this many steps, and one more for each action.
-_STEPS_PER_DIGIT = 10
+# An evaluation is slow if one more digit costs this many steps. Sweeps suit short steps better.
+_STEPS_PER_DIGIT, _SHORT_STEPS_PER_DIGIT = 50, 12
 _MANY_ACTIONS = 16
 # From so many branches up a choice is worth skipping, and is read as quickly where it lies.
 _DEAR_ROW, _LONG_ROW = 16, 64
@@ -36,7 +36,7 @@ def settle_by_mixing(
 ) -> bool:
     """Improve a guess in place, until the residuals would prove the accuracy."""
     has_many = len(model.reward) >= _MANY_ACTIONS * model.state_count
-    is_slow = model.discount**_STEPS_PER_DIGIT > 0.1 and _is_local(model)
+    is_slow = model.discount**_SHORT_STEPS_PER_DIGIT > 0.1 and _is_local(model)
     if is_slow and not has_many:
         return False
     mixer = _Mixer(model, guess, accuracy, sign)
@@ -77,26 +77,24 @@ class _Mixer:
         self._ceilings, self._rise = model.reward.copy() if is_worth_skipping else np.empty(0), 0.0
         self._backed_up, self._next = np.zeros((2, self._size + 1))
         self._room = np.empty(0, INDEX), np.empty(0)
-        self._patience = _STEPS_PER_DIGIT + min(len(model.reward) / self._size, _MANY_ACTIONS)
         self._can_end = self._chain_first[-1] < self._size or Graph(*model[:3]).has_end()
-        self._spread = 0.0
+        self._spread = self._target = 0.0
 
     def improve(self) -> tuple[int, bool]:
         """Returns how many states change their choice, and whether the values are good enough."""
         model, values = self._model, self._values
-        rises = np.subtract(values, self._backed_up, out=self._backed_up)
-        self._rise += model.discount * (rises.max() if self._can_end else rises[:-1].max())
-        self._backed_up[:] = values
+        if len(self._ceilings):
+            rises = values - self._backed_up
+            self._rise += model.discount * (rises if self._can_end else rises[:-1]).max()
+            self._backed_up = values.copy()
         bounds = self._ceilings, self._rise
         greedy = partial(_improve, model, values, self._policy, bounds, self._next)
         switches, least, most = zip(
             *in_parts(greedy, self._size, len(model.successor)), strict=True
         )
         self._spread = max(most) - min(least)
-        return sum(switches), max(*most, -min(least)) <= self._target()
-
-    def _target(self) -> float:
-        return self._accuracy.uniform_error(self._values, self._sign) * self._model.leak * 0.9
+        self._target = self._accuracy.uniform_error(values, self._sign) * model.leak * 0.9
+        return sum(switches), max(*most, -min(least)) <= self._target
 
     def evaluate(self, reduction: float) -> bool:
         """Shrink the residuals' spread by this factor or as far as is needed, if that is quick."""
@@ -107,24 +105,21 @@ class _Mixer:
         weight = self._mean_staying(model, rows)
         values, following = self._values, self._next
         first = spread = self._spread
-        steps, goal = 0, 0.0
+        steps, goal = 0, max(first * reduction, self._target / 2)
         while True:
             # Where nothing ends, a constant error does not show in the spread.
-            if self._can_end or not steps or spread <= goal:
+            if self._can_end or spread <= goal:
                 move = (following.sum() - values.sum()) / self._chain_first[-1]
                 np.add(following, weight * move / (1 - weight), out=following, where=self._acts)
             values, following = following, values
-            if not steps:
-                self._values[:] = values
-                goal = max(first * reduction, self._target() / 2)
-            is_quick = steps < max(_TRIAL_STEPS, self._patience / 3)
+            is_quick = steps < _TRIAL_STEPS
             if spread <= goal or not (
-                is_quick or steps <= np.log10(first / spread) * self._patience
+                is_quick or steps <= np.log10(first / spread) * _STEPS_PER_DIGIT
             ):
                 self._values[:] = values
                 return spread <= goal
             step = partial(_step, model, rows, values, following)
-            least, most = zip(*in_parts(step, self._size, work), strict=True)
+            least, most = zip(*in_parts(step, self._size, work + 2 * self._size), strict=True)
             steps, spread = steps + 1, max(most) - min(least)
 
     def _mean_staying(self, model: Floats, rows: Array) -> float:

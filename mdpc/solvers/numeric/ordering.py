@@ -21,7 +21,8 @@ _LEAST_OUTSIDE_LOOPS = 0.9
 _BUNDLE = 4_000
 _WORTH_CUTTING = 0.2
 _RARE, _SURE = (0.03, 0.3), 0.999
-_SAMPLE = 10_000
+_SAMPLE = 5_003
+_SHORT_HORIZON, _FEW_REWARDS = 0.02, 50
 
 
 class Order(NamedTuple):
@@ -52,6 +53,8 @@ def flow_order(model: Floats, descent: Descent | None, *, towards_end: bool) -> 
     sizes = order.loops[:, HIGH] - order.loops[:, LOW]
     if (in_large_loops := sizes[sizes > _LARGEST_UNSORTED].sum()) == 0:
         order = order._replace(is_one_way=True)
+    elif not order.is_one_way and _is_paid_nearby(model):
+        order = _rearranged(order, np.arange(graph.state_count, dtype=INDEX))
     elif not order.is_one_way:
         order = _by_distance(model, order, towards_end)
     elif in_large_loops > _WORTH_CUTTING * graph.state_count:
@@ -110,6 +113,16 @@ def _measure(graph: Graph, order: Order, stride: int) -> tuple[int, int]:
     return inside, later
 
 
+def _is_paid_nearby(model: Floats) -> bool:
+    """With a short horizon and varied rewards, no value has far to go. Then the order in memory is
+    the quickest."""
+    return model.leak > _SHORT_HORIZON and len(set(_sample(model.reward).tolist())) > _FEW_REWARDS
+
+
+def _sample(numbers: Array) -> Array:
+    return numbers[:: 1 + len(numbers) // _SAMPLE]
+
+
 def _by_distance(model: Floats, order: Order, towards_end: bool) -> Order:
     """By distance to the best reward or, where rewards are much alike, to the end. If most choices
     have one successor, the order is then changed so that they lead to earlier states."""
@@ -131,7 +144,7 @@ def _by_distance(model: Floats, order: Order, towards_end: bool) -> Order:
 
 def _cut_at_rare_steps(model: Floats, order: Order) -> Order:
     """Where only a rare failure leads back, as in protocols, each sweep then gains digits."""
-    sample, dropped = model.probability[:: 1 + len(model.probability) // _SAMPLE], 0
+    sample, dropped = _sample(model.probability), 0
     for rare in _RARE:
         if (count := int(np.count_nonzero(sample <= rare))) > dropped:
             dropped, refined = count, _along_likely_steps(model, order.states, rare)

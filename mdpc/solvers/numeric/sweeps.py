@@ -73,26 +73,21 @@ def _settle(part: Part, size: int, sweeps: int, is_one_way: bool, earlier: Array
 
 
 @kernel
-def settle_easy(
+def settle_small(
     model: Floats, goal: Goal, order: Order, loop: int, most_sweeps: int, room: tuple[Part, Array]
 ) -> tuple[int, bool]:
-    """Settle states in order, from just after the loop before the given one. Returns the next
-    loop, and whether it is a hard one, before which all is settled."""
+    """Settle small loops from the given one on, and the states between them. Returns the first
+    loop that is not settled, and whether it has been found hard."""
     states, loops, (part, earlier) = order.states, order.loops, room
-    done, work = int(loops[loop - 1, HIGH]) if loop else 0, 0
-    while work < _SHIFT:
-        low = int(loops[loop, LOW]) if loop < len(loops) else len(states)
+    done, work = int(loops[loop, LOW]), 0
+    while loop < len(loops) and loops[loop, BRANCHES] <= MOST_BRANCHES_SWEPT and work < _SHIFT:
+        low, high, branches = loops[loop, LOW], loops[loop, HIGH], loops[loop, BRANCHES]
         _march(model, goal, states[done:low])
-        if loop == len(loops):
-            return loop + 1, False
-        done, branches = int(loops[loop, HIGH]), int(loops[loop, BRANCHES])
-        if branches > MOST_BRANCHES_SWEPT:
-            return loop, True
-        fill(model, goal, order, (low, done), part)
+        fill(model, goal, order, (low, high), part)
         sweeps = min(_PATIENCE // branches, most_sweeps)
-        sweeps = _settle(part, done - low, sweeps, order.is_one_way, earlier)
-        hand_back(part, states[low:done], goal)
+        sweeps = _settle(part, high - low, sweeps, order.is_one_way, earlier)
+        hand_back(part, states[low:high], goal)
         if not sweeps:
             return loop, True
-        loop, work = loop + 1, work + sweeps * branches
+        loop, done, work = loop + 1, high, work + sweeps * branches
     return loop, False

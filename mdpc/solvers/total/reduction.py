@@ -137,6 +137,8 @@ class Reduction:
 
     def lift(self, policy: Array) -> Array:
         """A policy for the given model that attains the value, from one for the reduced model."""
+        if self.place is None:
+            return policy
         picks = policy[policy >= 0]
         picks = picks if self._kept is None else self._kept[picks]
         structure, free = self._structure, self._is_free
