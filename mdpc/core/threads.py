@@ -4,7 +4,7 @@ depend on how many there are."""
 import os
 from collections.abc import Callable, Sequence
 from functools import cache, partial
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
@@ -28,23 +28,23 @@ def in_parts(run: Callable[[int, int], _T], size: int, work: int) -> list[_T]:
 
 
 def together(calls: Sequence[Callable[[], _T]], work: int) -> list[_T]:
-    """Each thread takes the next call that is left, so none waits for one that the system has put
-    aside. Once a call fails, no other is begun."""
+    """This thread takes the first call. Then each takes the next that is left, so none waits for
+    one that the system has put aside. Once a call fails, no other is begun."""
     threads = min(_thread_count(), len(calls))
     if threads < 2 or work < 2 * _LEAST_WORK_PER_THREAD:
         return [call() for call in calls]
-    waiting, results = list(enumerate(calls)), {}
-    turns = iter(waiting)
+    first, *waiting = enumerate(calls)
+    turns, results = iter(waiting), {}
 
-    def take_turns() -> None:
+    def take_turns(*own: tuple[int, Callable[[], _T]]) -> None:
         try:
-            for at, call in turns:
+            for at, call in chain(own, turns):
                 results[at] = call()
         finally:
             waiting.clear()
 
     others = [_pool(os.getpid()).submit(take_turns) for _ in range(threads - 1)]
-    take_turns()
+    take_turns(first)
     for other in others:
         if not other.cancel():
             other.result()
