@@ -12,7 +12,7 @@ from mdpc.formats.layouts.entries import are_filled
 from mdpc.formats.logs import titles
 from mdpc.formats.logs.sources import as_sheet
 from mdpc.formats.sheets.cells import is_blank, read_flags, read_numbers, read_whole_numbers
-from mdpc.formats.sheets.sheet import Column, Sheet, plain_name, quoted
+from mdpc.formats.sheets.sheet import Column, Repeating, Sheet, plain_name, quoted
 from mdpc.model.model import Model
 from mdpc.verification.transitions.log import UNKNOWN, Log, Rows
 
@@ -134,6 +134,8 @@ def _states(
 
 def _stacked(first: Any, second: Any) -> Any:
     """One column of both, as an array if that holds plain numbers or vectors of them."""
+    if isinstance(first, Repeating) and isinstance(second, Repeating):
+        return Repeating.joined([(cells.texts, cells.codes) for cells in (first, second)])
     if all(isinstance(cells, np.ndarray) for cells in (first, second)):
         kinds = {cells.dtype.kind in "biuf" for cells in (first, second)}
         if first.shape == second.shape and kinds == {True}:

@@ -8,7 +8,7 @@ from contextlib import suppress
 import numpy as np
 
 from mdpc.core.kernels import Array
-from mdpc.formats.sheets.sheet import Column, quoted
+from mdpc.formats.sheets.sheet import Column, Repeating, quoted
 
 _BLANKS = frozenset(["", "-", "–", "—", "na", "n/a", "#n/a", "<na>", "null", "none"])
 _FLAGS = {
@@ -72,6 +72,9 @@ def is_number(text: str) -> bool:
 def _plain_numbers(column: Column) -> Array | None:
     """The quick way, for cells that Python reads as they are and that can mean nothing else."""
     cells = column.cells
+    if isinstance(cells, Repeating):
+        numbers = _plain_numbers(column._replace(cells=cells.texts))
+        return None if numbers is None else numbers[cells.codes]
     if isinstance(cells, np.ndarray) and cells.dtype.kind in "biuf" and cells.ndim == 1:
         return cells.astype(float)
     with suppress(ValueError, TypeError, OverflowError):

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from mdpc.core.columns import counted
 from mdpc.core.diagnostics import Diagnostic, SpecError
 from mdpc.formats.sheets.cells import is_number
+from mdpc.formats.sheets.scanning import scan_columns
 from mdpc.formats.sheets.sheet import Column, Sheet
 
 # How well a row's cells would do as the header; 0 for not at all.
@@ -21,6 +22,8 @@ _SEPARATORS = "\t;,| "
 _MOST_TITLE_LINES = 50
 _ROWS_AT_ONCE = 500
 _MOST_SHARED = 100_000
+# In characters. A shorter text is read before native code has loaded.
+_LEAST_SCANNED, _SCANNED_AT_ONCE = 4_000_000, 16_000_000
 _ASSIGNMENT = re.compile(r"\s*(\w+)\s*=")
 
 
@@ -43,20 +46,39 @@ def parse_sheet(source: str, text: str, score: HeaderScore) -> Sheet:
             line, _ = next(islice(_rows(source, text, form, keeps_empty_rows), row, None))
             return f"{source}:{line}"
 
-        columns: list[list[str]] = [[] for _ in places]
-        # Equal cells share one string, which saves memory and later hashing.
-        texts: list[dict[str, str]] = [{} for _ in places]
-        for rows in _batches(source, text, form, keeps_empty_rows):
-            cells = list(chain.from_iterable(rows))
-            for column, place, seen in zip(columns, places, texts, strict=True):
-                own = cells[place :: form.width]
-                column += map(seen.setdefault, own, own) if len(seen) < _MOST_SHARED else own
+        columns = _scanned(text, form, places) or _read(
+            source, text, form, places, keeps_empty_rows
+        )
         return [
             Column(titles[place], column, where, form.separator == ";")
             for place, column in zip(places, columns, strict=True)
         ]
 
     return Sheet(source, titles, load)
+
+
+def _scanned(text: str, form: _Form, places: Sequence[int]) -> Sequence[list[str]] | None:
+    if len(text) < _LEAST_SCANNED:
+        return None
+    start = sum(map(len, islice(_lines(text), form.skipped_lines)))
+    parts = _parts(text, start, _SCANNED_AT_ONCE)
+    columns = scan_columns(parts, form.separator, form.width, places)
+    may_repeat_header = columns and form.header and form.header[places[0]] in columns[0].texts
+    return None if may_repeat_header else columns
+
+
+def _read(
+    source: str, text: str, form: _Form, places: Sequence[int], keeps_empty_rows: bool
+) -> Sequence[list[str]]:
+    columns: list[list[str]] = [[] for _ in places]
+    # Equal cells share one string, which saves memory and later hashing.
+    texts: list[dict[str, str]] = [{} for _ in places]
+    for rows in _batches(source, text, form, keeps_empty_rows):
+        cells = list(chain.from_iterable(rows))
+        for column, place, seen in zip(columns, places, texts, strict=True):
+            own = cells[place :: form.width]
+            column += map(seen.setdefault, own, own) if len(seen) < _MOST_SHARED else own
+    return columns
 
 
 def _with_header(lines: list[str], score: HeaderScore) -> _Form | None:
@@ -88,15 +110,14 @@ def _without_header(source: str, lines: list[str]) -> _Form:
 
 
 def _lines(text: str) -> Iterator[str]:
-    return chain.from_iterable(_parts(text))
-
-
-def _parts(text: str) -> Iterator[io.StringIO]:
     """A StringIO splits at any line end, but takes four bytes a character."""
-    start = 0
+    return chain.from_iterable(io.StringIO(part, newline="") for part in _parts(text, 0, 1 << 20))
+
+
+def _parts(text: str, start: int, size: int) -> Iterator[str]:
     while start < len(text):
-        end = text.find("\n", start + (1 << 20)) + 1 or len(text)
-        yield io.StringIO(text[start:end], newline="")
+        end = text.find("\n", start + size) + 1 or len(text)
+        yield text[start:end]
         start = end
 
 

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import count
+from itertools import accumulate, chain, count
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -14,6 +14,32 @@ from mdpc.core.kernels import Array
 _T = TypeVar("_T")
 _LONGEST_QUOTED = 60
 _NOT_PART_OF_A_NAME = re.compile(r"[^\w']|_|^\W*'")
+
+
+class Repeating(list[str]):
+    """The cells `texts[codes]`, which are not to be changed. Each text differs from the others."""
+
+    def __init__(self, texts: list[str], codes: Array) -> None:
+        super().__init__(np.array(texts, object)[codes].tolist())
+        self.texts, self.codes = texts, codes
+
+    @classmethod
+    def joined(cls, pieces: Sequence[tuple[list[str], Array]]) -> "Repeating":
+        texts, places = _numbered([*chain.from_iterable(texts for texts, _ in pieces)])
+        starts = accumulate((len(texts) for texts, _ in pieces), initial=0)
+        codes = [places[at:][codes] for at, (_, codes) in zip(starts, pieces, strict=False)]
+        return cls(texts, np.concatenate(codes))
+
+
+def _numbered(cells: Any) -> tuple[list[str], Array]:
+    if isinstance(cells, Repeating):
+        return cells.texts, cells.codes
+    texts = cells.tolist() if isinstance(cells, np.ndarray) else cells
+    if not set(map(type, texts)) <= {str}:
+        texts = ["" if cell is None else str(cell) for cell in texts]
+    places = defaultdict[str, int](count().__next__)
+    codes = np.fromiter(map(places.__getitem__, texts), np.int64, len(texts))
+    return list(places), codes
 
 
 class Column(NamedTuple):
@@ -35,13 +61,9 @@ class Column(NamedTuple):
 
     def distinct(self) -> tuple["Column", Array]:
         """Each different cell once, as text, and the place of every row among those."""
-        texts = self.cells.tolist() if isinstance(self.cells, np.ndarray) else self.cells
-        if not set(map(type, texts)) <= {str}:
-            texts = ["" if cell is None else str(cell) for cell in texts]
-        places = defaultdict[str, int](count().__next__)
-        codes = np.fromiter(map(places.__getitem__, texts), np.int64, len(texts))
+        texts, codes = _numbered(self.cells)
         return self._replace(
-            cells=list(places), where=lambda place: self.where(int(np.argmax(codes == place)))
+            cells=texts, where=lambda place: self.where(int(np.argmax(codes == place)))
         ), codes
 
     def read(self, meaning: Callable[[str], _T | None], problem: str, *notes: str) -> Array:
