@@ -84,6 +84,7 @@ def fields(vector: Vector, quote: str = "") -> dict[str, list[str]]:
 
 
 def for_json(vector: Vector) -> list[str]:
-    parts = fields(vector, '"')
-    template = "{" + ", ".join(f'"{name}": %s' for name in parts) + "}"
-    return [template % texts for texts in zip(*parts.values(), strict=True)]
+    parts = zip(*fields(vector, '"').values(), strict=True)
+    if isinstance(vector, Exact):
+        return [f'{{"value": {value}, "exact": {exact}}}' for value, exact in parts]
+    return [f'{{"value": {x}, "lower": {lower}, "upper": {upper}}}' for x, lower, upper in parts]

@@ -14,6 +14,7 @@ from mdpc.model.model import Model
 from mdpc.reports.encoding import cell, dumps, json_members
 from mdpc.reports.numbers import fields, float_texts, for_json
 from mdpc.solvers.solution import Solution
+from mdpc.solvers.vectors import Vector
 
 _BATCH = 5_000
 
@@ -76,7 +77,7 @@ def _json_states(solution: Solution, batch: _Batch) -> Iterator[str]:
     actions = model.action_of_choice[choices]
     names = np.array([dumps(action) for action in model.actions], object)[actions].tolist()
     keys = np.array([dumps(str(action)) for action in model.actions], object)[actions].tolist()
-    q = list(map("{}: {}".format, keys, for_json(solution.Q.vector.take(choices))))
+    q = _members(keys, solution.Q.vector.take(choices))
     best = [
         name if is_best else ""
         for name, is_best in zip(names, solution.is_best[choices].tolist(), strict=True)
@@ -104,12 +105,15 @@ def _json_biases(solution: Solution, batch: _Batch, keys: list[str]) -> list[str
         return [""] * len(batch.positions)
     values, action_values = solution.relative
     biases = for_json(solution.reported(values.take(batch.positions)))
-    numbers = for_json(solution.reported(action_values.take(batch.choices)))
-    q = list(map("{}: {}".format, keys, numbers))
+    q = _members(keys, solution.reported(action_values.take(batch.choices)))
     return [
         f', "bias": {bias}, "bias_q": {{{", ".join(q[low:high])}}}'
         for bias, (low, high) in zip(biases, pairwise(batch.first.tolist()), strict=True)
     ]
+
+
+def _members(keys: list[str], vector: Vector) -> list[str]:
+    return [f"{key}: {number}" for key, number in zip(keys, for_json(vector), strict=True)]
 
 
 def _json_key(key: str | int) -> str:
