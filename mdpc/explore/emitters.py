@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from typing import Literal, TypeVar
 
-from mdpc.core import cache, limits
+from mdpc.core import cache
 from mdpc.explore.faults import NeedsPython
 from mdpc.explore.python_emitter import OutOfFuel
 from mdpc.explore.python_search import Expander, PythonSearch
@@ -17,10 +17,10 @@ _T = TypeVar("_T")
 
 # Blocks to run in Python before native code pays: with its kernels still to compile, and cached.
 _COLD_FUEL, _WARM_FUEL = 150_000, 15_000
-# The same for a model whose variables suggest that it is large.
-_FUEL_IF_LARGE, _LARGE = 2_000, 100_000
 # A block costs about this many runs to compile.
 _FUEL_PER_BLOCK = 40
+# A model whose variables allow so many states is seldom small, so Python gives up this much sooner.
+_MANY_STATES, _SOONER = 100_000, 6
 
 
 def with_search(
@@ -31,9 +31,8 @@ def with_search(
     use: Callable[[Search], _T],
 ) -> _T:
     if emitter is None:
-        fuel = _fuel(program) + _FUEL_PER_BLOCK * (len(code.start) + len(code.step))
         try:
-            return use(PythonSearch(Expander(program, code, with_dormant, fuel)))
+            return use(PythonSearch(Expander(program, code, with_dormant, _fuel(program, code))))
         except OutOfFuel:
             pass
     if emitter != "python":
@@ -46,9 +45,10 @@ def with_search(
     return use(PythonSearch(Expander(program, code, with_dormant)))
 
 
-def _fuel(program: Program) -> int:
+def _fuel(program: Program, code: Code) -> int:
+    to_compile = _FUEL_PER_BLOCK * (len(code.start) + len(code.step))
     if "mdpc.explore.native_search" not in sys.modules and not cache.has_kind("expand"):
-        return _COLD_FUEL
-    # More states than any model may have say only that few of them are reached.
-    declared = math.prod(slot.variable.size for slot in program.layout.slots)
-    return _FUEL_IF_LARGE if _LARGE <= declared <= limits.STATES else _WARM_FUEL
+        return _COLD_FUEL + to_compile
+    # A variable that fills a word has no bounds to speak of.
+    declared = math.prod(slot.variable.size for slot in program.layout.slots if slot.mask < 2**62)
+    return (_WARM_FUEL + to_compile) // (_SOONER if declared >= _MANY_STATES else 1)

@@ -16,20 +16,22 @@ from mdpc.explore.state_table import States, add_states
 from mdpc.model.graph import INDEX
 from mdpc.model.variables import WORD_BITS, Layout
 
+_DENOMINATORS = "denominator", "long_denominator"
 _COLUMNS = {
     "states": ("first_choice",),
-    "choices": ("first_branch", "action", "reward", "error", "denominator"),
+    "choices": ("first_branch", "action", "reward", "error", *_DENOMINATORS),
     "branches": ("successor", "probability"),
 }
 # These are written only where they are not 0.
-_SPARSE = "reward", "error"
+_SPARSE = "reward", "error", "long_denominator"
 
 _FIRST_CAPACITY = 4096
 # Up to so many entries an array grows 64-fold and the table 8-fold. After that they double.
-_LARGE_ARRAY, _LARGE_TABLE = 1 << 24, 1 << 22
+_LARGE_ARRAY, _LARGE_TABLE = 1 << 26, 1 << 22
 # No model with more choices is solved exactly.
 _MOST_DENOMINATORS = 2_000_000
 _STATES_PER_CALL = 4_000_000
+_MOVED_AT_ONCE = 1 << 20
 _SAMPLE = 4096
 
 
@@ -52,7 +54,7 @@ def no_states(word_count: int) -> States:
 
 
 def no_rows() -> Rows:
-    kinds = INDEX, INDEX, INDEX, float, float, float, INDEX, float
+    kinds = INDEX, INDEX, INDEX, float, float, np.uint16, float, INDEX, float
     arrays = [np.zeros(_FIRST_CAPACITY + 1, kind) for kind in kinds]
     return Rows._make([*arrays, np.zeros(COUNT_COUNT, np.int64)])
 
@@ -90,8 +92,7 @@ def with_more_states(states: States, needed: int, layout: Layout) -> States:
     if (wanted := slots // 2 if is_hashed else needed) > len(words):
         size = _larger(len(words), wanted, 64, _LARGE_ARRAY // layout.word_count)
         words = np.zeros((size, layout.word_count), np.int64)
-        words[:count] = states.words[:count]
-        resize(0, states.words)
+        _move(states.words, words, count)
     if states.spare_bits:
         return states._replace(words=words, capacity=len(words))
     resize(0, states.table)
@@ -111,20 +112,16 @@ def filled(rows: Rows) -> Sizes:
 
 
 def with_room(rows: Rows, kind: str, needed: int) -> Rows:
-    """For more states, choices or branches. Each old array is given back before the next new one
-    is filled."""
+    """For more states, choices or branches."""
     count = getattr(filled(rows), kind) + 1
     for name in _COLUMNS[kind]:
         old = getattr(rows, name)
         size = _larger(len(old), needed, 64, _LARGE_ARRAY)
-        new = np.zeros(min(size, _MOST_DENOMINATORS) if name == "denominator" else size, old.dtype)
+        new = np.zeros(min(size, _MOST_DENOMINATORS) if name in _DENOMINATORS else size, old.dtype)
         if name in _SPARSE:
             pages.keep_small(new)
-            np.copyto(new[:count], old[:count], where=old[:count] != 0)
-        else:
-            new[: min(count, len(old))] = old[:count]
+        _move(old, new, min(count, len(old)), name in _SPARSE)
         rows = rows._replace(**{name: new})
-        resize(0, old)
     return rows
 
 
@@ -147,19 +144,24 @@ def _is_dense(entries: Array) -> bool:
     return bool(np.count_nonzero(entries) > len(entries) // 16)
 
 
-def narrowed(whole: Array) -> Array:
-    """Whole numbers, which may be infinite, in the fewest bytes. The given array is used up."""
-    if (largest := whole.max(initial=0)) > np.iinfo(INDEX).max:
-        return whole
-    narrow = whole.astype(np.min_scalar_type(int(largest)))
-    resize(0, whole)
-    return narrow
+def denominators(rows: Rows, choice_count: int) -> Array:
+    """Those of all choices if they were all kept, and otherwise only the first."""
+    short, long = rows.denominator, rows.long_denominator
+    resize(choice_count if choice_count <= len(short) else 1, short, long)
+    return short if short.all() else np.add(long, short, out=long)
 
 
 def resize(size: int, *arrays: Array) -> None:
     """In place, so that a huge array is remapped and not copied."""
     for array in arrays:
         array.resize((size, *array.shape[1:]), refcheck=False)
+
+
+def _move(old: Array, new: Array, count: int, is_sparse: bool = False) -> None:
+    """From the end, giving the old array back bit by bit, so that little is ever held twice."""
+    for low in reversed(range(0, max(count, 1), _MOVED_AT_ONCE)):
+        np.copyto(new[low:count], old[low:count], where=old[low:count] != 0 if is_sparse else True)
+        resize(count := low, old)
 
 
 def _larger(size: int, needed: int, factor: int, large: int) -> int:

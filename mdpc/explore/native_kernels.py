@@ -32,10 +32,12 @@ USUAL_ROUNDINGS = 16
 
 _WORK_PER_CALL = 300_000
 _BATCH = 256
+_LONGEST_SHORT = 0xFFFF
 
 
 class Rows(NamedTuple):
-    """The graph so far. Only the first choices have a `denominator`."""
+    """The graph so far. Only the first choices have a `denominator`, which is 0 where it takes
+    a `long_denominator`."""
 
     first_choice: Array
     first_branch: Array
@@ -43,6 +45,7 @@ class Rows(NamedTuple):
     reward: Array
     error: Array
     denominator: Array
+    long_denominator: Array
     successor: Array
     probability: Array
     counts: Array
@@ -58,7 +61,10 @@ def _record(rows: Rows, choice: int, base: int, found: Found) -> None:
     if not found.error <= USUAL_ROUNDINGS * abs(found.reward):
         rows.error[at], rows.counts[HAS_ERRORS] = found.error * EPSILON, 1
     if choice < len(rows.denominator):
-        rows.denominator[at] = found.denominator
+        is_long = found.denominator > _LONGEST_SHORT
+        rows.denominator[at] = 0 if is_long else found.denominator
+        if is_long:
+            rows.long_denominator[at] = found.denominator
     if found.roundings > rows.counts[MOST_ROUNDINGS]:
         rows.counts[MOST_ROUNDINGS] = found.roundings
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
+from threading import Thread
 from time import thread_time
 
 import numpy as np
@@ -35,7 +36,8 @@ _LARGEST_OPTIMISED = 1_500_000
 def _patience(size: int) -> float:
     """How many times as long as it took to make, unoptimised code runs before it is optimised.
 
-    That takes about three times as long and saves about a quarter. Short code has little to lose.
+    That takes another core about three times as long, holds up any other use of LLVM, and saves
+    about a quarter. Short code has little to lose.
     """
     return math.inf if size > _LARGEST_OPTIMISED else min(2 + size / 10_000, 12)
 
@@ -47,6 +49,7 @@ class NativeMenu:
         began = thread_time()
         self.machine = NativeMachine(blocks, layout, memos, is_optimised=False)
         self._seconds_unoptimised = _patience(self.machine.size) * (thread_time() - began)
+        self._optimiser = Thread(target=self.machine.optimise)
         self._memos, self.is_start, self._mixes = memos, is_start, mixes
         self.rows = arrays.no_rows()
         self._paths = arrays.no_paths(256, 256, self.machine.width, clock=0)
@@ -60,7 +63,7 @@ class NativeMenu:
     def expand(self, states: States) -> int:
         """For a while. Another core meanwhile gets the memory ready that is about to be filled."""
         if self._seconds_unoptimised < 0:
-            self.machine.optimise()
+            self._optimiser.start()
             self._seconds_unoptimised = math.inf
         rows, began = self.rows, thread_time()
         sizes, met = arrays.filled(rows), int(states.size[0])
@@ -71,11 +74,16 @@ class NativeMenu:
         ]
         status, _ = together(calls, sum(stretch.nbytes for stretch in self._due))
         assert status is not None
-        # The first call may have had to compile the kernel.
-        if sizes.states:
+        # The start does not count, since it may have had to compile the kernel.
+        if not self.is_start:
             self._seconds_unoptimised -= thread_time() - began
         self._due = arrays.due_next(states, rows, met, sizes) if status == native.PAUSED else []
         return status
+
+    def close(self) -> None:
+        """Leave no thread behind. It may still be expanded later."""
+        if self._optimiser.is_alive():
+            self._optimiser.join()
 
     def skip_state(self) -> None:
         """Leave the state in hand without choices."""
@@ -113,8 +121,6 @@ class NativeMenu:
         """Its arrays, cut to size. `end` is the successor that ends the episode."""
         rows, memos = self.rows, self._memos
         _, choice_count, branch_count = arrays.filled(rows)
-        has_denominators = choice_count <= len(rows.denominator)
-        arrays.resize(choice_count if has_denominators else 1, rows.denominator)
         arrays.resize(branch_count, rows.successor, rows.probability)
         arrays.resize(choice_count, rows.action, rows.reward, rows.error)
         arrays.resize(choice_count + 1, rows.first_branch)
@@ -132,4 +138,4 @@ class NativeMenu:
         degree = self.machine.degree
         with np.errstate(over="ignore"):
             of_rewards = np.power(memos.reward_denominator, degree) if degree < math.inf else degree
-        return recovered(dynamics, arrays.narrowed(rows.denominator), of_rewards)
+        return recovered(dynamics, arrays.denominators(rows, choice_count), of_rewards)

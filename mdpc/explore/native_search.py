@@ -3,7 +3,7 @@
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from types import FrameType
 from typing import Any
 
@@ -47,7 +47,8 @@ class NativeSearch:
             self._hold_states(int(self._states.size[0]) + len(also))
             arrays.add(self._states, also)
         first_new = step.expanded
-        self._expand(step)
+        with closing(step):
+            self._expand(step)
         if self._overlap == "refuse":
             first = step.rows.first_choice[first_new : step.expanded + 1]
             _, repeats = most_offers(first, Coded(step.rows.action, step.machine.actions.values))

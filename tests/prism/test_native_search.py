@@ -2,6 +2,7 @@
 
 import _thread
 from fractions import Fraction
+from threading import Thread
 
 import pytest
 
@@ -59,10 +60,22 @@ def test_a_large_model_gives_exact_numbers_without_asking_python(monkeypatch):
     assert Fraction(str(model.dynamics.reward.exact[choices[0]])) == Fraction(123, 7)
 
 
-def test_optimised_code_takes_over_midway(monkeypatch):
+@pytest.mark.parametrize("is_at_once", [True, False])
+def test_optimised_code_takes_over_midway(monkeypatch, is_at_once):
+    threads = []
+
+    class Optimiser(Thread):
+        def start(self):
+            threads.append(self)
+            super().start()
+            if is_at_once:
+                self.join()
+
+    monkeypatch.setattr(native_menu, "Thread", Optimiser)
     monkeypatch.setattr(native_menu, "_patience", lambda _: 0)
     model = mdpc.parse(COUNTER, property="T=? [ F x=100000 ]")
     assert model.graph.successor.tolist() == list(range(1, 100_001))
+    assert [thread.is_alive() for thread in threads] == [False]
 
 
 def test_a_model_that_outgrows_memory_stops_with_a_message():

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import mdpc
+from mdpc.explore import native_arrays
 from mdpc.explore.build import build_model
 from mdpc.explore.hashing import first_equal
 
@@ -41,7 +42,8 @@ def plain_search():
     [(9, 9), (11, 12), (30, 33), (40, 40)],
     ids=["by bits", "hashed and then by bits", "a full word", "two words"],
 )
-def test_states_are_numbered_breadth_first(x_bits, y_bits, plain_search):
+def test_states_are_numbered_breadth_first(x_bits, y_bits, plain_search, monkeypatch):
+    monkeypatch.setattr(native_arrays, "_MOVED_AT_ONCE", 1000)
     model = mdpc.parse(f"""
     var x in 0..{2**x_bits - 1}
     var y in 0..{2**y_bits - 1}
@@ -109,7 +111,7 @@ def test_every_action_keeps_its_number(count):
     assert np.iinfo(model.action_of_choice.dtype).max >= count
 
 
-@pytest.mark.parametrize("bottom", [255, 256, 65_537, 2**32 + 1, 2**60])
+@pytest.mark.parametrize("bottom", [65_535, 65_536, 2**32 + 1, 2**60])
 def test_denominators_of_any_size_give_exact_probabilities(bottom):
     model = natively(f"""
     var x in 0..1
