@@ -87,7 +87,7 @@ def _next(text: Array, at: int, mark: int) -> int:
 
 @helper
 def _ends_line(byte: int) -> bool:
-    return byte == _LINE_FEED or byte == _RETURN
+    return byte in (_LINE_FEED, _RETURN)
 
 
 @kernel
