@@ -69,55 +69,6 @@ def _record(rows: Rows, choice: int, base: int, found: Found) -> None:
         rows.counts[MOST_ROUNDINGS] = found.roundings
 
 
-@helper
-def _expand_batch(
-    run: Run, mixes: bool, last: int, states: States, rows: Rows, paths: Paths, arrivals: Arrivals
-) -> int:
-    offers, counts, status = paths.offers, rows.counts, DONE
-    position = counts[EXPANDED]
-    choice = int(np.int64(rows.first_choice[position]))
-    base = int(np.int64(rows.first_branch[choice]))
-    if base + len(arrivals.words) > len(rows.successor):
-        return FULL_BRANCHES
-    chances, size = rows.probability[base:], 0
-    while position < last and size < _BATCH:
-        state, end = address(states.words, position), size
-        paths.frames[0, 0] = 0
-        count = run(state, address(paths.frames, 0), len(offers), address(offers, 0), 0, 0)
-        if count == 0 or count == FAULT:
-            status = FAULT
-        elif count > len(offers):
-            status = FULL_OFFERS
-        elif choice + count >= len(rows.action):
-            status = FULL_CHOICES
-        offer, together = 0, count if mixes else 1
-        while offer < count and status == DONE:
-            found = Found(NOT_SHORT, 0.0, 0.0, 0.0, 0)
-            if together == 1:
-                found = follow_short(run, state, offer, end, paths, arrivals, chances)
-            if found.end == NOT_SHORT:
-                found = follow(run, state, offer, together, end, paths, arrivals, chances)
-            if found.end < 0:
-                status = found.end
-                break
-            rows.action[unsigned(choice)] = offers[unsigned(offer), 1]
-            _record(rows, choice, base, found)
-            choice, offer, end = choice + 1, offer + together, found.end
-        if status != DONE:
-            counts[OFFERED] = count
-            break
-        announce(states, arrivals.words, size, end, arrivals.hashes)
-        position, size = position + 1, end
-        rows.first_choice[unsigned(position)] = choice
-    counts[NEEDED_STATES] = states.size[0] + size
-    if counts[NEEDED_STATES] > states.capacity:
-        return FULL_STATES
-    locate(states, arrivals.words, size, arrivals.hashes, rows.successor[base:])
-    paths.clock[0] += position - counts[EXPANDED]
-    counts[EXPANDED] = position
-    return status
-
-
 @kernel
 def expand(
     run: Run,
@@ -128,13 +79,57 @@ def expand(
     paths: Paths,
     arrivals: Arrivals,
 ) -> int:
-    """Expand the start, or else states in the order that they were met, for a while."""
-    counts, status, pause_at = rows.counts, DONE, paths.clock[0] + _WORK_PER_CALL
+    """Expand the start, or else states in the order that they were met, for a while.
+
+    It is in one piece because numba optimises all of it again for each level of helpers.
+    """
+    offers, counts, status = paths.offers, rows.counts, DONE
+    pause_at = paths.clock[0] + _WORK_PER_CALL
     while status == DONE and counts[EXPANDED] < (1 if is_start else states.size[0]):
         if paths.clock[0] > pause_at:
             return PAUSED
-        last = min(1 if is_start else states.size[0], counts[EXPANDED] + _BATCH)
-        status = _expand_batch(run, mixes, last, states, rows, paths, arrivals)
+        position = counts[EXPANDED]
+        last = min(1 if is_start else states.size[0], position + _BATCH)
+        choice = int(np.int64(rows.first_choice[position]))
+        base = int(np.int64(rows.first_branch[choice]))
+        if base + len(arrivals.words) > len(rows.successor):
+            return FULL_BRANCHES
+        chances, size = rows.probability[base:], 0
+        while position < last and size < _BATCH:
+            state, end = address(states.words, position), size
+            paths.frames[0, 0] = 0
+            count = run(state, address(paths.frames, 0), len(offers), address(offers, 0), 0, 0)
+            if count == 0 or count == FAULT:
+                status = FAULT
+            elif count > len(offers):
+                status = FULL_OFFERS
+            elif choice + count >= len(rows.action):
+                status = FULL_CHOICES
+            offer, together = 0, count if mixes else 1
+            while offer < count and status == DONE:
+                found = Found(NOT_SHORT, 0.0, 0.0, 0.0, 0)
+                if together == 1:
+                    found = follow_short(run, state, offer, end, paths, arrivals, chances)
+                if found.end == NOT_SHORT:
+                    found = follow(run, state, offer, together, end, paths, arrivals, chances)
+                if found.end < 0:
+                    status = found.end
+                    break
+                rows.action[unsigned(choice)] = offers[unsigned(offer), 1]
+                _record(rows, choice, base, found)
+                choice, offer, end = choice + 1, offer + together, found.end
+            if status != DONE:
+                counts[OFFERED] = count
+                break
+            announce(states, arrivals.words, size, end, arrivals.hashes)
+            position, size = position + 1, end
+            rows.first_choice[unsigned(position)] = choice
+        counts[NEEDED_STATES] = states.size[0] + size
+        if counts[NEEDED_STATES] > states.capacity:
+            return FULL_STATES
+        locate(states, arrivals.words, size, arrivals.hashes, rows.successor[base:])
+        paths.clock[0] += position - counts[EXPANDED]
+        counts[EXPANDED] = position
     return status
 
 
