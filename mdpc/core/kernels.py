@@ -22,7 +22,7 @@ _LARGEST_INTERPRETED = 8_000
 # Seconds of interpreting, by all kernels and by this one, after which its native code pays.
 _WORTH_COMPILING, _WORTH_LINKING = (0.25, 0.02), (0.04, 0.003)
 # Kernels allocate nothing, so they need no reference counts, which cost more than their arithmetic.
-_OPTIONS = {"error_model": "numpy", "_nrt": False}
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _unregistered_helpers: list[Callable[..., Any]] = []
 
 
@@ -69,8 +69,7 @@ class Kernel(Generic[_P, _R]):
 
         while _unregistered_helpers:
             register_jitable(forceinline=True, **_OPTIONS)(_unregistered_helpers.pop())
-        wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-        return numba.njit(self.interpreted, **wrappers, **_OPTIONS)
+        return numba.njit(self.interpreted, no_cpython_wrapper=True, **_OPTIONS)
 
 
 def kernel(function: Callable[_P, _R]) -> Kernel[_P, _R]:

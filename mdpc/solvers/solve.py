@@ -63,7 +63,9 @@ def solve_model(
     values, choices = solve_total(reduction, request)
 
     def notes(solution: Solution) -> list[str]:
-        kept = reduction.kept_free_loops(lambda: solution.choices) if policy is None else []
+        # In PRISM, never reaching the target is an outcome like any other.
+        may_surprise = policy is None and model.question is None
+        kept = reduction.kept_free_loops(lambda: solution.choices) if may_surprise else []
         return reduction.infinite_loops() + kept
 
     return Solution(model, values, policy or choices, notes)

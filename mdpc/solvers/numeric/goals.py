@@ -55,7 +55,7 @@ def read_ahead(model: Floats, goal: Goal, states: Array, place: int) -> None:
 @helper
 def padding(model: Floats, goal: Goal, state: int, share: float) -> float:
     size = abs(goal.guess.values[state]) + goal.floor
-    return float(share * size + _ROUNDINGS * model.rounding * goal.unknown[state])
+    return float(share * size + _ROUNDINGS * model.rounding * abs(goal.unknown[state]))
 
 
 @helper

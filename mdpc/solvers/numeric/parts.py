@@ -106,10 +106,11 @@ def fill(model: Floats, goal: Goal, order: Order, span: tuple[int, int], part: P
     states = order.states[span[0] : span[1]]
     for place, state in enumerate(states):
         read_ahead(model, goal, states, place)
-        extra = 0.0
+        extra, part.absolute[place] = 0.0, goal.relative * goal.floor
         if goal.is_errors:
-            own = gain(model, goal, state, goal.guess.policy[state])
-            extra = own + padding(model, goal, state, goal.relative)
+            smooth = padding(model, goal, state, goal.relative)
+            extra = smooth + gain(model, goal, state, goal.guess.policy[state])
+            part.absolute[place] = smooth * goal.of_padding
         count = part.policy[place] = part.first_choice[place]
         # Of the choices that are sure to leave, only the best is kept.
         best_exit = _NO_CHOICE
@@ -127,9 +128,6 @@ def fill(model: Floats, goal: Goal, order: Order, span: tuple[int, int], part: P
                 part.reward[best_exit], part.origin[best_exit] = reward, choice
                 part.escape[best_exit] = 1
         part.first_choice[place + 1], part.values[place] = count, goal.unknown[state]
-        part.absolute[place] = (
-            extra * goal.of_padding if goal.is_errors else goal.relative * goal.floor
-        )
 
 
 @helper

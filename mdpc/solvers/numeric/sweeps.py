@@ -86,8 +86,8 @@ def settle_small(
         fill(model, goal, order, (low, high), part)
         sweeps = min(_PATIENCE // branches, most_sweeps)
         sweeps = _settle(part, high - low, sweeps, order.is_one_way, earlier)
-        hand_back(part, states[low:high], goal)
         if not sweeps:
             return loop, True
+        hand_back(part, states[low:high], goal)
         loop, done, work = loop + 1, high, work + sweeps * branches
     return loop, False

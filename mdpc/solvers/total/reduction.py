@@ -184,7 +184,7 @@ class Reduction:
             return []
         structure, terminal = self._structure, self._given.graph.is_terminal()
         kept = structure.marking(policy()) & self._is_free & ~structure.choices_of(self._minus)
-        if not kept.any():
+        if not (kept.any() and (kept := structure.trim(kept)).any()):
             return []
         could_end = structure.attract(terminal, structure.every_choice(), or_end=True).reached
         kept = structure.trim(kept & structure.choices_of(could_end))
