@@ -50,6 +50,9 @@ def _execute(arguments: Sequence[str]) -> int:
         job = COMMANDS[name]
         command = commands.add_parser(name, help=job, description=job, epilog=_EXIT_CODES)
         if asked:
+            # Deep in a chain of imports, NumPy's own would straddle two chunks of Python's stack,
+            # and have the second mapped and unmapped hundreds of times.
+            import_module("numpy")
             module = import_module(f"mdpc.cli.{name}")
             module.add_options(command)
             command.set_defaults(execute=module.execute)

@@ -11,7 +11,7 @@ from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
 
-POSTPONED = ("flint", "ipaddress", "pickle", "tempfile", "textwrap", "zipfile")
+POSTPONED = ("flint", "ipaddress", "pickle", "platform", "tempfile", "textwrap", "zipfile")
 # flint would load its 40 extension modules for the sake of any one of these.
 _FLINT_HOMES = {
     "ctx": "flint.pyflint",
