@@ -71,7 +71,7 @@ class StateSpace:
         return self.layout.unpack(self.words[positions])
 
     def names(self, positions: Array | Sequence[int]) -> list[str]:
-        return [self.layout.name(values) for values in self.values(positions)]
+        return self.layout.names(self.words[positions])
 
     def name(self, position: int) -> str:
         return self.names([position])[0]

@@ -24,6 +24,13 @@ class Variable(NamedTuple):
     def size(self) -> int:
         return self.high - self.low + 1
 
+    @property
+    def pattern(self) -> str:
+        """Its part of a state's name, for `str.format`."""
+        text = "{}" if self.length is None else f"[{','.join(['{}'] * (self.length or 1))}]"
+        name = self.name.replace("{", "{{").replace("}", "}}")
+        return f"{name}={text}" if name else text
+
     def label(self, value: int) -> str:
         is_labelled = self.labels is not None and self.low <= value <= self.high
         return self.labels[value] if self.labels and is_labelled else str(value)
@@ -54,6 +61,7 @@ class Layout:
                 free -= bits
                 self.slots.append(Slot(variable, word, free, (1 << bits) - 1))
         self.word_count = word + 1
+        self._pattern = ",".join(variable.pattern for variable in self.variables)
 
     def pack(self, states: Sequence[Sequence[int]] | Array) -> Array:
         columns = np.array(states, np.int64).reshape(len(states), len(self.slots)).T
@@ -71,13 +79,16 @@ class Layout:
 
     def name(self, values: Sequence[int]) -> str:
         """`A`, `row=0,col=1`, `A,x=3` or `up=[true,false]`."""
-        parts, rest = [], iter(values)
-        for variable in self.variables:
-            text = ",".join(variable.label(next(rest)) for _ in range(variable.length or 1))
-            if variable.length is not None:
-                text = f"[{text}]"
-            parts.append(f"{variable.name}={text}" if variable.name else text)
-        return ",".join(parts)
+        labels = (slot.variable.label(x) for slot, x in zip(self.slots, values, strict=False))
+        return self._pattern.format(*labels)
+
+    def names(self, words: Array) -> list[str]:
+        """Those of packed states."""
+        columns = (
+            column.tolist() if variable.labels is None else map(variable.label, column.tolist())
+            for (variable, *_), column in zip(self.slots, self.columns(words), strict=True)
+        )
+        return list(map(self._pattern.format, *columns))
 
 
 def sort_keys(words: Array) -> Array:
