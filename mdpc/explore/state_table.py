@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpc.core.kernels import Array, helper, kernel
-from mdpc.explore.hashing import address, are_equal, hash_of, unsigned
-from mdpc.explore.prefetch import prefetch
+from mdpc.core.prefetch import prefetch
+from mdpc.explore.hashing import are_equal, hash_of, unsigned
 
 # The successor of a branch that ends the episode, until the number of states is known.
 ENDED = 0xFFFFFFFF
@@ -67,7 +67,7 @@ def announce(states: States, rows: Array, low: int, high: int, hashes: Array) ->
     if not states.spare_bits:
         for row in range(low, high):
             hashed = hashes[unsigned(row)] = hash_of(rows, row)
-            prefetch(address(states.table, (hashed >> 32) & len(states.table) - 1))
+            prefetch(states.table, (hashed >> 32) & len(states.table) - 1)
 
 
 @helper

@@ -80,7 +80,7 @@ def reward_error(model: Floats, choice: int) -> float:
 
 
 @helper
-def q_value(model: Floats, choice: int, values: Array) -> float:
+def q_value(model: Floats, choice: int | np.uint32, values: Array) -> float:
     """r + γPv, in two sums so that neither waits for the other."""
     branch, stop = np.uint64(model.first_branch[choice]), np.uint64(model.first_branch[choice + 1])
     one, even, odd = np.uint64(1), 0.0, 0.0

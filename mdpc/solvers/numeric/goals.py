@@ -9,12 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpc.core.kernels import Array, helper
+from mdpc.core.prefetch import prefetch
 from mdpc.solvers.numeric.floats import Floats
 from mdpc.solvers.numeric.residuals import Guess, slack
 
 # The padding must outweigh this many roundings of an error itself.
 _ROUNDINGS = 16
-_BATCH = 64
+_LEAD, _FLOATS_PER_LINE = 8, 8
 
 
 class Goal(NamedTuple):
@@ -33,23 +34,23 @@ class Goal(NamedTuple):
     is_errors: bool = False
     of_padding: float = 0.0
     largest_error: float = np.inf
-    # Where to put a number so that the compiler keeps the reads behind it.
-    sink: Array = np.zeros(1)
 
 
 @helper
 def read_ahead(model: Floats, goal: Goal, states: Array, place: int) -> None:
-    """States in order lie far apart in memory. Touching a batch of them, with no branch to wait at,
-    has them all fetched at once."""
-    if place % _BATCH:
-        return
-    total = 0.0
-    for state in states[place : place + _BATCH]:
-        choice = min(model.first_choice[state], np.uint32(len(model.reward) - 1))
-        branch = model.first_branch[choice]
-        total += model.reward[choice] + model.probability[branch] + goal.unknown[state]
-        total += goal.unknown[model.successor[branch]] + goal.guess.policy[state]
-    goal.sink[0] = total
+    """States in order lie far apart in memory, and each array says where to look in the next."""
+    last = len(states) - 1
+    state = states[min(place + 3 * _LEAD, last)]
+    prefetch(model.first_choice, state)
+    prefetch(goal.unknown, state)
+    prefetch(goal.guess.policy, state)
+    choice = model.first_choice[states[min(place + 2 * _LEAD, last)]]
+    prefetch(model.first_branch, choice)
+    prefetch(model.reward, choice)
+    branch = model.first_branch[model.first_choice[states[min(place + _LEAD, last)]]]
+    prefetch(model.successor, branch)
+    prefetch(model.probability, branch)
+    prefetch(model.probability, branch + _FLOATS_PER_LINE)
 
 
 @helper

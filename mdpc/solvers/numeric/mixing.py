@@ -75,7 +75,7 @@ class _Mixer:
         self._chain_rows = first_choices(self._chain_first)
         is_worth_skipping = len(model.successor) >= _DEAR_ROW * len(model.reward)
         self._ceilings, self._rise = model.reward.copy() if is_worth_skipping else np.empty(0), 0.0
-        self._backed_up, self._next = np.zeros((2, self._size + 1))
+        self._backed_up, self._next = np.zeros(self._size + 1), np.zeros(self._size + 1)
         self._room = np.empty(0, INDEX), np.empty(0)
         self._can_end = self._chain_first[-1] < self._size or Graph(*model[:3]).has_end()
         self._spread = self._target = 0.0
@@ -89,9 +89,8 @@ class _Mixer:
             self._backed_up = values.copy()
         bounds = self._ceilings, self._rise
         greedy = partial(_improve, model, values, self._policy, bounds, self._next)
-        switches, least, most = zip(
-            *in_parts(greedy, self._size, len(model.successor)), strict=True
-        )
+        parts = in_parts(greedy, self._size, len(model.successor))
+        switches, least, most = zip(*parts, strict=True)
         self._spread = max(most) - min(least)
         self._target = self._accuracy.uniform_error(values, self._sign) * model.leak * 0.9
         return sum(switches), max(*most, -min(least)) <= self._target
@@ -112,10 +111,8 @@ class _Mixer:
                 move = (following.sum() - values.sum()) / self._chain_first[-1]
                 np.add(following, weight * move / (1 - weight), out=following, where=self._acts)
             values, following = following, values
-            is_quick = steps < _TRIAL_STEPS
-            if spread <= goal or not (
-                is_quick or steps <= np.log10(first / spread) * _STEPS_PER_DIGIT
-            ):
+            is_quick = steps < _TRIAL_STEPS or steps <= np.log10(first / spread) * _STEPS_PER_DIGIT
+            if spread <= goal or not is_quick:
                 self._values[:] = values
                 return spread <= goal
             step = partial(_step, model, rows, values, following)
@@ -185,10 +182,8 @@ def _step(
 ) -> tuple[float, float]:
     least, most = np.inf, -np.inf
     for state in range(np.uint64(low), np.uint64(high)):
-        into[state] = q = (
-            q_value(model, np.uint32(rows[state]), values) if rows[state] >= 0 else 0.0
-        )
-        move = q - values[state]
+        q = q_value(model, np.uint32(rows[state]), values) if rows[state] >= 0 else 0.0
+        into[state], move = q, q - values[state]
         least, most = move if move < least else least, move if move > most else most
     return least, most
 
