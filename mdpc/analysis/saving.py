@@ -9,7 +9,7 @@ from mdpc.analysis.loading import as_model
 from mdpc.core.diagnostics import Diagnostic, SpecError, SpecWarning, listing, suggest
 from mdpc.formats.archive.writing import ArchiveWriter
 from mdpc.formats.files import PathLike, replacing
-from mdpc.formats.graphs import write_graphml
+from mdpc.formats.writers.graphml import GraphmlWriter
 from mdpc.formats.writers.mdp import SpecWriter
 from mdpc.formats.writers.prism import PrismWriter
 from mdpc.languages.mdp.lower import Spec
@@ -66,7 +66,9 @@ def _as_prism(model: Model, _: Spec | None, file: IO[bytes]) -> list[str]:
 
 
 def _as_graph(model: Model, _: Spec | None, file: IO[bytes]) -> list[str]:
-    return [*write_graphml(model, file), *_fixed(model), *_unasked(model)]
+    writer = GraphmlWriter(model)
+    _write_lines(writer.lines(), file)
+    return [*writer.losses, *_fixed(model), *_unasked(model)]
 
 
 def _write_lines(lines: Iterable[str], file: IO[bytes]) -> None:

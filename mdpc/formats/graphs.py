@@ -1,7 +1,7 @@
 """A model as a NetworkX graph."""
 
-from collections.abc import Iterator
-from typing import IO, TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from flint import fmpq
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     import networkx
 
 END = "<end>"
+Key = str | int
+_BATCH = 50_000
 
 
 def to_networkx(model: Model, *, exact: bool = False) -> "networkx.MultiDiGraph[Any]":
@@ -30,59 +32,66 @@ def to_networkx(model: Model, *, exact: bool = False) -> "networkx.MultiDiGraph[
     """
     import networkx
 
-    if len(model.graph.successor) > limits.GRAPH_EDGES:
-        raise LimitError(
-            f"a graph may have at most {limits.GRAPH_EDGES:,} edges; use .npz", limit="GRAPH_EDGES"
-        )
-
-    count, (discount, horizon, minimize, must_end, average) = model.state_count, model.objective[:5]
-    number = to_python if exact else float
-    keys = [*model.states.keys(np.arange(count)), END]
-    graph: networkx.MultiDiGraph[Any] = networkx.MultiDiGraph(
-        discount=number(current_value(discount)),
-        minimize=minimize,
-        must_end=must_end,
-        average=average,
-    )
-    if horizon is not None:
-        graph.graph["horizon"] = horizon
-    indices, is_terminal = model.states.indices.tolist(), model.graph.is_terminal().tolist()
-    graph.add_nodes_from(
-        (keys[at], {"index": indices[at], "terminal": is_terminal[at], "start": number(0)})
-        for at in model.states.order.tolist()
-    )
-    for at, chance in zip(model.start.graph.successor, model.start.probability.exact, strict=True):
-        graph.nodes[keys[at]]["start"] += number(chance)
-    if model.final_reward is not None:
-        for at, reward in enumerate(model.final_reward.exact):
-            graph.nodes[keys[at]]["final_reward"] = number(reward)
-    owners = model.graph.owners().tolist()
-    edges = enumerate(_edges(model, exact))
-    for key, (choice, chance, successor, reward, ended, variance) in edges:
-        edge = {"action": model.action(choice), "probability": chance, "reward": reward}
-        edge |= {"ended": ended, "reward_variance": variance} if variance else {"ended": ended}
-        graph.add_edge(keys[owners[choice]], keys[count if ended else successor], key, **edge)
-    if END in graph:
-        graph.add_node(END, terminal=True, start=number(0))
+    labelled = Labelled(model, exact)
+    graph: networkx.MultiDiGraph[Any] = networkx.MultiDiGraph(**labelled.attributes)
+    graph.add_nodes_from(labelled.nodes())
+    for source, target, key, attributes in labelled.edges():
+        graph.add_edge(source, target, key, **attributes)
     return graph
 
 
-def write_graphml(model: Model, file: IO[bytes]) -> list[str]:
-    """Returns what the file leaves out."""
-    import networkx
+class Labelled:
+    """The graph's attributes, and its nodes and edges with theirs."""
 
-    networkx.write_graphml_xml(to_networkx(model), file, named_key_ids=True)
-    extras = ["named policies"] * bool(model.policies) + ["`observe`"] * bool(model.law.observed)
-    extras += ["the shape of a reward's noise"] * bool(float_outcomes(model)[0].spread.size)
-    notes = [f"a graph leaves out {', '.join(extras)}"] * bool(extras)
-    return ["numbers are floats", *float_outcomes(model)[1], *notes]
+    def __init__(self, model: Model, exact: bool) -> None:
+        if len(model.graph.successor) > limits.GRAPH_EDGES:
+            message = f"a graph may have at most {limits.GRAPH_EDGES:,} edges; use .npz"
+            raise LimitError(message, limit="GRAPH_EDGES")
+        self._model, self._exact = model, exact
+        self._number: Callable[[Any], Any] = to_python if exact else float
+        self._keys = model.states.keys(np.arange(model.state_count))
+        discount, horizon, minimize, must_end, average = model.objective
+        self.attributes: dict[str, Any] = {
+            "discount": self._number(current_value(discount)),
+            "minimize": minimize,
+            "must_end": must_end,
+            "average": average,
+        } | ({} if horizon is None else {"horizon": horizon})
+
+    def nodes(self) -> Iterator[tuple[Key, dict[str, Any]]]:
+        model, number = self._model, self._number
+        indices, is_terminal = model.states.indices.tolist(), model.graph.is_terminal().tolist()
+        starts = [number(0)] * model.state_count
+        for at, chance in zip(
+            model.start.graph.successor, model.start.probability.exact, strict=True
+        ):
+            starts[at] += number(chance)
+        for at in model.states.order.tolist():
+            node = {"index": indices[at], "terminal": is_terminal[at], "start": starts[at]}
+            if model.final_reward is not None:
+                node["final_reward"] = number(model.final_reward.exact[at])
+            yield self._keys[at], node
+        if model.graph.has_end():
+            yield END, {"terminal": True, "start": number(0)}
+
+    def edges(self) -> Iterator[tuple[Key, Key, int, dict[str, Any]]]:
+        model, keys = self._model, self._keys
+        owners, actions = model.graph.owners().tolist(), model.action_of_choice.tolist()
+        outcomes = enumerate(_outcomes(model, self._exact))
+        for key, (choice, chance, successor, reward, ended, variance) in outcomes:
+            action = model.actions[actions[choice]]
+            edge = {"action": action, "probability": chance, "reward": reward, "ended": ended}
+            if variance:
+                edge["reward_variance"] = variance
+            yield keys[owners[choice]], END if ended else keys[successor], key, edge
 
 
-def _edges(model: Model, exact: bool) -> Iterator[tuple[Any, ...]]:
+def _outcomes(model: Model, exact: bool) -> Iterator[tuple[Any, ...]]:
     if not exact:
         rows, _ = float_outcomes(model)
         columns = row_of_entries(rows.first), *rows[1:5], rows.noise_variance()
-        yield from zip(*(column.tolist() for column in columns), strict=True)
+        for first in range(0, len(rows.ended), _BATCH):
+            yield from zip(*(x[first : first + _BATCH].tolist() for x in columns), strict=True)
         return
     for choice in range(model.graph.choice_count):
         for chance, successor, reward, ended, noise in model.law.of(choice):

@@ -255,6 +255,17 @@ def test_graphs(tmp_path):
         assert dict(graph.nodes(data="start")) == {"A": 1, "B": 0, "<end>": 0}
 
 
+@pytest.mark.parametrize(
+    "name", ["forest", "frozen_lake", "invest_zh", "maximization_bias", "inventory"]
+)
+def test_graphml_holds_what_networkx_would_write(tmp_path, name):
+    model = mdpc.load(ROOT / "specs" / f"{name}.mdp")
+    saved(model, tmp_path / "ours.graphml")
+    networkx.write_graphml(mdpc.to_networkx(model), tmp_path / "theirs.graphml")
+    ours, theirs = (networkx.read_graphml(tmp_path / f"{x}.graphml") for x in ("ours", "theirs"))
+    assert networkx.utils.graphs_equal(ours, theirs)
+
+
 def test_the_command(tmp_path, capsys):
     spec, archive = str(ROOT / "specs" / "invest.mdp"), str(tmp_path / "m.npz")
     assert main(["convert", spec, "--set", "gamma=0.7", "-o", archive]) == 0

@@ -7,6 +7,7 @@ a chance of stopping, a first step and a last one.
 import math
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 
@@ -114,16 +115,23 @@ class PrismWriter:
         tick, scale = [], "" if self._discount == 1 else "discount*"
         if self._horizon is not None:
             guard, tick = f"{guard} & elapsed<{self._horizon}", ["(elapsed'=elapsed+1)"]
-        if not graph.choices(position):
+        if not (choices := graph.choices(position)):
             yield f"  [] {guard} -> {_STOP};\n"
-        for choice in graph.choices(position):
-            own, updates = slice(graph.first_branch[choice], graph.first_branch[choice + 1]), []
-            for chance, to in zip(self._chances[own], graph.successor[own].tolist(), strict=True):
-                moves = [_STOP] if to == model.state_count else self._moves(position, to) + tick
-                updates.append(f"{(scale + chance).removesuffix('*1')}:{'&'.join(moves) or 'true'}")
-            updates += [f"(1-discount):{_STOP}"] * bool(scale)
+        first = graph.first_branch[choices.start : choices.stop + 1].tolist()
+        successors = graph.successor[first[0] : first[-1]].tolist()
+        moves = {
+            to: "&".join(self._moves(position, to) + tick) or "true"
+            for to in set(successors) - {len(self._values)}
+        }
+        updates = [
+            f"{(scale + chance).removesuffix('*1')}:{moves.get(to, _STOP)}"
+            for chance, to in zip(self._chances[first[0] : first[-1]], successors, strict=True)
+        ]
+        stop = f" + (1-discount):{_STOP}" * bool(scale)
+        for choice, (low, high) in zip(choices, pairwise(first), strict=True):
             label = self._actions[model.action_of_choice[choice]]
-            yield f"  [{label}] {guard} -> {' + '.join(updates)};\n"
+            own = " + ".join(updates[low - first[0] : high - first[0]])
+            yield f"  [{label}] {guard} -> {own}{stop};\n"
 
     def _rewards(self, position: int) -> Iterator[str]:
         guard = self._guard(position)
