@@ -29,6 +29,8 @@ _JOBS: tuple[tuple[str, Callable[[], Pairs], float], ...] = (
     ),
     ("random, 200,000 × 5 × 3", partial(shapes.random_sparse, 200_000, 5, 3), 0.9999),
     ("random, 5,000 × 10 × 20", partial(shapes.random_sparse, 5_000, 10, 20), 0.99),
+    ("random, 200,000 × 4 × 1", partial(shapes.random_sparse, 200_000, 4, 1), 0.95),
+    ("ring, 100,000 × 4 × 5", partial(shapes.ring, 100_000, 4, 5, 20), 0.9),
     ("slippery grid, 400 × 400", partial(shapes.grid, 400, 0, 0), 0.9),
     ("slippery grid, 400 × 400", partial(shapes.grid, 400, 0, 0), 0.99),
     ("maze, 400 × 400", partial(shapes.grid, 400, 0.25, 0), 0.999),
@@ -36,6 +38,7 @@ _JOBS: tuple[tuple[str, Callable[[], Pairs], float], ...] = (
     ("tandem queue, 400 × 400", partial(shapes.tandem_queue, 400), 0.95),
     ("tandem queue, 300 × 300", partial(shapes.tandem_queue, 300), 0.999),
     ("inventory, 1,501 × 100 actions", partial(shapes.inventory, 1_500, 100, 30), 0.99),
+    ("savings, 2,100 × 300 actions", partial(shapes.savings, 300, 7), 0.96),
     ("chain, 200,000 states", partial(shapes.chain, 200_000), 0.9999),
     ("dense, 1,000 × 10 actions", partial(shapes.dense, 1_000, 10), 0.99),
 )

@@ -91,3 +91,21 @@ def chain(length: int) -> Pairs:
     rewards = np.zeros((length, 2))
     rewards[0, 0], rewards[-1, 1] = 0.005, 1
     return _pairs(successors, np.array([[0.9, 0.1, 0], [0.1, 0.3, 0.6]]), rewards)
+
+
+def ring(states: int, actions: int, outcomes: int, reach: int) -> Pairs:
+    """Random steps to nearby places, with random rewards."""
+    rng, shape = np.random.default_rng(4), (states, actions, outcomes)
+    successors = np.arange(states)[:, None, None] + rng.integers(-reach, reach + 1, shape)
+    chances = rng.dirichlet(np.ones(outcomes), shape[:2])
+    return _pairs(successors % states, chances, rng.random(shape[:2]))
+
+
+def savings(levels: int, incomes: int) -> Pairs:
+    """Choose next period's wealth, and consume the rest. Income drifts at random."""
+    wealth, income = np.linspace(0.01, 20, levels), np.linspace(0.2, 1.5, incomes)
+    drift = np.exp(-((np.arange(incomes)[:, None] - np.arange(incomes)) ** 2) / 2)
+    chances = np.tile(drift / drift.sum(axis=1, keepdims=True), (levels, 1))[:, None]
+    consumed = (1.02 * wealth[:, None] + income).reshape(-1, 1) - wealth
+    successors = np.tile(np.arange(levels * incomes).reshape(levels, -1), (levels * incomes, 1, 1))
+    return _pairs(successors, chances, np.where(consumed > 0, np.log(consumed.clip(1e-9)), -1e3))

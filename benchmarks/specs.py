@@ -9,12 +9,12 @@ from benchmarks.harness import MDPC, Row, run_process
 from benchmarks.prism import ask_storm
 
 _MODELS = Path(__file__).with_name("models")
-_JOBS = (("dice", "N", 2_000_000), ("warehouse", "N", 110), ("race", "N", 1_200))
+_SIZES = {"dice": 2_000_000, "warehouse": 110, "race": 1_200, "depot": 1_100}
 
 
 def rows() -> Iterator[Row]:
-    for name, constant, size in _JOBS:
-        setting = f"{constant}={size}"
+    for name, size in _SIZES.items():
+        setting = f"N={size}"
         solve = [*MDPC, "solve", _MODELS / f"{name}.mdp", f"--set={setting}", "--summary"]
         ours = run_process([*solve, "--format=json"], repeats=2)
         files = [_MODELS / f"{name}.prism", _MODELS / f"{name}.props"]

@@ -6,7 +6,7 @@ import numpy as np
 from flint import fmpq
 
 from mdpc.core.kernels import Array
-from mdpc.model.graph import INDEX, Graph, entries_of_rows, offsets, row_of_entries
+from mdpc.model.graph import INDEX, Graph, offsets, row_of_entries
 from mdpc.model.numbers import Numbers
 
 
@@ -48,12 +48,8 @@ class Dynamics(NamedTuple):
     def select(
         self, first_choice: Array, choices: Array, rename: Array | None = None
     ) -> "Dynamics":
-        """The given choices, dealt out to new states. `rename` maps old successors to new ones."""
-        first_branch, branches = entries_of_rows(self.graph.first_branch, choices)
-        successor = self.graph.successor[branches]
-        if rename is not None:
-            successor = rename.astype(INDEX)[successor]
-        graph = Graph(first_choice, first_branch, successor)
+        """As `Graph.select`."""
+        graph, branches = self.graph.select(first_choice, choices, rename)
         return Dynamics(graph, self.probability.take(branches), self.reward.take(choices))
 
     def restrict(self, states: Array, allowed: Array) -> tuple["Dynamics", Array]:

@@ -49,6 +49,17 @@ class Graph(NamedTuple):
         """The state of each choice."""
         return row_of_entries(self.first_choice)
 
+    def select(
+        self, first_choice: Array, choices: Array, rename: Array | None = None
+    ) -> tuple["Graph", Array]:
+        """The given choices, dealt out to new states, and the old number of each of their branches.
+        `rename` maps old successors to new ones."""
+        first_branch, branches = entries_of_rows(self.first_branch, choices)
+        successor = self.successor[branches]
+        if rename is not None:
+            successor = rename.astype(INDEX, copy=False)[successor]
+        return Graph(first_choice, first_branch, successor), branches
+
     def leads_to(self, marked: Array) -> Array:
         """Which choices have a successor among the marked states."""
         hit = np.append(marked, False)[self.successor]

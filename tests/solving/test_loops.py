@@ -90,6 +90,28 @@ def test_components_are_those_of_scipy(mixture):
     assert np.array_equal(loops[:, 1] - loops[:, 0], sizes[sizes > 1])
 
 
+@pytest.mark.parametrize("share", [0.15, 0.3, 0.9])
+@pytest.mark.parametrize("seed", range(3))
+def test_end_components_are_what_is_left_when_nothing_leaves(seed, share):
+    graph = imported(rings(seed, [1, 2, 3, 5] * 60, leaving=0), 1).graph
+    inside = allowed = np.random.default_rng(seed).random(graph.choice_count) < share
+    choice = np.repeat(np.arange(graph.choice_count), np.diff(graph.first_branch))
+    source, target, size = graph.owners()[choice], graph.successor, graph.state_count
+    for _ in range(graph.choice_count):
+        links = csr_array((1.0 * inside[choice], (source, target)), (size, size))
+        links.eliminate_zeros()
+        labels = connected_components(links, connection="strong")[1]
+        leaves = np.bincount(choice, labels[source] != labels[target]) > 0
+        if not (inside & leaves).any():
+            break
+        inside = inside & ~leaves
+    found = Structure(graph).end_components(allowed)
+    assert inside.any() and np.array_equal(found.inside, inside)
+    assert (
+        len(set(zip(labels, found.label, strict=True))) == len(set(labels)) == len(set(found.label))
+    )
+
+
 def test_loops_give_the_same_on_any_number_of_threads(monkeypatch):
     model, results = imported(rings(3, [300] * 60), 1), []
     for count in (1, 3):

@@ -59,6 +59,13 @@ def count_marked(first: Array, marked: Array, into: Array) -> None:
 
 
 @kernel
+def spread(first: Array, marked: Array, into: Array) -> None:
+    for row in range(len(marked)):
+        for entry in range(first[row], first[row + 1]):
+            into[entry] = marked[row]
+
+
+@kernel
 def attract(
     before: Predecessors, allowed: Array, reached: Array, via: Array, queue: Array, length: int
 ) -> int:

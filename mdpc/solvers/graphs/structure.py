@@ -14,6 +14,8 @@ from mdpc.model.graph import INDEX, Graph, entries_of_rows, first_marked, offset
 from mdpc.solvers.graphs import kernels
 
 _EVERY_BRANCH = np.empty(0, bool)
+# Under one choice in this many, a graph of their own saves time and memory.
+_FEW = 4
 
 
 class Attraction(NamedTuple):
@@ -112,7 +114,7 @@ class Structure:
         return self.count_per_state(choices) > 0
 
     def choices_of(self, states: Array) -> Array:
-        return np.repeat(states, np.diff(self.graph.first_choice))
+        return _spread(states, self.graph.first_choice)
 
     def attract(self, targets: Array, allowed: Array, *, or_end: bool) -> Attraction:
         """Where allowed choices give some chance of reaching a target."""
@@ -182,15 +184,27 @@ class Structure:
         # Without its self-loops a state runs out of options, which lets `trim` go on past it.
         self_loops = self.self_loops(allowed)
         inside = allowed & ~self_loops
+        if not 0 < np.count_nonzero(inside) < len(inside) // _FEW:
+            inside, label = self._longer_loops(inside)
+            return EndComponents(inside | self_loops, label)
+        is_member = self.owning(inside)
+        inside = self.within(is_member.astype(INDEX), inside)
+        members, choices = np.flatnonzero(is_member), np.flatnonzero(inside)
+        first_choice = offsets(self.count_per_state(inside)[members])
+        few = Structure(self.graph.select(first_choice, choices, offsets(is_member))[0])
+        inside[choices], among_few = few._longer_loops(few.every_choice())
         label = np.arange(self.graph.state_count, dtype=INDEX)
+        label[members] = members[among_few]
+        return EndComponents(inside | self_loops, label)
+
+    def _longer_loops(self, inside: Array) -> EndComponents:
         while inside.any() and (inside := self.trim(inside)).any():
-            components = self.components(np.repeat(inside, np.diff(self.graph.first_branch))).number
+            components = self.components(_spread(inside, self.graph.first_branch)).number
             kept = self.within(components, inside)
             if np.array_equal(kept, inside):
-                label = components
-                break
+                return EndComponents(inside, components)
             inside = kept
-        return EndComponents(inside | self_loops, label)
+        return EndComponents(inside, np.arange(self.graph.state_count, dtype=INDEX))
 
     def classes(self, components: EndComponents) -> Classes:
         """Numbered in order of their first states, which lead them."""
@@ -222,6 +236,13 @@ def grouped(items: Array, label: Array) -> tuple[Array, Array]:
     order = np.empty(len(items), INDEX)
     kernels.sort_by_label(items.astype(INDEX, copy=False), label, first.copy(), order)
     return order, first
+
+
+def _spread(marked: Array, first: Array) -> Array:
+    """The entries of the marked rows. `np.repeat` would take 12 bytes a row for it."""
+    entries = np.empty(first[-1], bool)
+    kernels.spread(first, marked, entries)
+    return entries
 
 
 def _queue(marked: Array) -> tuple[Array, int]:

@@ -87,6 +87,7 @@ class Reduction:
             structure = structure.with_endings(free.inside)
             self.dynamics = given._replace(graph=structure.graph)
             return structure, signs
+        structure = Structure(given.graph)  # lets go of the predecessors
         self.dynamics, self.place, self._origin = merge(given, structure, free, not endless_costs)
         return Structure(self.dynamics.graph), np.append(signs, np.int8(0))[self._origin]
 
