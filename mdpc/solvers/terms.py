@@ -33,9 +33,8 @@ class Terms(NamedTuple):
         return self.select(*entries_of_rows(self.graph.first_choice, states))
 
     def select(self, first_choice: Array, choices: Array) -> "Terms":
-        """The given choices, dealt out to new states."""
-        first_branch, branches = entries_of_rows(self.graph.first_branch, choices)
-        graph = Graph(first_choice, first_branch, self.graph.successor[branches])
+        """As `Graph.select`."""
+        graph, branches = self.graph.select(first_choice, choices)
         return Terms(graph, self.probability[branches], self.reward[choices], self.discount)
 
     def backup(self, values: Array) -> Array:
