@@ -146,6 +146,17 @@ def test_many_actions_with_long_rows(shape, terminal):
     assert_is_optimal(mdpc.solve(imported(shape, 0.999, terminal)), shape, 0.999)
 
 
+def test_an_evaluation_that_ends_with_no_error_at_all():
+    """Each state steps down one of 18 layers, and is paid unless it is in the last."""
+    states, width = np.arange(18 * 1200), 1200
+    is_paid = states >= width
+    matrix = csr_array(
+        (np.ones(len(states)), (states, states - width * is_paid)), (len(states),) * 2
+    )
+    values = mdpc.solve(mdpc.from_arrays([matrix], 1.0 * is_paid, 0.9)).V.to_numpy()
+    assert values == pytest.approx(10 * (1 - 0.9 ** (states // width)), abs=1e-5)
+
+
 def test_retries_after_a_rare_failure():
     model = mdpc.parse(
         "var x in 0..20000\nstart x = 0\nterminal x == 20000\ndiscount 1\nminimize cost\n"
@@ -153,6 +164,15 @@ def test_retries_after_a_rare_failure():
     )
     lower, upper = mdpc.solve(model).start_bounds
     assert lower <= (0.9999**-20000 - 1) / 0.0001 <= upper
+
+
+def test_a_self_loop_that_lasts_ten_billion_steps():
+    model = mdpc.parse(
+        "var x in 0..50\nstart x = 0\ndiscount 1 - 1e-10\n"
+        "action go { reward 1, x' = min(x + 1, 50) }"
+    )
+    lower, upper = mdpc.solve(model, mode="numeric").start_bounds
+    assert lower <= 10**10 <= upper < lower + 10**4
 
 
 def test_a_free_loop_in_a_large_model_is_kept_and_noted():

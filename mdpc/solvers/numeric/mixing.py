@@ -111,7 +111,7 @@ class _Mixer:
                 move = (following.sum() - values.sum()) / self._chain_first[-1]
                 np.add(following, weight * move / (1 - weight), out=following, where=self._acts)
             values, following = following, values
-            is_quick = steps < _TRIAL_STEPS or steps <= np.log10(first / spread) * _STEPS_PER_DIGIT
+            is_quick = steps < _TRIAL_STEPS or spread <= first * 0.1 ** (steps / _STEPS_PER_DIGIT)
             if spread <= goal or not is_quick:
                 self._values[:] = values
                 return spread <= goal

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mdpc.core.kernels import Array, helper, kernel
-from mdpc.core.numerals import EPSILON, UNDERFLOW
+from mdpc.core.numerals import UNDERFLOW
 from mdpc.solvers.numeric.floats import Floats
 from mdpc.solvers.numeric.goals import Goal, gain, padding, read_ahead
 from mdpc.solvers.numeric.ordering import BRANCHES, HIGH, LOW, Order
@@ -15,6 +15,8 @@ MOST_BRANCHES_SWEPT = _PATIENCE // 20
 # Branches to visit before Python gets a chance to hear Ctrl-C.
 _SHIFT = 50_000_000
 _STEADY = 0.02
+# Outside loops padding only has to keep errors clear of subnormal floats.
+_LEAST_PADDING = 1e-20
 
 
 @helper
@@ -23,7 +25,7 @@ def _march(model: Floats, goal: Goal, states: Array) -> None:
     for place, state in enumerate(states):
         read_ahead(model, goal, states, place)
         best, pick = -np.inf, np.int64(goal.guess.policy[state])
-        extra = padding(model, goal, state, EPSILON) if goal.is_errors else 0.0
+        extra = padding(model, goal, state, _LEAST_PADDING) if goal.is_errors else 0.0
         for choice in range(model.first_choice[state], model.first_choice[state + 1]):
             mean = moving = 0.0
             for branch in range(model.first_branch[choice], model.first_branch[choice + 1]):
