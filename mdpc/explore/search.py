@@ -55,7 +55,7 @@ class Search(Protocol):
 
 
 def check_size(states: int, branches: int, size: int) -> None:
-    """`size` is what the graph takes so far, in bytes. A solver needs about as much again."""
+    """`size` is what the graph takes so far, in bytes. A solver may need as much again."""
     if states > limits.STATES:
         raise LimitError(f"the model has over {limits.STATES:,} states", limit="STATES")
     if branches > limits.BRANCHES:
