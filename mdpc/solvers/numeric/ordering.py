@@ -19,6 +19,7 @@ _MOST_TURNS = 0.3
 _LEAST_OUTSIDE_LOOPS = 0.9
 # Loops with fewer states than this are not worth a thread, nor the overhead of a linear solve.
 _BUNDLE = 4_000
+# The share of states in large loops from which a better order repays the search for it.
 _WORTH_CUTTING = 0.2
 _RARE, _SURE = (0.03, 0.3), 0.999
 _SAMPLE = 5_003
