@@ -61,7 +61,7 @@ class Found(NamedTuple):
 
 
 @helper
-def _nothing(reason: int) -> Found:
+def nothing(reason: int) -> Found:
     return Found(reason, 0.0, 0.0, 0.0, 0)
 
 
@@ -98,11 +98,11 @@ def follow_short(
     floats, paused, spare = paths.floats, address(paths.frames, 0), address(paths.frames, 1)
     clock, end, written = paths.clock[0], first, address(floats, 0)
     if end == len(arrivals.words):
-        return _nothing(FULL_ARRIVALS)
+        return nothing(FULL_ARRIVALS)
     frame = address(paths.offers, offer)
     count = run(state, frame, 0, paused, written, address(arrivals.words, end))
     if count < 0 or end + count > len(arrivals.words):
-        return _nothing(NOT_SHORT)
+        return nothing(NOT_SHORT)
     paths.clock[0] += 1 + count
     reward, error = _paid(0.0, 0.0, 1.0, 2, floats)
     if count == 0:
@@ -111,7 +111,7 @@ def follow_short(
     denominator = floats[DENOMINATOR]
     for outcome in range(count):
         if run(state, paused, outcome, spare, written, address(arrivals.words, end)) != 0:
-            return _nothing(NOT_SHORT)
+            return nothing(NOT_SHORT)
         share = max(floats[CHANCE], _SMALLEST)
         reward, error = _paid(reward, error, share, 4, floats)
         if _arrive(share, first, end, clock, arrivals, chances):
@@ -144,7 +144,7 @@ def follow(
     frames, mass, roundings, floats = paths.frames, paths.mass, paths.roundings, paths.floats
     half, began, end = len(frames) // 2, paths.clock[0], first
     if count > half:
-        return _nothing(FULL_PATHS)
+        return nothing(FULL_PATHS)
     reward, error, denominator = 0.0, 0.0, float(count)
     most_roundings = merges = 0
     for at in range(count):
@@ -158,13 +158,13 @@ def follow(
             paths.clock[0] += paths.outcomes[row]
             for outcome in range(paths.outcomes[row]):
                 if new == next_low + half:
-                    return _nothing(FULL_PATHS)
+                    return nothing(FULL_PATHS)
                 if end == len(arrivals.words):
-                    return _nothing(FULL_ARRIVALS)
+                    return nothing(FULL_ARRIVALS)
                 out, arrival = address(frames, new), address(arrivals.words, end)
                 result = run(state, frame, outcome, out, address(floats, 0), arrival)
                 if result < 0:
-                    return _nothing(FAULT)
+                    return nothing(FAULT)
                 share, rounded = max(mass[row] * floats[CHANCE], _SMALLEST), roundings[row] + 2
                 reward, error = _paid(reward, error, share, rounded, floats)
                 if result == 0:

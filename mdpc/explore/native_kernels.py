@@ -19,6 +19,7 @@ from mdpc.explore.following import (
     Run,
     follow,
     follow_short,
+    nothing,
 )
 from mdpc.explore.hashing import address, unsigned
 from mdpc.explore.state_table import States, announce, locate
@@ -107,7 +108,7 @@ def expand(
                 status = FULL_CHOICES
             offer, together = 0, count if mixes else 1
             while offer < count and status == DONE:
-                found = Found(NOT_SHORT, 0.0, 0.0, 0.0, 0)
+                found = nothing(NOT_SHORT)
                 if together == 1:
                     found = follow_short(run, state, offer, end, paths, arrivals, chances)
                 if found.end == NOT_SHORT:

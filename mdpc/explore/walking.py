@@ -10,6 +10,7 @@ from mdpc.core.randomness import next_uniform
 from mdpc.explore.blocks import Block
 from mdpc.explore.faults import NeedsPython
 from mdpc.explore.following import FLOAT_COUNT, Run
+from mdpc.explore.hashing import address
 from mdpc.explore.llvm_emitter import NativeMachine
 from mdpc.explore.memos import Memos
 from mdpc.model.variables import Layout
@@ -58,25 +59,18 @@ def _walk(
     rewards: Array,
 ) -> bool:
     """Rows 0 and 1 of `frames` take turns holding the path, and the rest hold the menu."""
-    base, stride = np.int64(frames.ctypes.data), frames.strides[0]
     for path in range(len(states)):
-        state = np.int64(states.ctypes.data) + path * states.strides[0]
+        state, arrival = address(states, path), address(arrivals, path)
         frames[0, 0] = 0
-        if run(state, base, len(frames) - 2, base + 2 * stride, 0, 0) < 0:
+        if run(state, address(frames, 0), len(frames) - 2, address(frames, 2), 0, 0) < 0:
             return False
         row, count, rewards[path] = 2 + offers[path], 1, 0.0
         while count > 0:
             seed, level = next_uniform(seed)
             out, result = int(row == 0), 0
             for outcome in range(count):
-                result = run(
-                    state,
-                    base + row * stride,
-                    outcome,
-                    base + out * stride,
-                    np.int64(floats.ctypes.data),
-                    np.int64(arrivals.ctypes.data) + path * arrivals.strides[0],
-                )
+                frame, paused = address(frames, row), address(frames, out)
+                result = run(state, frame, outcome, paused, address(floats, 0), arrival)
                 level -= floats[0]
                 if result < 0 or level < 0:
                     break

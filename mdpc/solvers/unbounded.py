@@ -9,6 +9,7 @@ from mdpc.core.derived import Number
 from mdpc.core.diagnostics import OverLimit
 from mdpc.core.kernels import Array
 from mdpc.model.dynamics import Dynamics
+from mdpc.model.graph import first_choices
 from mdpc.solvers.exact.elimination import Budget
 from mdpc.solvers.exact.iteration import iterate_policy
 from mdpc.solvers.exact.lumping import lump
@@ -66,10 +67,10 @@ def _solve(
     dynamics: Dynamics, discount: Number, request: Request, may_loop: bool, leads: Leads
 ) -> tuple[Vector, Array]:
     graph = dynamics.graph
-    branches, structure = len(graph.successor), Structure(graph)
+    branches = len(graph.successor)
     if request.mode == "exact" and (lumped := lump(dynamics)):
         merged, _ = _solve(lumped.dynamics, discount, request, may_loop, Leads())
-        return merged.take(lumped.place), structure.first(structure.every_choice())
+        return merged.take(lumped.place), first_choices(graph.first_choice)
     has_exact = request.mode == "exact" or request.may_fall_back(branches)
     rounds = _FEW_ROUNDS if has_exact else _MANY_ROUNDS
     if request.mode == "numeric" and not branches:
@@ -91,7 +92,7 @@ def _solve(
         solver = NumericSolver(Floats.of(dynamics, discount), fine, may_loop, rounds)
         policy = solver.guess(Leads(descent=leads.descent)).policy
     else:
-        policy = structure.first(structure.every_choice())
+        policy = first_choices(graph.first_choice)
     try:
         values, policy = _prove(Terms.exact(dynamics, discount), policy, may_loop, request.budget())
     except OverLimit as fault:

@@ -13,7 +13,7 @@ from mdpc.model.graph import INDEX, Graph, entries_of_rows, first_marked, offset
 from mdpc.model.numbers import objects
 from mdpc.solvers.exact.elimination import Budget, Eliminator, Row
 from mdpc.solvers.exact.likeness import Likeness, merged_chain
-from mdpc.solvers.graphs.structure import Structure, grouped
+from mdpc.solvers.graphs.structure import Structure
 from mdpc.solvers.terms import Terms, plus
 
 
@@ -106,8 +106,8 @@ def _skipping_sure_steps(chain: Terms, budget: Budget) -> Array | None:
 def _chain_values(chain: Terms, budget: Budget) -> Array | None:
     """One strongly connected component at a time, each after those that it leads to."""
     graph = chain.graph
-    component, finished, _ = Structure(graph).components()
-    order, first_member = grouped(finished, component)
+    component, order, _ = Structure(graph).components()
+    first_member = offsets(np.bincount(component))
     scaled = chain.probability if chain.discount == 1 else chain.probability * chain.discount
     weights, successors = scaled.tolist(), graph.successor.tolist()
     first = graph.first_branch[graph.first_choice].tolist()

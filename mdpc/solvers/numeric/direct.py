@@ -19,7 +19,7 @@ _MOST_BANDED_WORK = 200_000_000
 def is_narrow(model: Floats, order: Order) -> bool:
     """Whether branches lead so near in the order of states that factorising is sure to be quick."""
     widest = math.isqrt(_MOST_BANDED_WORK // model.state_count)
-    return _leads_near(Graph(*model[:3]), order.rank, widest)
+    return _leads_near(model.graph, order.rank, widest)
 
 
 @kernel

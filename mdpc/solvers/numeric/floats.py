@@ -10,6 +10,7 @@ from mdpc.core.kernels import Array, helper, kernel
 from mdpc.core.numerals import EPSILON, UNDERFLOW, to_float
 from mdpc.core.threads import in_parts
 from mdpc.model.dynamics import Dynamics
+from mdpc.model.graph import Graph
 from mdpc.model.numbers import Rounded
 
 # Values past this could overflow in a sum, and overflow would pass for a proof of infinity.
@@ -54,6 +55,10 @@ class Floats(NamedTuple):
             to_float(1 - discount),
             2 * (relative + (longest / 2 + 8) * EPSILON),
         )
+
+    @property
+    def graph(self) -> Graph:
+        return Graph(*self[:3])
 
     @property
     def state_count(self) -> int:

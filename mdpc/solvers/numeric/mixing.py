@@ -13,7 +13,7 @@ import numpy as np
 from mdpc.core import progress
 from mdpc.core.kernels import Array, kernel
 from mdpc.core.threads import in_parts
-from mdpc.model.graph import INDEX, Graph, first_choices, offsets
+from mdpc.model.graph import INDEX, first_choices, offsets
 from mdpc.solvers.accuracy import Accuracy
 from mdpc.solvers.numeric.floats import NO_ERRORS, Floats, q_value
 from mdpc.solvers.numeric.residuals import Guess
@@ -77,7 +77,7 @@ class _Mixer:
         self._ceilings, self._rise = model.reward.copy() if is_worth_skipping else np.empty(0), 0.0
         self._backed_up, self._next = np.zeros(self._size + 1), np.zeros(self._size + 1)
         self._room = np.empty(0, INDEX), np.empty(0)
-        self._can_end = self._chain_first[-1] < self._size or Graph(*model[:3]).has_end()
+        self._can_end = self._chain_first[-1] < self._size or model.graph.has_end()
         self._spread = self._target = 0.0
 
     def improve(self) -> tuple[int, bool]:

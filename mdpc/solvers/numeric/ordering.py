@@ -49,7 +49,7 @@ def remembered_order(model: Floats) -> Order | None:
 
 
 def flow_order(model: Floats, descent: Descent | None, *, towards_end: bool) -> Order:
-    graph = Graph(*model[:3])
+    graph = model.graph
     order = _with_sizes(graph, descent or Structure(graph).descent)
     sizes = order.loops[:, HIGH] - order.loops[:, LOW]
     if (in_large_loops := sizes[sizes > _LARGEST_UNSORTED].sum()) == 0:
@@ -127,7 +127,7 @@ def _sample(numbers: Array) -> Array:
 def _by_distance(model: Floats, order: Order, towards_end: bool) -> Order:
     """By distance to the best reward or, where rewards are much alike, to the end. If most choices
     have one successor, the order is then changed so that they lead to earlier states."""
-    structure = Structure(Graph(*model[:3]))
+    structure = Structure(model.graph)
     sources = structure.graph.is_terminal()
     if not towards_end:
         best = reduce_rows(np.maximum, model.reward, model.first_choice, 0)
@@ -156,7 +156,7 @@ def _cut_at_rare_steps(model: Floats, order: Order) -> Order:
 
 def _along_likely_steps(model: Floats, states: Array, chance: float) -> Array | None:
     """An order in which branches over this chance lead to earlier states, if few are in loops."""
-    structure = Structure(Graph(*model[:3]))
+    structure = Structure(model.graph)
     number, refined, _ = structure.components(model.probability > chance, states)
     return refined if number.max() > _LEAST_OUTSIDE_LOOPS * len(number) else None
 

@@ -14,7 +14,7 @@ import numpy as np
 from mdpc.core import progress
 from mdpc.core.kernels import Array
 from mdpc.core.numerals import EPSILON
-from mdpc.model.graph import Graph, first_choices
+from mdpc.model.graph import first_choices
 from mdpc.solvers.accuracy import Accuracy, common_sign
 from mdpc.solvers.graphs.structure import Structure
 from mdpc.solvers.numeric.direct import is_narrow
@@ -151,7 +151,7 @@ class NumericSolver:
 
     def _worth_nothing(self) -> Array:
         """The states whose value is exactly 0, given rewards of one sign."""
-        structure, is_free = Structure(Graph(*self._model[:3])), self._model.reward == 0
+        structure, is_free = Structure(self._model.graph), self._model.reward == 0
         if self._sign > 0:
             paid = structure.owning(~is_free)
             return np.flatnonzero(
