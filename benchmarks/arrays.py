@@ -19,7 +19,7 @@ import mdpc
 from benchmarks import shapes
 from benchmarks.harness import Row, timed
 from benchmarks.shapes import Pairs
-from mdpc.core.kernels import Array
+from mdpc.native.kernels import Array
 
 _JOBS: tuple[tuple[str, Callable[[], Pairs], float], ...] = (
     (

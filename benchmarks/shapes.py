@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from mdpc.core.kernels import Array
+from mdpc.native.kernels import Array
 
 
 class Pairs(NamedTuple):

@@ -11,10 +11,10 @@ import pandas
 
 import mdpc
 from benchmarks.harness import REPOSITORY, Row, timed
-from mdpc.analysis.agents.simulating import simulate
-from mdpc.formats.logs.reading import read_log
-from mdpc.reports.agents.transitions import write_transitions
+from mdpc.simulation.simulate import simulate
 from mdpc.simulation.simulator import Simulator
+from mdpc.simulation.transition_files import write_transitions
+from mdpc.verification.transitions.logs.reading import read_log
 
 _READERS: dict[str, tuple[str, Any]] = {
     "csv": ("pandas.read_csv", pandas.read_csv),

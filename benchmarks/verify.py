@@ -12,7 +12,7 @@ import numpy as np
 
 import mdpc
 from benchmarks.harness import Row, timed
-from mdpc.formats.tables import read_q
+from mdpc.io.agent_tables import read_q
 
 _GRID = """
     const N = 500

@@ -5,77 +5,77 @@ Names are resolved on first use, so importing the package costs nothing.
 
 from typing import TYPE_CHECKING
 
-from mdpc.core.lazy import lazy_names
+from mdpc.base.lazy import lazy_names
 
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from mdpc.analysis.agents.learning import learn as learn
-    from mdpc.analysis.agents.simulating import simulate as simulate
-    from mdpc.analysis.agents.verifying import verify as verify
-    from mdpc.analysis.claims.deciding import check as check
-    from mdpc.analysis.explaining.algorithms import bellman_expectation as bellman_expectation
-    from mdpc.analysis.explaining.algorithms import bellman_optimality as bellman_optimality
-    from mdpc.analysis.explaining.algorithms import discounted_return as discounted_return
-    from mdpc.analysis.explaining.algorithms import policy_evaluation as policy_evaluation
-    from mdpc.analysis.explaining.algorithms import policy_iteration as policy_iteration
-    from mdpc.analysis.explaining.algorithms import value_iteration as value_iteration
-    from mdpc.analysis.loading import load as load
-    from mdpc.analysis.loading import parse as parse
-    from mdpc.analysis.saving import save as save
-    from mdpc.analysis.solving import evaluate as evaluate
-    from mdpc.analysis.solving import solve as solve
-    from mdpc.analysis.sweeps.sweep import sweep as sweep
-    from mdpc.core.diagnostics import LimitError as LimitError
-    from mdpc.core.diagnostics import SpecError as SpecError
-    from mdpc.core.diagnostics import SpecWarning as SpecWarning
-    from mdpc.core.limits import set_limits as set_limits
+    from mdpc.api import evaluate as evaluate
+    from mdpc.api import solve as solve
+    from mdpc.base.diagnostics import LimitError as LimitError
+    from mdpc.base.diagnostics import SpecError as SpecError
+    from mdpc.base.diagnostics import SpecWarning as SpecWarning
+    from mdpc.base.limits import set_limits as set_limits
+    from mdpc.claims.deciding import check as check
     from mdpc.envs import make_env as make_env
     from mdpc.envs import make_vector_env as make_vector_env
-    from mdpc.formats.arrays import from_arrays as from_arrays
-    from mdpc.formats.export import to_arrays as to_arrays
-    from mdpc.formats.graphs import to_networkx as to_networkx
-    from mdpc.formats.gym import from_gymnasium as from_gymnasium
+    from mdpc.explanation.algorithms import bellman_expectation as bellman_expectation
+    from mdpc.explanation.algorithms import bellman_optimality as bellman_optimality
+    from mdpc.explanation.algorithms import discounted_return as discounted_return
+    from mdpc.explanation.algorithms import policy_evaluation as policy_evaluation
+    from mdpc.explanation.algorithms import policy_iteration as policy_iteration
+    from mdpc.explanation.algorithms import value_iteration as value_iteration
+    from mdpc.explanation.equations import equations as equations
+    from mdpc.explanation.equations import matrix_form as matrix_form
+    from mdpc.explanation.explanations import explain as explain
+    from mdpc.io.arrays import from_arrays as from_arrays
+    from mdpc.io.export import to_arrays as to_arrays
+    from mdpc.io.graphs import to_networkx as to_networkx
+    from mdpc.io.gym import from_gymnasium as from_gymnasium
+    from mdpc.io.loading import load as load
+    from mdpc.io.loading import parse as parse
+    from mdpc.io.saving import save as save
+    from mdpc.learning.learn import learn as learn
     from mdpc.model.model import Model as Model
-    from mdpc.reports.explaining.equations import equations as equations
-    from mdpc.reports.explaining.equations import matrix_form as matrix_form
-    from mdpc.reports.explaining.explanations import explain as explain
-    from mdpc.reports.showing import show as show
+    from mdpc.simulation.simulate import simulate as simulate
     from mdpc.solvers.solution import Solution as Solution
+    from mdpc.sweeps.sweep import sweep as sweep
+    from mdpc.verification.verify import verify as verify
+    from mdpc.visualization.show import show as show
 
 _HOMES = {
-    "LimitError": "core.diagnostics",
+    "LimitError": "base.diagnostics",
     "Model": "model.model",
     "Solution": "solvers.solution",
-    "SpecError": "core.diagnostics",
-    "SpecWarning": "core.diagnostics",
-    "bellman_expectation": "analysis.explaining.algorithms",
-    "bellman_optimality": "analysis.explaining.algorithms",
-    "check": "analysis.claims.deciding",
-    "discounted_return": "analysis.explaining.algorithms",
-    "equations": "reports.explaining.equations",
-    "evaluate": "analysis.solving",
-    "explain": "reports.explaining.explanations",
-    "from_arrays": "formats.arrays",
-    "from_gymnasium": "formats.gym",
-    "learn": "analysis.agents.learning",
-    "load": "analysis.loading",
+    "SpecError": "base.diagnostics",
+    "SpecWarning": "base.diagnostics",
+    "bellman_expectation": "explanation.algorithms",
+    "bellman_optimality": "explanation.algorithms",
+    "check": "claims.deciding",
+    "discounted_return": "explanation.algorithms",
+    "equations": "explanation.equations",
+    "evaluate": "api",
+    "explain": "explanation.explanations",
+    "from_arrays": "io.arrays",
+    "from_gymnasium": "io.gym",
+    "learn": "learning.learn",
+    "load": "io.loading",
     "make_env": "envs",
     "make_vector_env": "envs",
-    "matrix_form": "reports.explaining.equations",
-    "parse": "analysis.loading",
-    "policy_evaluation": "analysis.explaining.algorithms",
-    "policy_iteration": "analysis.explaining.algorithms",
-    "save": "analysis.saving",
-    "set_limits": "core.limits",
-    "simulate": "analysis.agents.simulating",
-    "show": "reports.showing",
-    "solve": "analysis.solving",
-    "sweep": "analysis.sweeps.sweep",
-    "to_arrays": "formats.export",
-    "to_networkx": "formats.graphs",
-    "value_iteration": "analysis.explaining.algorithms",
-    "verify": "analysis.agents.verifying",
+    "matrix_form": "explanation.equations",
+    "parse": "io.loading",
+    "policy_evaluation": "explanation.algorithms",
+    "policy_iteration": "explanation.algorithms",
+    "save": "io.saving",
+    "set_limits": "base.limits",
+    "simulate": "simulation.simulate",
+    "show": "visualization.show",
+    "solve": "api",
+    "sweep": "sweeps.sweep",
+    "to_arrays": "io.export",
+    "to_networkx": "io.graphs",
+    "value_iteration": "explanation.algorithms",
+    "verify": "verification.verify",
 }
 __all__ = [*_HOMES]
 __getattr__, __dir__ = lazy_names(__name__, _HOMES)

@@ -8,9 +8,9 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AutoresetMode
 
-from mdpc.analysis.loading import as_model, load
-from mdpc.core.diagnostics import SpecError
-from mdpc.formats.files import PathLike
+from mdpc.base.diagnostics import SpecError
+from mdpc.base.files import PathLike
+from mdpc.io.loading import as_model, load
 from mdpc.model.model import Model
 from mdpc.simulation.environment import SpecEnv
 from mdpc.simulation.observations import Form

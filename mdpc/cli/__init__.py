@@ -12,10 +12,10 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from mdpc import __version__
+from mdpc.base.limits import set_limits
 from mdpc.cli.console import INTERRUPTED, guarded, prepare_streams
 from mdpc.cli.postponing import postpone_imports
 from mdpc.cli.supervisor import supervised
-from mdpc.core.limits import set_limits
 
 COMMANDS = {
     "solve": "values, best actions and an optimal policy, or the values of a given policy",

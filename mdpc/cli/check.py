@@ -2,13 +2,13 @@
 
 from argparse import ArgumentParser, Namespace
 
-from mdpc.analysis.claims.deciding import Outcome, check
-from mdpc.analysis.loading import PRISM_SUFFIXES
+from mdpc.base.diagnostics import MdpcError
+from mdpc.claims import views as claims
+from mdpc.claims.deciding import Outcome, check
 from mdpc.cli import console
 from mdpc.cli.options import add_format, add_model, add_time_limit, load_model
-from mdpc.core.diagnostics import MdpcError
-from mdpc.reports import claims
-from mdpc.reports.solutions.solution_text import describe, size_of
+from mdpc.io.loading import PRISM_SUFFIXES
+from mdpc.solvers.views.text import describe, size_of
 
 # With several outcomes, the first of these that applies is the exit code.
 _GRAVEST_FIRST = (console.BAD_INPUT, console.FAILED, console.INCONCLUSIVE, console.DONE)

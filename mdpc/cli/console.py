@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable
 from time import monotonic
 from typing import Any, TextIO
 
-from mdpc.core import progress
-from mdpc.core.diagnostics import Fault, LimitError, MdpcError, OverLimit, SpecWarning, Undecided
+from mdpc.base import progress
+from mdpc.base.diagnostics import Fault, LimitError, MdpcError, OverLimit, SpecWarning, Undecided
 
 DONE, FAILED, BAD_INPUT, INCONCLUSIVE = 0, 1, 2, 3
 EXIT_CODE_OF_VERDICT = {"pass": DONE, "fail": FAILED, "inconclusive": INCONCLUSIVE}

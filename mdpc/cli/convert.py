@@ -3,11 +3,11 @@
 import os
 from argparse import ArgumentParser, Namespace
 
-from mdpc.analysis.saving import format_of, save
+from mdpc.base.diagnostics import SpecError
 from mdpc.cli.console import DONE, tell
 from mdpc.cli.options import add_model, load_model
-from mdpc.core.columns import counted
-from mdpc.core.diagnostics import SpecError
+from mdpc.io.saving import format_of, save
+from mdpc.render.columns import counted
 
 
 def add_options(parser: ArgumentParser) -> None:

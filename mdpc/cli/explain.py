@@ -3,14 +3,14 @@
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
+from mdpc.base.diagnostics import SpecError
 from mdpc.cli import console
 from mdpc.cli.options import add_model, add_step, load_model
-from mdpc.core.diagnostics import SpecError
+from mdpc.explanation import data_views as explanation_data
+from mdpc.explanation.documents import Document
+from mdpc.explanation.equations import state_of
+from mdpc.explanation.explanations import explain
 from mdpc.model.model import Model
-from mdpc.reports.explaining import explanation_data
-from mdpc.reports.explaining.documents import Document
-from mdpc.reports.explaining.equations import state_of
-from mdpc.reports.explaining.explanations import explain
 
 _FORMATS = ("table", "text", "markdown", "latex", "json", "csv")
 _ALGORITHMS = ("value-iteration", "policy-evaluation", "policy-iteration")
@@ -89,8 +89,8 @@ def _check(options: Namespace) -> None:
 
 
 def _run_algorithm(model: Model, state: object, options: Namespace) -> int:
-    from mdpc.analysis.explaining import algorithms
-    from mdpc.reports.explaining import traces
+    from mdpc.explanation import algorithms
+    from mdpc.explanation import trace_views as traces
 
     how: dict[str, Any] = {"mode": options.mode, "sweeps": options.sweeps}
     if options.algorithm != "policy-iteration":

@@ -2,14 +2,14 @@
 
 from argparse import ArgumentParser, Namespace
 
-from mdpc.analysis.agents.learning import learn
+from mdpc.base.files import checked_suffix
 from mdpc.cli import console
 from mdpc.cli.options import add_format, add_model, add_report, add_workers, load_model
 from mdpc.cli.simulate import POLICY_HELP, add_sampling
-from mdpc.formats.files import checked_suffix
-from mdpc.reports.agents import learning
-from mdpc.reports.agents.learned_table import SUFFIXES, write_table
-from mdpc.simulation.agents.catalogue import AGENTS
+from mdpc.learning import views as learning
+from mdpc.learning.agents.catalogue import AGENTS
+from mdpc.learning.learn import learn
+from mdpc.learning.learned_table import SUFFIXES, write_table
 
 _COUNTS = {
     "steps": "train for N steps (default: 200000, or 50000 for dqn)",
@@ -75,7 +75,7 @@ def execute(options: Namespace) -> int:
         for note in learning.notes_of(result):
             console.tell(f"note: {note}")
     if options.report is not None:
-        from mdpc.reports.showing import show
+        from mdpc.visualization.show import show
 
         show(result, options.report)
     return console.DONE

@@ -3,10 +3,10 @@
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from typing import Any
 
-from mdpc.analysis.loading import load
-from mdpc.core import limits
-from mdpc.core.diagnostics import SpecError
-from mdpc.core.extras import require
+from mdpc.base import limits
+from mdpc.base.diagnostics import SpecError
+from mdpc.base.extras import require
+from mdpc.io.loading import load
 from mdpc.model.model import Model
 from mdpc.solvers.accuracy import DEFAULT_TOLERANCE
 

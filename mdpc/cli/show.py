@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 
 from mdpc.cli import console
 from mdpc.cli.options import add_model, add_solving, add_time_limit, how_to_solve, load_model
-from mdpc.reports.showing import KINDS, kind_for, show
+from mdpc.visualization.show import KINDS, kind_for, show
 
 
 def add_options(parser: ArgumentParser) -> None:

@@ -3,13 +3,13 @@
 from argparse import ArgumentParser, Namespace
 from functools import partial
 
-from mdpc.analysis.agents.simulating import simulate
+from mdpc.base.files import checked_suffix
 from mdpc.cli import console
 from mdpc.cli.options import add_format, add_model, load_model
-from mdpc.formats.files import checked_suffix
-from mdpc.reports.agents import simulation
-from mdpc.reports.agents.transitions import SUFFIXES, write_transitions
+from mdpc.simulation import views as simulation
+from mdpc.simulation.simulate import simulate
 from mdpc.simulation.simulator import Simulator
+from mdpc.simulation.transition_files import SUFFIXES, write_transitions
 
 POLICY_HELP = "optimal, uniform, epsilon-greedy=E, a policy of the spec, or a file"
 

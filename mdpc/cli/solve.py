@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
-from mdpc.analysis.solving import evaluate, solve
+from mdpc.api import evaluate, solve
 from mdpc.cli import console
 from mdpc.cli.options import (
     add_format,
@@ -14,9 +14,9 @@ from mdpc.cli.options import (
     load_model,
 )
 from mdpc.model.model import Model
-from mdpc.reports.numbers import digits_for
-from mdpc.reports.solutions import solution_data
-from mdpc.reports.solutions.solution_text import as_text
+from mdpc.solvers.views import data as solution_data
+from mdpc.solvers.views.numbers import digits_for
+from mdpc.solvers.views.text import as_text
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -64,7 +64,8 @@ def execute(options: Namespace) -> int:
 
 
 def _symbolically(model: Model, how: dict[str, Any], options: Namespace) -> int:
-    from mdpc.reports.solutions import symbolic_data, symbolic_text
+    from mdpc.symbolic import data_views as symbolic_data
+    from mdpc.symbolic import text_views as symbolic_text
 
     names, how = options.symbolic.split(","), how | {"time_limit": options.time_limit}
     if options.policy is None:

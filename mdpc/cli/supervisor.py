@@ -13,9 +13,9 @@ from contextlib import suppress
 from time import sleep
 from typing import NoReturn
 
+from mdpc.base import memory, scratch
+from mdpc.base.diagnostics import LimitError
 from mdpc.cli.console import INCONCLUSIVE, tell
-from mdpc.core import memory, scratch
-from mdpc.core.diagnostics import LimitError
 
 _SECONDS_TO_LEAVE = 0.5
 _SECONDS_BETWEEN_CHECKS = 0.05

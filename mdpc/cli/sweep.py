@@ -7,8 +7,9 @@ from contextlib import ExitStack
 from functools import partial
 from typing import IO
 
-from mdpc.analysis.sweeps.points import Failed
-from mdpc.analysis.sweeps.sweep import Point, Sweep, sweep
+from mdpc.base.diagnostics import SpecError
+from mdpc.base.extras import require
+from mdpc.base.files import append_whole, checked_suffix, replacing
 from mdpc.cli import console
 from mdpc.cli.options import (
     add_format,
@@ -19,11 +20,10 @@ from mdpc.cli.options import (
     how_to_solve,
     settings_of,
 )
-from mdpc.core.diagnostics import SpecError
-from mdpc.core.extras import require
-from mdpc.formats.files import append_whole, checked_suffix, replacing
-from mdpc.reports import sweeps
-from mdpc.reports.numbers import digits_for
+from mdpc.solvers.views.numbers import digits_for
+from mdpc.sweeps import views as sweeps
+from mdpc.sweeps.points import Failed
+from mdpc.sweeps.sweep import Point, Sweep, sweep
 
 _TABLES, _PICTURES = (".csv", ".json"), (".svg", ".png", ".pdf")
 _OVER = (
@@ -95,7 +95,7 @@ def _say_how_to_resume(journal: str | None, stop: type[BaseException] | None, *_
 
 def _write(result: Sweep, options: Namespace, suffix: str | None) -> None:
     if suffix in _PICTURES:
-        from mdpc.reports.pictures.sweep_curves import sweep_curves
+        from mdpc.sweeps.plots import sweep_curves
 
         if len(result.failures) < len(result):
             sweep_curves(result).save(options.output)

@@ -3,10 +3,10 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from mdpc.analysis.agents.verifying import verify
 from mdpc.cli import console
 from mdpc.cli.options import add_format, add_model, add_report, load_model
-from mdpc.reports.agents.verdicts import render
+from mdpc.verification.verify import verify
+from mdpc.verification.views import render
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -84,7 +84,7 @@ def execute(options: Namespace) -> int:
     )
     console.write(render(verdict, options.format))
     if options.report is not None:
-        from mdpc.reports.showing import save_verdict
+        from mdpc.visualization.show import save_verdict
 
         save_verdict(verdict, model, options.report)
     return verdict.exit_code

@@ -6,9 +6,9 @@ code, fans out over a draw's outcomes, and merges paths that agree on every loca
 
 from typing import NamedTuple, TypeAlias
 
-from mdpc.core.diagnostics import Span
-from mdpc.program.expressions import FALSE, Const, Expr, Local, locals_read
-from mdpc.program.statements import (
+from mdpc.base.diagnostics import Span
+from mdpc.lang.ir.expressions import FALSE, Const, Expr, Local, locals_read
+from mdpc.lang.ir.statements import (
     Act,
     Arrive,
     Assign,

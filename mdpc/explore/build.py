@@ -5,22 +5,22 @@ from itertools import compress
 
 import numpy as np
 
-from mdpc.core.diagnostics import Diagnostic
-from mdpc.core.kernels import Array
+from mdpc.base.diagnostics import Diagnostic
 from mdpc.explore.blocks import cut
 from mdpc.explore.emitters import Emitter, with_search
 from mdpc.explore.faults import NeedsPython, Witnesses
-from mdpc.explore.law import ProgramLaw
+from mdpc.explore.joint_law import ProgramLaw
 from mdpc.explore.policies import build_policy
-from mdpc.explore.python_emitter import PythonMachine
-from mdpc.explore.python_search import Expander, PythonSearch
+from mdpc.explore.python.emitter import PythonMachine
+from mdpc.explore.python.search import Expander, PythonSearch
 from mdpc.explore.repeats import most_offers, number_actions
 from mdpc.explore.search import Code, Coded, Explored, Search
+from mdpc.lang.ir.statements import Act, Body, Program
 from mdpc.model.dynamics import Policy
 from mdpc.model.model import Model
 from mdpc.model.numbers import Numbers
 from mdpc.model.states import StateSpace
-from mdpc.program.statements import Act, Body, Program
+from mdpc.native.kernels import Array
 
 
 def build_model(

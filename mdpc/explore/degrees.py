@@ -9,10 +9,10 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from mdpc.core.parametric import Parameter, Parametric
-from mdpc.program import statements as st
-from mdpc.program.distributions import Distribution
-from mdpc.program.expressions import Apply, Const, Expr, Fold, Let, Local, Select, Within
+from mdpc.base.numbers.parametric import Parameter, Parametric
+from mdpc.lang.ir import statements as st
+from mdpc.lang.ir.distributions import Distribution
+from mdpc.lang.ir.expressions import Apply, Const, Expr, Fold, Let, Local, Select, Within
 
 HIGHEST = 6
 

@@ -5,12 +5,12 @@ import sys
 from collections.abc import Callable
 from typing import Literal, TypeVar
 
-from mdpc.core import cache
+from mdpc.base import cache
 from mdpc.explore.faults import NeedsPython
-from mdpc.explore.python_emitter import OutOfFuel
-from mdpc.explore.python_search import Expander, PythonSearch
+from mdpc.explore.python.emitter import OutOfFuel
+from mdpc.explore.python.search import Expander, PythonSearch
 from mdpc.explore.search import Code, Search
-from mdpc.program.statements import Program
+from mdpc.lang.ir.statements import Program
 
 Emitter = Literal["python", "native"]
 _T = TypeVar("_T")
@@ -36,7 +36,7 @@ def with_search(
         except OutOfFuel:
             pass
     if emitter != "python":
-        from mdpc.explore.native_search import NativeSearch
+        from mdpc.explore.llvm.search import NativeSearch
 
         try:
             return use(NativeSearch(program, code, with_dormant))
@@ -47,7 +47,7 @@ def with_search(
 
 def _fuel(program: Program, code: Code) -> int:
     to_compile = _FUEL_PER_BLOCK * (len(code.start) + len(code.step))
-    if "mdpc.explore.native_search" not in sys.modules and not cache.has_kind("expand"):
+    if "mdpc.explore.llvm.search" not in sys.modules and not cache.has_kind("expand"):
         return _COLD_FUEL + to_compile
     # A variable that fills a word has no bounds to speak of.
     declared = math.prod(slot.variable.size for slot in program.layout.slots if slot.mask < 2**62)

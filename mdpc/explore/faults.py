@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mdpc.core.diagnostics import (
+from mdpc.base.diagnostics import (
     Diagnostic,
     Fault,
     LimitError,
@@ -14,11 +14,11 @@ from mdpc.core.diagnostics import (
     SpecError,
     in_source_order,
 )
-from mdpc.core.kernels import Array
-from mdpc.explore.python_emitter import State
+from mdpc.explore.python.emitter import State
 from mdpc.explore.search import Explored
+from mdpc.lang.ir.statements import Program
 from mdpc.model.graph import INDEX
-from mdpc.program.statements import Program
+from mdpc.native.kernels import Array
 
 _STEPS_SHOWN_AT_EACH_END = 6
 

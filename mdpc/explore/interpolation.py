@@ -11,12 +11,12 @@ from math import prod
 import numpy as np
 from flint import fmpq
 
-from mdpc.core.derived import Number
-from mdpc.core.kernels import Array
-from mdpc.core.numerals import EPSILON, to_float
+from mdpc.base.numbers.derived import Number
+from mdpc.base.numbers.numerals import EPSILON, to_float
 from mdpc.model.dynamics import Dynamics
 from mdpc.model.model import Model, Objective
 from mdpc.model.numbers import Numbers, Rounded
+from mdpc.native.kernels import Array
 
 # Probabilities that have lost more digits than this, against explored ones, are explored too.
 _MOST_LOSS = 200

@@ -5,19 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from mdpc.core.diagnostics import Fault, SpecError
-from mdpc.core.kernels import Array
-from mdpc.core.numerals import to_float
+from mdpc.base.diagnostics import Fault, SpecError
+from mdpc.base.numbers.numerals import to_float
 from mdpc.explore.blocks import cut
 from mdpc.explore.emitters import Emitter, with_search
 from mdpc.explore.faults import NeedsPython
-from mdpc.explore.python_emitter import PythonMachine
+from mdpc.explore.python.emitter import PythonMachine
 from mdpc.explore.search import Code, Coded, Search
+from mdpc.lang.ir.expressions import Apply, Expr, Local
+from mdpc.lang.ir.operations import Table
+from mdpc.lang.ir.statements import Act, Program
 from mdpc.model.outcomes import Feature
 from mdpc.model.variables import Variable
-from mdpc.program.expressions import Apply, Expr, Local
-from mdpc.program.operations import Table
-from mdpc.program.statements import Act, Program
+from mdpc.native.kernels import Array
 
 _MOST_STATES_IN_PYTHON = 50_000
 _LARGEST_INTEGER = 2**53

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from mdpc.core.diagnostics import Diagnostic, SpecError, in_source_order, listing
-from mdpc.core.kernels import Array
+from mdpc.base.diagnostics import Diagnostic, SpecError, in_source_order, listing
 from mdpc.explore.search import Coded
+from mdpc.lang.ir.distributions import Distribution
+from mdpc.lang.ir.statements import Program
 from mdpc.model.dynamics import Policy
 from mdpc.model.graph import entries_of_rows, offsets, row_of_entries
 from mdpc.model.model import Model
 from mdpc.model.numbers import Numbers
-from mdpc.program.distributions import Distribution
-from mdpc.program.statements import Program
+from mdpc.native.kernels import Array
 
 
 def build_policy(

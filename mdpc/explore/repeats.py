@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from mdpc.core.kernels import Array, helper, kernel
 from mdpc.explore.search import Coded
 from mdpc.model.graph import INDEX, offsets
+from mdpc.native.kernels import Array, helper, kernel
 
 
 def most_offers(first_choice: Array, actions: Coded) -> tuple[Array, Array]:

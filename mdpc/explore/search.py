@@ -2,11 +2,11 @@
 
 from typing import Any, NamedTuple, Protocol
 
-from mdpc.core import limits, memory
-from mdpc.core.diagnostics import LimitError
-from mdpc.core.kernels import Array
+from mdpc.base import limits, memory
+from mdpc.base.diagnostics import LimitError
 from mdpc.explore.blocks import Block
 from mdpc.model.dynamics import Dynamics
+from mdpc.native.kernels import Array
 
 MOST_FAULTS = 1000
 _ALWAYS_FITS = 50_000_000

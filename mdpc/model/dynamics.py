@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from flint import fmpq
 
-from mdpc.core.kernels import Array
 from mdpc.model.graph import INDEX, Graph, offsets, row_of_entries
 from mdpc.model.numbers import Numbers
+from mdpc.native.kernels import Array
 
 
 class Policy(NamedTuple):

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpc.core.kernels import Array
-from mdpc.core.threads import in_parts
+from mdpc.native.kernels import Array
+from mdpc.native.threads import in_parts
 
 # Unsigned, so that compiled loops need no test for a negative index.
 INDEX = np.uint32

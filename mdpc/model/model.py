@@ -6,17 +6,17 @@ from typing import Any, NamedTuple, SupportsIndex
 
 import numpy as np
 
-from mdpc.core.derived import Number
-from mdpc.core.diagnostics import Diagnostic, SpecError, listing, suggest
-from mdpc.core.display import Displayed, Tabular
-from mdpc.core.kernels import Array
-from mdpc.core.numerals import to_float
+from mdpc.base.diagnostics import Diagnostic, SpecError, listing, suggest
+from mdpc.base.display import Displayed, Tabular
+from mdpc.base.numbers.derived import Number
+from mdpc.base.numbers.numerals import to_float
 from mdpc.model.dynamics import Dynamics, Policy
 from mdpc.model.graph import Graph
 from mdpc.model.numbers import Numbers
 from mdpc.model.outcomes import Law, ListedLaw
 from mdpc.model.question import Question
 from mdpc.model.states import StateSpace
+from mdpc.native.kernels import Array
 
 
 class Objective(NamedTuple):

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpc.core.derived import Number, sign
-from mdpc.core.kernels import Array
-from mdpc.core.numerals import EPSILON, SMALLEST_FLOAT, UNDERFLOW, to_float
-from mdpc.core.parametric import current_value
-from mdpc.core.reals import Real
+from mdpc.base.numbers.derived import Number, sign
+from mdpc.base.numbers.numerals import EPSILON, SMALLEST_FLOAT, UNDERFLOW, to_float
+from mdpc.base.numbers.parametric import current_value
+from mdpc.base.numbers.reals import Real
 from mdpc.model.graph import entries_of_rows, reduce_rows
+from mdpc.native.kernels import Array
 
 _LARGE = 1_000_000
 

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from mdpc.core.derived import Number
+from mdpc.base.numbers.derived import Number
 
 Filter = Literal["min", "max", "sum", "avg", "forall", "exists", "count", "first", "state"]
 OF_VERDICTS = ("forall", "exists", "count")

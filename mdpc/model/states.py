@@ -14,9 +14,9 @@ from typing import Any
 
 import numpy as np
 
-from mdpc.core.diagnostics import suggest
-from mdpc.core.kernels import Array
+from mdpc.base.diagnostics import suggest
 from mdpc.model.variables import BOOL_LABELS, Layout, Variable
+from mdpc.native.kernels import Array
 
 _ALWAYS_MIXED_RADIX = 2**24
 _SPARSEST_MIXED_RADIX = 16

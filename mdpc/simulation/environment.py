@@ -7,8 +7,8 @@ from typing import Any
 import gymnasium
 from gymnasium.error import ResetNeeded
 
-from mdpc.core.kernels import Array
-from mdpc.simulation.arguments import one_of
+from mdpc.base.arguments import one_of
+from mdpc.native.kernels import Array
 from mdpc.simulation.rules import Chance, Rules
 
 _RENDER_MODES = ["ansi", "human"]

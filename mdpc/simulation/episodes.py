@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpc.core import progress
-from mdpc.core.kernels import Array, kernel
+from mdpc.base import progress
+from mdpc.native.kernels import Array, kernel
 from mdpc.simulation.simulator import Simulator
 from mdpc.simulation.world import (
     Behaviour,

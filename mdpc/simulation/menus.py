@@ -4,10 +4,10 @@ from functools import cached_property
 
 import numpy as np
 
-from mdpc.core import memory
-from mdpc.core.kernels import Array
+from mdpc.base import memory
 from mdpc.model.graph import INDEX, entries_of_rows, row_of_entries
 from mdpc.model.model import Model
+from mdpc.native.kernels import Array
 
 # A table by state and action may have this many cells, or this many for each choice.
 _SMALL_GRID, _CELLS_PER_CHOICE = 1_000_000, 4

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 
-from mdpc.core import limits
-from mdpc.core.diagnostics import LimitError
-from mdpc.core.kernels import Array
+from mdpc.base import limits
+from mdpc.base.arguments import one_of
+from mdpc.base.diagnostics import LimitError
 from mdpc.model.outcomes import Feature
 from mdpc.model.states import StateSpace
 from mdpc.model.variables import Layout
-from mdpc.simulation.arguments import one_of
+from mdpc.native.kernels import Array
 from mdpc.simulation.simulator import Simulator
 
 if TYPE_CHECKING:

@@ -10,11 +10,11 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from mdpc.core.diagnostics import SpecError, listing
-from mdpc.core.kernels import Array
+from mdpc.base.arguments import one_of, whole
+from mdpc.base.diagnostics import SpecError, listing
 from mdpc.model.outcomes import with_noise
-from mdpc.simulation.arguments import one_of, whole
-from mdpc.simulation.lottery import Lottery
+from mdpc.native.kernels import Array
+from mdpc.simulation.categorical import Lottery
 from mdpc.simulation.menus import Menus
 from mdpc.simulation.observations import Form, Observer
 from mdpc.simulation.simulator import Simulator, Table

@@ -6,11 +6,11 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from mdpc.core.diagnostics import SpecError, listing
-from mdpc.core.kernels import Array
+from mdpc.base.diagnostics import SpecError, listing
 from mdpc.model.model import Model
 from mdpc.model.outcomes import Draws, Feature, Law, with_noise
-from mdpc.simulation.lottery import Lottery
+from mdpc.native.kernels import Array
+from mdpc.simulation.categorical import Lottery
 from mdpc.simulation.menus import Menus
 
 _simulators: WeakKeyDictionary[Model, "Simulator"] = WeakKeyDictionary()

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from mdpc.core.kernels import Array, helper
+from mdpc.native.kernels import Array, helper
 
 
 @helper

@@ -9,9 +9,9 @@ from gymnasium.error import ResetNeeded
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from mdpc.core.diagnostics import SpecError
-from mdpc.core.kernels import Array
-from mdpc.simulation.arguments import one_of, whole
+from mdpc.base.arguments import one_of, whole
+from mdpc.base.diagnostics import SpecError
+from mdpc.native.kernels import Array
 from mdpc.simulation.rules import Rules
 
 

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpc.core.kernels import Array, helper
-from mdpc.core.randomness import next_uniform
+from mdpc.base.arguments import whole
 from mdpc.model.dynamics import Policy
 from mdpc.model.graph import INDEX, offsets
-from mdpc.simulation.arguments import whole
-from mdpc.simulation.lottery import Lottery, pick
+from mdpc.native.kernels import Array, helper
+from mdpc.native.randomness import next_uniform
+from mdpc.simulation.categorical import Lottery, pick
 from mdpc.simulation.simulator import Simulator, Table
 
 # Where a run stands. `choice` is the next one to take, or -1 if that is still to be decided;

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpc.core.kernels import Array
-from mdpc.solvers.numeric.floats import Floats, largest_magnitude
+from mdpc.native.kernels import Array
+from mdpc.solvers.certify.floats import Floats, largest_magnitude
 from mdpc.solvers.vectors import Bounds
 
 DEFAULT_TOLERANCE = 1e-6

@@ -3,7 +3,7 @@
 import numpy as np
 from flint import fmpq
 
-from mdpc.core.parametric import current_value
+from mdpc.base.numbers.parametric import current_value
 from mdpc.model.model import Model
 
 _SMALL_STATES, _SMALL_BRANCHES, _SMALL_BACKUPS, _SMALL_BITS = 1_000, 20_000, 200_000, 5_000

@@ -12,15 +12,15 @@ from typing import Any
 
 import numpy as np
 
-from mdpc.core.diagnostics import Diagnostic, LimitError, SpecError
-from mdpc.core.kernels import Array
-from mdpc.core.numerals import EPSILON, enclose
+from mdpc.base.diagnostics import Diagnostic, LimitError, SpecError
+from mdpc.base.numbers.numerals import EPSILON, enclose
 from mdpc.model.dynamics import Policy
 from mdpc.model.model import Model
 from mdpc.model.numbers import objects
 from mdpc.model.question import Question, Threshold
-from mdpc.solvers.graphs import certainty
-from mdpc.solvers.graphs.certainty import Certainty
+from mdpc.native.kernels import Array
+from mdpc.solvers.graph import prob01 as certainty
+from mdpc.solvers.graph.prob01 import Certainty
 from mdpc.solvers.request import Request
 from mdpc.solvers.solution import Solution
 from mdpc.solvers.solve import solve_model

@@ -5,13 +5,13 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from mdpc.core import limits
-from mdpc.core.diagnostics import Diagnostic, LimitError, SpecError
+from mdpc.base import limits
+from mdpc.base.diagnostics import Diagnostic, LimitError, SpecError
 from mdpc.model.model import Model
 from mdpc.solvers.accuracy import Accuracy
+from mdpc.solvers.certify.floats import LARGEST_VALUE, largest_magnitude
 from mdpc.solvers.effort import is_small
-from mdpc.solvers.exact.elimination import Budget
-from mdpc.solvers.numeric.floats import LARGEST_VALUE, largest_magnitude
+from mdpc.solvers.exact.state_elimination import Budget
 from mdpc.solvers.vectors import Exact, Vector
 
 Mode = Literal["exact", "numeric"]

@@ -8,16 +8,16 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from mdpc.core.diagnostics import Diagnostic, SpecError
-from mdpc.core.display import Displayed, Tabular
-from mdpc.core.kernels import Array
-from mdpc.core.numerals import to_python
-from mdpc.core.parametric import current_value
-from mdpc.core.reals import Infinite
+from mdpc.base.diagnostics import Diagnostic, SpecError
+from mdpc.base.display import Displayed, Tabular
+from mdpc.base.numbers.numerals import to_python
+from mdpc.base.numbers.parametric import current_value
+from mdpc.base.numbers.reals import Infinite
 from mdpc.model.dynamics import Policy
 from mdpc.model.graph import INDEX, first_marked
 from mdpc.model.model import Model
-from mdpc.solvers.horizon import Induction, Step
+from mdpc.native.kernels import Array
+from mdpc.solvers.finite_horizon import Induction, Step
 from mdpc.solvers.request import NO_STEPS, Mode, check_step
 from mdpc.solvers.tables import ByState, ChoiceValues, StateValues, bounds_at
 from mdpc.solvers.vectors import Exact, Vector

@@ -5,17 +5,17 @@ from functools import partial
 
 import numpy as np
 
-from mdpc.core.diagnostics import LimitError, SpecError
-from mdpc.core.kernels import Array
-from mdpc.core.parametric import current_value
+from mdpc.base.diagnostics import LimitError, SpecError
+from mdpc.base.numbers.parametric import current_value
 from mdpc.model.dynamics import Policy
 from mdpc.model.model import Model
+from mdpc.native.kernels import Array
 from mdpc.solvers.accuracy import DEFAULT_TOLERANCE
-from mdpc.solvers.horizon import Induction
+from mdpc.solvers.finite_horizon import Induction
+from mdpc.solvers.infinite_horizon import solve_discounted, solve_total
 from mdpc.solvers.request import NO_STEPS, Request
 from mdpc.solvers.solution import HorizonSolution, Solution
-from mdpc.solvers.total.loops import Names
-from mdpc.solvers.unbounded import solve_discounted, solve_total
+from mdpc.solvers.total.cycles import Names
 
 
 def solve_model(

@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from mdpc.core import memory
-from mdpc.core.kernels import Array
+from mdpc.base import memory
 from mdpc.model.model import Model
+from mdpc.native.kernels import Array
 from mdpc.solvers.vectors import Bounds, Vector
 
 _T = TypeVar("_T")

@@ -6,18 +6,18 @@ from typing import TypeAlias
 
 import numpy as np
 
-from mdpc.core import progress
-from mdpc.core.derived import Number
-from mdpc.core.kernels import Array
-from mdpc.core.numerals import enclose, to_float, to_python
-from mdpc.core.reals import INFINITY, MINUS_INFINITY, Real
-from mdpc.core.threads import together
+from mdpc.base import progress
+from mdpc.base.numbers.derived import Number
+from mdpc.base.numbers.numerals import enclose, to_float, to_python
+from mdpc.base.numbers.reals import INFINITY, MINUS_INFINITY, Real
 from mdpc.model.dynamics import Dynamics
 from mdpc.model.graph import Graph, reduce_rows
 from mdpc.model.numbers import Numbers, Rounded, objects
-from mdpc.solvers.exact.induction import induct
-from mdpc.solvers.numeric.floats import Floats, backup, step_back
-from mdpc.solvers.terms import Terms
+from mdpc.native.kernels import Array
+from mdpc.native.threads import together
+from mdpc.solvers.bellman_operator import Terms
+from mdpc.solvers.certify.floats import Floats, backup, step_back
+from mdpc.solvers.exact.backward_induction import induct
 
 # Branches to visit before Python gets a chance to hear Ctrl-C.
 _SHIFT = 50_000_000

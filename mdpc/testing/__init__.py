@@ -5,7 +5,7 @@ Names are resolved on first use, so importing the package costs nothing.
 
 from typing import TYPE_CHECKING
 
-from mdpc.core.lazy import lazy_names
+from mdpc.base.lazy import lazy_names
 
 if TYPE_CHECKING:
     from mdpc.testing.agents import check_agent as check_agent

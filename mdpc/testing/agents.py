@@ -5,12 +5,12 @@ from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
-from mdpc.core.columns import align, counted
-from mdpc.core.diagnostics import SpecError
-from mdpc.simulation.arguments import between, one_of, whole
+from mdpc.base.arguments import between, one_of, whole
+from mdpc.base.diagnostics import SpecError
+from mdpc.render.columns import align, counted
 from mdpc.testing.failures import require_pass
-from mdpc.testing.probes import PROBES, Probe
-from mdpc.testing.probing import Agent, Train, Trial
+from mdpc.verification.agents.probes import PROBES, Probe
+from mdpc.verification.agents.probing import Agent, Train, Trial
 from mdpc.verification.values.mistakes import MISTAKES
 from mdpc.verification.verdict import Verdict
 
@@ -97,7 +97,11 @@ def _overall(agent: Agent, results: dict[str, Verdict]) -> Verdict:
             worst,
             summary=f"on the probe `{name}`, {worst.summary}",
             evidence=(*worst.evidence, "", *rows),
-            notes=(*worst.notes, settings, f"the probe is mdpc/testing/probe_specs/{name}.mdp"),
+            notes=(
+                *worst.notes,
+                settings,
+                f"the probe is mdpc/verification/agents/probe_specs/{name}.mdp",
+            ),
         )
     error = max((x.max_error for x in results.values() if x.max_error is not None), default=None)
     regret = max((x.regret for x in results.values() if x.regret is not None), default=None)

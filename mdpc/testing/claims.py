@@ -3,7 +3,7 @@
 from os import PathLike
 from typing import Any
 
-from mdpc.analysis.claims.deciding import Outcome, check
+from mdpc.claims.deciding import Outcome, check
 from mdpc.model.model import Model
 from mdpc.testing.failures import require_pass
 from mdpc.verification.verdict import Verdict

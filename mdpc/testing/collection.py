@@ -8,12 +8,12 @@ from typing import Any
 
 import pytest
 
-from mdpc.analysis.claims.deciding import Checker, Outcome
-from mdpc.analysis.loading import load
-from mdpc.core.diagnostics import Fault, MdpcError
-from mdpc.formats.files import read_text
-from mdpc.languages.mdp import parser
-from mdpc.languages.mdp.characters import read_source
+from mdpc.base.diagnostics import Fault, MdpcError
+from mdpc.base.files import read_text
+from mdpc.claims.deciding import Checker, Outcome
+from mdpc.io.loading import load
+from mdpc.lang.mdp import parser
+from mdpc.lang.mdp.characters import read_source
 from mdpc.testing.claims import verdict_of
 from mdpc.testing.failures import VerdictError, require_pass
 

@@ -3,18 +3,18 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from mdpc.analysis.agents.conforming import (
+from mdpc.base.files import PathLike
+from mdpc.io.loading import as_model
+from mdpc.model.model import Model
+from mdpc.testing.failures import require_pass
+from mdpc.verification.markov import judge_markov
+from mdpc.verification.transitions.conforming import (
     FALSE_ALARM_RATE,
     ActionOf,
     standards_of,
     verify_env,
     verify_transitions,
 )
-from mdpc.analysis.loading import as_model
-from mdpc.formats.files import PathLike
-from mdpc.model.model import Model
-from mdpc.testing.failures import require_pass
-from mdpc.verification.markov import judge_markov
 from mdpc.verification.verdict import Verdict
 
 __tracebackhide__ = True

@@ -8,7 +8,7 @@ discount; `tolerance`, relative to a batch's largest number; and the `seed` of t
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from mdpc.simulation.arguments import between, one_of, whole
+from mdpc.base.arguments import between, one_of, whole
 from mdpc.testing.failures import require_pass
 from mdpc.verification.updates import rules
 from mdpc.verification.updates.judging import Check, judge_update

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from mdpc.analysis.agents.verifying import verify
-from mdpc.core.diagnostics import SpecError
-from mdpc.formats.files import PathLike
+from mdpc.base.diagnostics import SpecError
+from mdpc.base.files import PathLike
 from mdpc.model.model import Model
 from mdpc.testing.failures import require_pass
 from mdpc.verification.verdict import Verdict
+from mdpc.verification.verify import verify
 
 __tracebackhide__ = True
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpc.core.kernels import Array
 from mdpc.model.graph import first_marked, reduce_rows
+from mdpc.native.kernels import Array
 from mdpc.solvers.solution import Solution
 
 

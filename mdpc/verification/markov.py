@@ -12,15 +12,15 @@ from typing import NamedTuple
 import numpy as np
 from flint import fmpq
 
-from mdpc.core import progress
-from mdpc.core.derived import Number
-from mdpc.core.diagnostics import listing
-from mdpc.core.kernels import Array
-from mdpc.core.numerals import to_float
-from mdpc.core.parametric import current_value
-from mdpc.core.reals import Real
+from mdpc.base import progress
+from mdpc.base.diagnostics import listing
+from mdpc.base.numbers.derived import Number
+from mdpc.base.numbers.numerals import to_float
+from mdpc.base.numbers.parametric import current_value
+from mdpc.base.numbers.reals import Real
 from mdpc.model.graph import entries_of_rows
 from mdpc.model.model import Model
+from mdpc.native.kernels import Array
 from mdpc.verification.verdict import Diagnosis, Verdict
 
 _REMEMBERED_LAWS = 256

@@ -4,8 +4,8 @@ import textwrap
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from mdpc.core.display import Displayed, Tabular
-from mdpc.core.numerals import json_float
+from mdpc.base.display import Displayed, Tabular
+from mdpc.base.numbers.numerals import json_float
 
 if TYPE_CHECKING:
     from mdpc.verification.comparison import Comparison

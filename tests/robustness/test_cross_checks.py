@@ -12,8 +12,8 @@ import pytest
 from scipy.special import bdtr, bdtrc
 
 import mdpc
-from tests.language.model_tables import END, compile_with, flattened, tables_of
-from tests.language.random_specs import RandomSpec
+from tests.lang.model_tables import END, compile_with, flattened, tables_of
+from tests.lang.random_specs import RandomSpec
 
 OBJECTIVES = [
     "discount 0.9",

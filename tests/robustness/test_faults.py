@@ -9,7 +9,7 @@ from threading import Barrier
 import pytest
 
 import mdpc
-from mdpc.formats.files import replacing
+from mdpc.base.files import replacing
 from tests.robustness.processes import (
     INVEST,
     MDPC,
@@ -28,8 +28,8 @@ pytestmark = on_linux
 DEAF_JOB = """
 import sys
 from mdpc.cli.supervisor import supervised
-from mdpc.core import scratch
-from mdpc.formats.files import replacing
+from mdpc.base import scratch
+from mdpc.base.files import replacing
 
 def job():
     with replacing(sys.argv[1] + "/out") as file, scratch.folder() as folder:

@@ -12,10 +12,10 @@ import pytest
 from flint import fmpq
 
 import mdpc
+from mdpc.base import limits
+from mdpc.base.numbers.sums import add_up
 from mdpc.cli import COMMANDS
-from mdpc.core import limits
-from mdpc.core.sums import add_up
-from tests.language.test_hostile_sizes import REFUSED, lines, steps
+from tests.lang.test_hostile_sizes import REFUSED, lines, steps
 from tests.robustness.processes import INVEST, SPECS, on_linux, run
 
 ROOT = Path(__file__).parents[2]

@@ -9,7 +9,7 @@ from flint import fmpq
 from scipy import stats
 
 import mdpc
-from mdpc.explore import law as program_law
+from mdpc.explore import joint_law as program_law
 from mdpc.model.outcomes import Law, ListedLaw, Noise
 
 REPO = Path(__file__).parents[2]

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import mdpc
-from mdpc.formats.tables import read_q, read_v, read_visits
+from mdpc.io.agent_tables import read_q, read_v, read_visits
 
 REPO = Path(__file__).parents[2]
 SPECS = REPO / "specs"

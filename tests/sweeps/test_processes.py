@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import mdpc
-from mdpc.analysis.workers import LocalProcesses
+from mdpc.base.workers import LocalProcesses
 from mdpc.cli import main
 
 SPECS = Path(__file__).parents[2] / "specs"

@@ -8,10 +8,10 @@ import pytest
 from flint import fmpq
 
 import mdpc
-from mdpc.analysis.sweeps import worker
 from mdpc.explore.build import build_model
 from mdpc.explore.degrees import degree_in
 from mdpc.explore.interpolation import Interpolation
+from mdpc.sweeps import worker
 
 SPECS = Path(__file__).parents[2] / "specs"
 HEAD = "param p in [0, 1] = 0.5\nparam c = 2\ndiscount 0.9\nvar x in 0..4\nstart x = 0\n"

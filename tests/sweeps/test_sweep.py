@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import mdpc
-from mdpc.analysis.sweeps.axes import read_axis
+from mdpc.sweeps.axes import read_axis
 
 SPECS = Path(__file__).parents[2] / "specs"
 INVEST, GAMBLER = str(SPECS / "invest.mdp"), str(SPECS / "gambler.mdp")

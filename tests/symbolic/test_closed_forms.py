@@ -8,10 +8,10 @@ from itertools import pairwise, product
 
 import pytest
 import sympy
-from random_specs import as_sympy, random_spec, solved
 
 import mdpc
-from mdpc.core.diagnostics import Fault
+from mdpc.base.diagnostics import Fault
+from tests.symbolic.random_specs import as_sympy, random_spec, solved
 
 pytestmark = [
     pytest.mark.usefixtures("in_repository"),

@@ -4,13 +4,13 @@ from contextlib import suppress
 
 import numpy as np
 
-from mdpc.core.diagnostics import LimitError
-from mdpc.core.kernels import Array, kernel
+from mdpc.base.diagnostics import LimitError
 from mdpc.model.dynamics import Dynamics
+from mdpc.native.kernels import Array, kernel
 from mdpc.solvers.accuracy import Accuracy
 from mdpc.solvers.average.gain import bound_gain, bound_total
-from mdpc.solvers.graphs.structure import Structure
-from mdpc.solvers.numeric.floats import Floats, largest_magnitude
+from mdpc.solvers.certify.floats import Floats, largest_magnitude
+from mdpc.solvers.graph.structure import Structure
 from mdpc.solvers.vectors import Bounds
 
 # The gain's error is paid at every step on the way to a pin, so it gets all the digits there are.

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from flint import fmpq
 
-from mdpc.core.kernels import Array
-from mdpc.core.reals import MINUS_INFINITY
+from mdpc.base.numbers.reals import MINUS_INFINITY
 from mdpc.model.graph import entries_of_rows
-from mdpc.solvers.exact.elimination import Budget
-from mdpc.solvers.exact.iteration import policy_values
-from mdpc.solvers.graphs.structure import Structure
-from mdpc.solvers.terms import Terms
+from mdpc.native.kernels import Array
+from mdpc.solvers.bellman_operator import Terms
+from mdpc.solvers.exact.policy_iteration import policy_values
+from mdpc.solvers.exact.state_elimination import Budget
+from mdpc.solvers.graph.structure import Structure
 
 
 class LongRun(NamedTuple):

@@ -9,23 +9,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpc.core.kernels import Array
 from mdpc.model.dynamics import Dynamics, Policy
 from mdpc.model.graph import reduce_rows
 from mdpc.model.numbers import Numbers
+from mdpc.native.kernels import Array
 from mdpc.solvers.accuracy import Accuracy, common_sign
-from mdpc.solvers.graphs.structure import EndComponents, Structure
-from mdpc.solvers.numeric.floats import (
+from mdpc.solvers.certify.bounds import guess_discounted
+from mdpc.solvers.certify.floats import (
     LARGEST_VALUE,
     NO_ERRORS,
     Floats,
     largest_magnitude,
 )
-from mdpc.solvers.numeric.residuals import enclose_residuals
-from mdpc.solvers.numeric.solver import guess_discounted
+from mdpc.solvers.certify.residuals import enclose_residuals
+from mdpc.solvers.graph.structure import EndComponents, Structure
+from mdpc.solvers.infinite_horizon import solve_discounted
 from mdpc.solvers.request import Request
-from mdpc.solvers.total.free_loops import merge
-from mdpc.solvers.unbounded import solve_discounted
+from mdpc.solvers.total.zero_reward_mecs import merge
 from mdpc.solvers.vectors import Bounds
 
 _FIRST_LEAK, _LAST_LEAK = 1e-3, 1e-12

@@ -7,23 +7,23 @@ from typing import Any
 
 import numpy as np
 
-from mdpc.core.diagnostics import LimitError, OverLimit
-from mdpc.core.kernels import Array
+from mdpc.base.diagnostics import LimitError, OverLimit
 from mdpc.model.dynamics import Dynamics, Policy
 from mdpc.model.graph import offsets
 from mdpc.model.model import Model
 from mdpc.model.numbers import Numbers
+from mdpc.native.kernels import Array
 from mdpc.solvers.average.bias import bound_bias
 from mdpc.solvers.average.exact import best_long_run
 from mdpc.solvers.average.gain import best_gain
-from mdpc.solvers.graphs.structure import Structure
-from mdpc.solvers.numeric.floats import Floats
-from mdpc.solvers.numeric.solver import guess_discounted
+from mdpc.solvers.bellman_operator import Terms
+from mdpc.solvers.certify.bounds import guess_discounted
+from mdpc.solvers.certify.floats import Floats
+from mdpc.solvers.graph.structure import Structure
+from mdpc.solvers.infinite_horizon import TINY
 from mdpc.solvers.request import Request
 from mdpc.solvers.solution import Relative, Solution
 from mdpc.solvers.tables import ChoiceValues, StateValues
-from mdpc.solvers.terms import Terms
-from mdpc.solvers.unbounded import TINY
 from mdpc.solvers.vectors import Exact, Vector
 
 _NO_BIAS = "the model mixes too slowly for bounds on the bias, so `best` goes by the gain alone"

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpc.core.kernels import Array
-from mdpc.core.numbering import equal_rows
 from mdpc.model.dynamics import Dynamics
 from mdpc.model.graph import offsets
+from mdpc.native.interning import equal_rows
+from mdpc.native.kernels import Array
 
 _LEAST_BRANCHES, _LEAST_PER_STATE = 50_000, 16
 _MOST_ROUNDS = 40

@@ -7,18 +7,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpc.core import limits
-from mdpc.core.diagnostics import LimitError
-from mdpc.core.kernels import Array
+from mdpc.base import limits
+from mdpc.base.diagnostics import LimitError
 from mdpc.model.dynamics import Dynamics
 from mdpc.model.numbers import Numbers
-from mdpc.solvers.exact.elimination import Budget
-from mdpc.solvers.exact.iteration import iterate_policy
-from mdpc.solvers.graphs.structure import Structure
-from mdpc.solvers.numeric.floats import Floats
-from mdpc.solvers.numeric.residuals import enclose_residuals
-from mdpc.solvers.numeric.solver import guess_discounted
-from mdpc.solvers.terms import Terms
+from mdpc.native.kernels import Array
+from mdpc.solvers.bellman_operator import Terms
+from mdpc.solvers.certify.bounds import guess_discounted
+from mdpc.solvers.certify.floats import Floats
+from mdpc.solvers.certify.residuals import enclose_residuals
+from mdpc.solvers.exact.policy_iteration import iterate_policy
+from mdpc.solvers.exact.state_elimination import Budget
+from mdpc.solvers.graph.structure import Structure
 
 _LARGEST_EXACT_AT_ONCE = 500
 _LEAKS = (1e-2, 1e-5, 1e-8)

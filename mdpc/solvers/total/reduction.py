@@ -10,15 +10,15 @@ from typing import TypeVar
 
 import numpy as np
 
-from mdpc.core.diagnostics import Diagnostic, SpecError
-from mdpc.core.kernels import Array
+from mdpc.base.diagnostics import Diagnostic, SpecError
 from mdpc.model.dynamics import Dynamics
 from mdpc.model.graph import Graph, offsets
 from mdpc.model.model import Objective
-from mdpc.solvers.graphs.structure import Descent, Structure
-from mdpc.solvers.total.free_loops import can_end_instead, merge
+from mdpc.native.kernels import Array
+from mdpc.solvers.graph.structure import Descent, Structure
+from mdpc.solvers.total.cycles import Names, show_loop
 from mdpc.solvers.total.gains import Gains, find_gains
-from mdpc.solvers.total.loops import Names, show_loop
+from mdpc.solvers.total.zero_reward_mecs import can_end_instead, merge
 from mdpc.solvers.vectors import Bounds, Exact, Vector
 
 _Values = TypeVar("_Values", Exact, Bounds, Vector)

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpc.core.kernels import Array
 from mdpc.model.graph import offsets, row_of_entries
 from mdpc.model.outcomes import Outcomes
+from mdpc.native.kernels import Array
 
 # Room for float32, and for text with six significant digits.
 RELATIVE_TOLERANCE = 1e-5

@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpc.core.kernels import Array
 from mdpc.model.graph import reduce_rows
+from mdpc.native.kernels import Array
 from mdpc.verification.transitions.cells import Cells
 
 # Of single cells; and of scores, by situation and by action, for outcomes and for noise.

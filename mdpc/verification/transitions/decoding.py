@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mdpc.core.diagnostics import Diagnostic, SpecError
+from mdpc.base.diagnostics import Diagnostic, SpecError
 from mdpc.model.model import Model
 from mdpc.model.states import StateSpace
 from mdpc.verification.transitions.log import UNKNOWN

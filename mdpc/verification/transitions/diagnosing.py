@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mdpc.core.kernels import Array
+from mdpc.native.kernels import Array
 from mdpc.verification.transitions.log import Order, Rows
 from mdpc.verification.transitions.matching import Fault, Matcher, Matches
 from mdpc.verification.transitions.mistakes import MISTAKES, OF_FAULTS, Mistake

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from mdpc.core import progress
-from mdpc.core.diagnostics import Diagnostic, SpecError
-from mdpc.core.kernels import Array
+from mdpc.base import progress
+from mdpc.base.diagnostics import Diagnostic, SpecError
 from mdpc.model.model import Model
+from mdpc.native.kernels import Array
 from mdpc.verification.transitions.log import UNKNOWN, Log, Rows
 
 _FORESIGHT = 0.9

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from mdpc.core.diagnostics import listing
-from mdpc.core.kernels import Array
+from mdpc.base.diagnostics import listing
 from mdpc.model.model import Model
+from mdpc.native.kernels import Array
 from mdpc.verification.transitions.cells import Cells
 from mdpc.verification.transitions.chances import Finding
 from mdpc.verification.transitions.log import UNKNOWN, Log

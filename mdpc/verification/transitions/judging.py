@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpc.core.diagnostics import Diagnostic, SpecError, listing
-from mdpc.core.kernels import Array
+from mdpc.base.diagnostics import Diagnostic, SpecError, listing
 from mdpc.model.model import Model
 from mdpc.model.outcomes import Outcomes
+from mdpc.native.kernels import Array
 from mdpc.verification.transitions import evidence
 from mdpc.verification.transitions.cells import Cells, Sight
 from mdpc.verification.transitions.chances import Finding, Tally

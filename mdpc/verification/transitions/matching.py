@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpc.core import progress
-from mdpc.core.kernels import Array
+from mdpc.base import progress
 from mdpc.model.graph import row_of_entries
 from mdpc.model.model import Model
 from mdpc.model.outcomes import Outcomes
+from mdpc.native.kernels import Array
 from mdpc.verification.transitions.cells import Cells, Sight
 from mdpc.verification.transitions.log import UNKNOWN, Rows
 

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpc.core.kernels import Array
+from mdpc.native.kernels import Array
 from mdpc.verification.transitions.log import UNKNOWN, Rows
 from mdpc.verification.transitions.matching import Fault, Matcher
 

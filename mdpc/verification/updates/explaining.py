@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpc.core.kernels import Array
+from mdpc.native.kernels import Array
 from mdpc.verification.updates.forms import Form
 from mdpc.verification.updates.mistakes import MISTAKES, Mistake
 from mdpc.verification.updates.rules import Reading, Rule

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from mdpc.core.kernels import Array
+from mdpc.native.kernels import Array
 from mdpc.verification.updates.rollouts import Rollout
 from mdpc.verification.updates.rules import N_STEP, Reading
 

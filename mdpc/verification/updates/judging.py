@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpc.core.kernels import Array
+from mdpc.native.kernels import Array
 from mdpc.verification.updates.explaining import (
     MOST_TOGETHER,
     Cause,

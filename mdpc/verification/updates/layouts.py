@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpc.core.diagnostics import listing
+from mdpc.base.diagnostics import listing
 from mdpc.simulation import targets
 from mdpc.verification.updates.rollouts import EPSILON, Rollout
 from mdpc.verification.updates.rules import ONE_STEP, Rule

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpc.core.kernels import Array
+from mdpc.native.kernels import Array
 from mdpc.simulation import targets
 from mdpc.verification.updates.rollouts import Rollout
 

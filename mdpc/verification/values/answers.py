@@ -8,11 +8,11 @@ from functools import cached_property
 
 import numpy as np
 
-from mdpc.core.kernels import Array
 from mdpc.model.dynamics import Policy
 from mdpc.model.graph import row_of_entries
 from mdpc.model.model import Model
 from mdpc.model.outcomes import ListedLaw, Outcomes
+from mdpc.native.kernels import Array
 from mdpc.solvers.solution import Solution
 from mdpc.solvers.vectors import Bounds, Vector
 from mdpc.verification.values.goals import Goal

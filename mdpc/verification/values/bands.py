@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpc.core.kernels import Array
+from mdpc.native.kernels import Array
 from mdpc.verification.values.learner import Learner
 
 # The chance that noise alone takes some entry of a right table out of its band.

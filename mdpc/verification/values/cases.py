@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from mdpc.core.kernels import Array
 from mdpc.model.graph import entries_of_rows, offsets
+from mdpc.native.kernels import Array
 from mdpc.verification.values.answers import Answer
 from mdpc.verification.values.learner import Learner
 from mdpc.verification.values.training import Training

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from mdpc.core.kernels import Array
-from mdpc.core.numerals import EPSILON
+from mdpc.base.numbers.numerals import EPSILON
 from mdpc.model.graph import INDEX, offsets
+from mdpc.native.kernels import Array
 from mdpc.solvers.accuracy import Accuracy
-from mdpc.solvers.numeric.floats import NO_ERRORS, Floats
-from mdpc.solvers.numeric.solver import NumericSolver
+from mdpc.solvers.certify.bounds import NumericSolver
+from mdpc.solvers.certify.floats import NO_ERRORS, Floats
 
 _LARGEST_FACTORED, _SMALLEST_SPARSE, _MOST_SPARSE_LINKS = 1_000, 200, 8
 # Keeps a loop that never ends solvable: a free one totals 0, and a paying one something huge.

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from mdpc.core.kernels import Array
+from mdpc.native.kernels import Array
 from mdpc.verification.values.answers import Answer
 from mdpc.verification.values.cases import MOST_OUTCOMES
 

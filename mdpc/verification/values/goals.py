@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from mdpc.model.dynamics import Policy
 from mdpc.model.model import Model
-from mdpc.simulation.epsilon_greedy import epsilon_greedy_fixed_point
+from mdpc.solvers.epsilon_greedy import epsilon_greedy_fixed_point
 from mdpc.solvers.solution import Solution
 from mdpc.solvers.solve import solve_model
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpc.core.diagnostics import LimitError, SpecError
-from mdpc.core.kernels import Array
+from mdpc.base.diagnostics import LimitError, SpecError
+from mdpc.native.kernels import Array
 from mdpc.verification.values import symptoms
 from mdpc.verification.values.answers import LARGEST_SANE, Answer
 from mdpc.verification.values.cases import Case, Extras

@@ -6,11 +6,11 @@ from itertools import islice
 
 import numpy as np
 
-from mdpc.core.columns import align, counted
-from mdpc.core.diagnostics import SpecError
-from mdpc.core.kernels import Array
+from mdpc.base.diagnostics import SpecError
 from mdpc.model.dynamics import Policy
 from mdpc.model.model import Model
+from mdpc.native.kernels import Array
+from mdpc.render.columns import align, counted
 from mdpc.solvers.solution import Solution
 from mdpc.verification.comparison import Comparison
 from mdpc.verification.values.answers import Answer

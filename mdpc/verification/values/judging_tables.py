@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mdpc.core.columns import align
-from mdpc.core.diagnostics import listing
-from mdpc.core.kernels import Array
+from mdpc.base.diagnostics import listing
+from mdpc.native.kernels import Array
+from mdpc.render.columns import align
 from mdpc.verification.comparison import Comparison
 from mdpc.verification.values.bands import FALSE_ALARMS
 from mdpc.verification.values.features import Features

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mdpc.core.kernels import Array
+from mdpc.native.kernels import Array
 from mdpc.verification.values.cases import Case
 from mdpc.verification.values.fitting import Suspect
 from mdpc.verification.values.learner import Learner

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from mdpc.core.kernels import Array
 from mdpc.model.graph import first_marked, reduce_rows
+from mdpc.native.kernels import Array
 from mdpc.verification.values.chains import expected_totals
 
 _MOST_IMPROVEMENTS, _SETTLED = 50, 1e-6

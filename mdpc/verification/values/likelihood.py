@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpc.core.kernels import Array
+from mdpc.native.kernels import Array
 from mdpc.verification.values import bands
 from mdpc.verification.values.cases import Case
 from mdpc.verification.values.fitting import Suspect

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpc.core.kernels import Array
+from mdpc.native.kernels import Array
 from mdpc.verification.values import bands
 from mdpc.verification.values.cases import Case
 from mdpc.verification.values.fitting import Suspect

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from flint import fmpq
 
-from mdpc.core.diagnostics import MdpcError
-from mdpc.core.kernels import Array
+from mdpc.base.diagnostics import MdpcError
 from mdpc.model.dynamics import Policy
 from mdpc.model.graph import offsets
 from mdpc.model.numbers import Numbers
+from mdpc.native.kernels import Array
 from mdpc.solvers.solution import Solution
 from mdpc.solvers.solve import solve_model
 from mdpc.solvers.vectors import Bounds, Exact, Vector

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mdpc.core.diagnostics import listing
-from mdpc.core.kernels import Array
+from mdpc.base.diagnostics import listing
 from mdpc.model.graph import first_marked, offsets, reduce_rows
+from mdpc.native.kernels import Array
 from mdpc.verification.values import time_limits
 from mdpc.verification.values.cases import Case
 from mdpc.verification.values.fitting import Suspect, dial

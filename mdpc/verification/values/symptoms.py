@@ -7,8 +7,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mdpc.core.diagnostics import listing
-from mdpc.core.kernels import Array
+from mdpc.base.diagnostics import listing
+from mdpc.native.kernels import Array
 from mdpc.verification.values.cases import Case
 
 MOST_NAMED = 6

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpc.core.kernels import Array
+from mdpc.native.kernels import Array
 from mdpc.verification.values import bands
 from mdpc.verification.values.answers import Answer
 from mdpc.verification.values.learner import Learner

@@ -1,1 +1,0 @@
-"""What needs both the compiler and the solvers."""

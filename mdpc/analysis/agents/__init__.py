@@ -1,1 +1,0 @@
-"""Simulates policies, trains reference agents, and has users' agents judged."""

@@ -1,0 +1,35 @@
+"""Checks of the settings that environments, rollouts and agents take."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import TypeVar
+
+from mdpc.base import limits
+from mdpc.base.diagnostics import Diagnostic, LimitError, SpecError, listing, suggest
+
+_T = TypeVar("_T")
+
+
+def one_of(what: str, given: _T, known: Collection[str]) -> _T:
+    if not isinstance(given, str) or given not in known:
+        message = f"{what} must be one of {listing(known, most=20)}, but is {given!r}"
+        raise SpecError(Diagnostic(message, notes=suggest(str(given), known)))
+    return given
+
+
+def whole(what: str, given: object, least: int = 1, most: int | str = 2**62) -> int:
+    """`most` is a number, or the name of a limit."""
+    limit, most = (most, int(getattr(limits, most))) if isinstance(most, str) else (None, most)
+    if isinstance(given, bool) or not isinstance(given, Integral) or int(given) < least:
+        raise SpecError(f"{what} must be a whole number, {least} or more, but is {given!r}")
+    if int(given) > most:
+        raise LimitError(f"{what} may be at most {most:,}, but is {int(given):,}", limit=limit)
+    return int(given)
+
+
+def between(what: str, given: object, low: float = -math.inf, high: float = math.inf) -> float:
+    if not isinstance(given, Real) or not (math.isfinite(given) and low <= float(given) <= high):
+        span = f"a number from {low:g} to {high:g}" if math.isfinite(high) else "a finite number"
+        raise SpecError(f"{what} must be {span}, but is {given!r}")
+    return float(given)

@@ -1,0 +1,94 @@
+"""Reading and writing users' files, with errors that name the file and nothing half-written."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import IO, Any, Literal, TypeAlias
+
+from mdpc.base import limits, scratch
+from mdpc.base.diagnostics import LimitError, SpecError, listing
+
+PathLike: TypeAlias = str | os.PathLike[str]
+SizeLimit: TypeAlias = Literal["SPEC_BYTES", "TABLE_BYTES"]
+
+
+def checked_suffix(path: PathLike, known: Iterable[str]) -> str:
+    suffix = os.path.splitext(path)[1].lower()
+    if suffix not in known:
+        raise SpecError(f"cannot tell what to write to {path}; end its name in {listing(known)}")
+    return suffix
+
+
+@contextmanager
+def reading(path: PathLike) -> Iterator[IO[bytes]]:
+    try:
+        with open(path, "rb") as file:
+            yield file
+    except OSError as error:
+        raise SpecError(f"cannot read {path}: {error.strerror or error}") from None
+
+
+def read_bytes(path: PathLike, limit: SizeLimit) -> bytes:
+    most, chunks, size = getattr(limits, limit), [], 0
+    with reading(path) as file:
+        # A pipe does not say how long it is.
+        stated = os.fstat(file.fileno()).st_size
+        while max(stated, size) <= most and (chunk := file.read(max(stated, 1 << 20))):
+            chunks.append(chunk)
+            size += len(chunk)
+    if max(stated, size) > most:
+        raise LimitError(f"{path} is larger than the limit of {most:,} bytes", limit=limit)
+    return b"".join(chunks)
+
+
+def read_text(path: PathLike, limit: SizeLimit = "SPEC_BYTES") -> str:
+    content = read_bytes(path, limit)
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise SpecError(f"{path}:{line}: this is not UTF-8 text; save it as UTF-8") from None
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `path` once it is complete."""
+    try:
+        with open(path, "ab") if _is_stream(path) else _draft_of(os.path.realpath(path)) as file:
+            yield file
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise _cannot_write(path, error) from None
+
+
+def append_whole(file: Any, content: bytes) -> None:
+    """Add all of it to an unbuffered file that is open for appending, or else none."""
+    start = file.seek(0, os.SEEK_END)
+    try:
+        while content:
+            content = content[file.write(content) :]
+    except BaseException as error:
+        file.truncate(start)
+        if isinstance(error, OSError):
+            raise _cannot_write(file.name, error) from None
+        raise
+
+
+def _cannot_write(path: PathLike, error: OSError) -> SpecError:
+    return SpecError(f"cannot write {path}: {error.strerror or error}")
+
+
+def _is_stream(path: PathLike) -> bool:
+    """Standard output is one even where it leads to a file."""
+    is_descriptor = os.path.abspath(path).startswith(("/dev/std", "/dev/fd/", "/proc/"))
+    return is_descriptor or (os.path.exists(path) and not os.path.isfile(path))
+
+
+def _draft_of(target: str) -> AbstractContextManager[IO[bytes]]:
+    """A file that is replaced stays as private as it was, and a read-only one is not replaced."""
+    if not os.path.exists(target):
+        return scratch.draft_of(target)
+    if not os.access(target, os.W_OK):
+        raise OSError("the file is read-only")
+    return scratch.draft_of(target, os.stat(target).st_mode & 0o777)

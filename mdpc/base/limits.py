@@ -1,0 +1,99 @@
+"""Sizes past which a job is refused, each set well above real use. docs/limits.md explains them.
+
+Read a limit as `limits.NAME` at the moment of use, since `set_limits` may change it.
+"""
+
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from decimal import Decimal, InvalidOperation
+from functools import partial
+from typing import Any, TypeVar
+
+from mdpc.base.diagnostics import Diagnostic, SpecError, listing, suggest
+
+# Specs
+SPEC_BYTES = 100_000_000
+NESTING = 250
+NUMBER_BITS = 1 << 20
+COLLECTION_SIZE = 10_000_000
+LOOP_ROUNDS = 1_000_000
+ARRAY_LENGTH = 10_000
+EXPRESSION_COUNT = 400_000
+PRISM_EXPRESSION_COUNT = 50_000_000
+START_CANDIDATES = 1_000_000_000
+
+# Models
+OUTCOMES = 2_000_000
+DRAW_BITS = 3_000_000_000
+OPEN_PATHS = 10_000_000
+CHOICES_PER_STATE = 100_000_000
+STATES = 200_000_000
+BRANCHES = 2_000_000_000
+HORIZON = 1_000_000_000
+# In bytes; 0 leaves it to the machine.
+MEMORY = 0
+
+# Solving
+EXACT_BACKUPS = 2_000_000_000
+EXACT_FALLBACK_BRANCHES = 200_000
+EXACT_FALLBACK_OPERATIONS = 100_000_000
+SYMBOLIC_SECONDS = 20
+TRACED_BACKUPS = 500_000_000
+EQUATION_TERMS = 200_000
+SWEEP_POINTS = 1_000_000
+
+# Simulating
+EPISODES = 200_000_000
+EPISODE_STEPS = 100_000_000
+STEPWISE_HORIZON = 100_000
+TRACED_UPDATES = 1_000_000
+
+# Tables and other output
+TABLE_BYTES = 4_000_000_000
+EXACTLY_LISTED_OUTCOMES = 200_000
+GRAPH_EDGES = 5_000_000
+LAYOUT_SECONDS = 120
+
+DEFAULTS: dict[str, int] = {name: x for name, x in globals().items() if name.isupper()}
+# States and branches are numbered in 32 bits, and the C stack bounds recursion.
+CEILINGS = {"STATES": 2_000_000_000, "BRANCHES": 2_000_000_000, "NESTING": 1_000}
+_LARGEST = 10**15
+_T = TypeVar("_T")
+
+
+def set_limits(**given: float | str) -> ExitStack:
+    """Change limits by name, as in `set_limits(STATES=5e8)`, for this process and its workers.
+
+    In a `with` statement the change lasts to the end of the block.
+    """
+    changes = dict(_checked(name, value) for name, value in given.items())
+    undoing = ExitStack()
+    undoing.callback(globals().update, {name: globals()[name] for name in changes})
+    globals().update(changes)
+    return undoing
+
+
+def carried(function: Callable[..., _T]) -> Callable[..., _T]:
+    """The function with the present limits, to be run in another process."""
+    return partial(_call_under, {name: globals()[name] for name in DEFAULTS}, function)
+
+
+def _call_under(values: Mapping[str, int], function: Callable[..., _T], *arguments: Any) -> _T:
+    globals().update(values)
+    return function(*arguments)
+
+
+def _checked(given_name: str, given: object) -> tuple[str, int]:
+    name = given_name.strip().upper().replace("-", "_")
+    if name not in DEFAULTS:
+        notes = *suggest(name, DEFAULTS), f"the limits are {listing(DEFAULTS, len(DEFAULTS))}"
+        raise SpecError(Diagnostic(f"there is no limit called `{given_name}`", notes=notes))
+    most = CEILINGS.get(name, _LARGEST)
+    try:
+        value = Decimal(str(given))
+        if 0 <= value <= most and value == int(value):
+            return name, int(value)
+    except InvalidOperation:
+        pass
+    wanted = f"a whole number from 0 to {most:,}, written like 500000 or 5e5"
+    raise SpecError(f"the limit {name} must be {wanted}, but is {given!r}")

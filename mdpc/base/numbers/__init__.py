@@ -1,0 +1,1 @@
+"""The kinds of number: rationals, real balls and rational functions of parameters."""

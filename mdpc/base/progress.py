@@ -1,0 +1,23 @@
+"""Long work says how far it is; whoever shows that to a person installs a listener."""
+
+from collections.abc import Callable
+from contextvars import ContextVar
+from time import monotonic
+
+from mdpc.base import memory
+
+Listener = Callable[[str, float | None], None]
+listener: ContextVar[Listener | None] = ContextVar("progress", default=None)
+
+_SECONDS_BETWEEN_CHECKS = 0.05
+_last_check = monotonic()
+
+
+def report(activity: str, fraction_done: float | None = None) -> None:
+    """This is also where work that has outgrown memory stops."""
+    global _last_check
+    if (now := monotonic()) > _last_check + _SECONDS_BETWEEN_CHECKS:
+        _last_check = now
+        memory.check_use()
+    if (listen := listener.get()) is not None:
+        listen(activity, fraction_done)

@@ -1,0 +1,216 @@
+"""Decides claims: by bounds, then by tighter bounds, then exactly."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any, Literal, NamedTuple
+
+from mdpc.base.diagnostics import Fault, LimitError, OverLimit, Span, SpecError, Undecided
+from mdpc.base.files import PathLike
+from mdpc.base.numbers.numerals import show_exactly
+from mdpc.base.numbers.parametric import current_value
+from mdpc.base.numbers.reals import Real
+from mdpc.claims.oracle import Candidates, Oracle
+from mdpc.io.loading import as_model, build
+from mdpc.lang.ir.closures import Registers, closure
+from mdpc.lang.ir.expressions import Const
+from mdpc.lang.mdp import parser
+from mdpc.lang.mdp.characters import read_source
+from mdpc.lang.mdp.claims import Claim, settings_of
+from mdpc.lang.mdp.lower import Spec
+from mdpc.lang.mdp.types import ACTION, Type
+from mdpc.lang.parsing import Node
+from mdpc.model.model import Model
+from mdpc.solvers.solution import Solution
+from mdpc.solvers.solve import solve_model
+
+Verdict = Literal["holds", "fails", "inconclusive"]
+
+_ATTEMPTS: tuple[dict[str, Any], ...] = (
+    {},
+    {"tolerance": 1e-9},
+    {"tolerance": 1e-12},
+    {"mode": "exact", "thrifty": True},
+)
+_BATCH = 10_000
+
+
+class Outcome(NamedTuple):
+    """`sides` pairs the text of each side of a comparison with its value. `where` is the state or
+    the parameter values at which the claim fails or cannot be decided."""
+
+    span: Span
+    verdict: Verdict
+    sides: tuple[tuple[str, str], ...] = ()
+    where: str | None = None
+    reason: str | None = None
+
+    @property
+    def holds(self) -> bool:
+        return self.verdict == "holds"
+
+    def __bool__(self) -> bool:
+        return self.holds
+
+    @property
+    def details(self) -> list[str]:
+        place = "counterexample:" if self.verdict == "fails" else "at"
+        return [
+            *([f"{place} {self.where}"] if self.where else []),
+            *(
+                f"{text} {value}" if value.startswith("≈") else f"{text} is {value}"
+                for text, value in self.sides
+                if text != value
+            ),
+            *([self.reason] if self.reason else []),
+        ]
+
+    def __str__(self) -> str:
+        heading = f"{self.span}: {self.verdict}: {' '.join(self.span.text.split())}"
+        return "\n    ".join([heading, *self.details])
+
+
+def check(
+    model: Model | PathLike, claim: str | None = None, *, time_limit: float | None = None
+) -> list[Outcome]:
+    """Decide every `expect` of a model's spec, or else the given claim. One `for all` values of
+    a parameter may take `time_limit` seconds."""
+    model = as_model(model)
+    if claim is None and not isinstance(model.origin, Spec):
+        return []
+    checker = Checker(model)
+    nodes = checker.spec.claims if claim is None else [parse_claim(claim)]
+    return [checker.decide(node, time_limit) for node in nodes]
+
+
+def parse_claim(text: str) -> Node:
+    words = text.split(maxsplit=1)
+    text = words[1] if words[:1] == ["expect"] and len(words) > 1 else text
+    node: Node = parser.parse(read_source("<claim>", text.strip()), "lone_claim").children[0]
+    return node
+
+
+class Checker:
+    """Keeps the variants and the solutions that one spec's claims share."""
+
+    def __init__(self, model: Model) -> None:
+        if not isinstance(model.origin, Spec):
+            raise SpecError("claims need a .mdp spec; `mdpc convert` writes this model as one")
+        self.model, self.spec = model, model.origin
+        self._variants: dict[tuple[tuple[str, str], ...], Checker] = {}
+        self._solutions: dict[tuple[str | None, int, int], Solution | LimitError] = {}
+
+    def decide(self, node: Node, time_limit: float | None = None) -> Outcome:
+        checker = self._variant(settings_of(node))
+        claim = checker.spec.lower_claim(node)
+        if claim.parameters:
+            from mdpc.claims.universal import decide_for_all
+
+            return decide_for_all(checker, node, claim, time_limit)
+        return checker.decide_here(claim)
+
+    def decide_here(self, claim: Claim) -> Outcome:
+        """At the parameters' current values."""
+        horizon = self.model.objective.horizon
+        if not 0 <= claim.step <= (horizon or 0):
+            why = "the spec has no horizon" if horizon is None else f"the horizon is {horizon}"
+            raise SpecError(
+                Fault(f"there is no step {claim.step}: {why}", span=claim.span).diagnostic()
+            )
+        outcome = None
+        for attempt in range(len(_ATTEMPTS)):
+            solution = self.solution(claim, attempt)
+            if isinstance(solution, LimitError):
+                reason = solution.diagnostics[0].message
+                outcome = outcome or Outcome(claim.span, "inconclusive", reason=reason)
+                continue
+            outcome = self.judge(claim, solution)
+            if outcome.verdict != "inconclusive" or solution.mode == "exact":
+                break
+        assert outcome is not None
+        return outcome
+
+    def _variant(self, values: dict[str, Node]) -> "Checker":
+        key = tuple(sorted((name, node.text) for name, node in values.items()))
+        if key and key not in self._variants:
+            settings = self.spec.settings._replace(values={**self.spec.settings.values, **values})
+            self._variants[key] = Checker(build(Spec(self.spec.tree, settings)))
+        return self._variants.get(key, self)
+
+    def solution(self, claim: Claim, attempt: int) -> Solution | LimitError:
+        key, options = (claim.policy, claim.step, attempt), _ATTEMPTS[attempt]
+        if key not in self._solutions:
+            policy = None if claim.policy is None else self.model.named_policy(claim.policy)
+            is_rational = self.model.is_rational and (policy is None or policy.weights.is_rational)
+            try:
+                if "mode" in options and not is_rational:
+                    raise LimitError("the model has irrational numbers")
+                self._solutions[key] = solve_model(self.model, policy, step=claim.step, **options)
+            except LimitError as error:
+                self._solutions[key] = error
+        return self._solutions[key]
+
+    def judge(self, claim: Claim, solution: Solution) -> Outcome:
+        oracle = Oracle(solution, self.spec.program.action_name)
+        test, applies = closure(claim.test), closure(claim.where or Const(True))
+        outcome = Outcome(claim.span, "holds")
+        for registers, position in self._cases(claim, oracle):
+            try:
+                if applies(registers) and not test(registers):
+                    return self._explain(claim, "fails", registers, position)
+            except Undecided as fault:
+                if outcome.holds:
+                    outcome = self._explain(claim, "inconclusive", registers, position)
+                    outcome = outcome._replace(reason=_why_undecided(fault, solution))
+            except Fault as fault:
+                fault.span = fault.span or claim.span
+                state = [] if position is None else [f"in state {self.model.states.name(position)}"]
+                kind = LimitError if isinstance(fault, OverLimit) else SpecError
+                raise kind(fault.diagnostic(*state)) from None
+        return outcome
+
+    def _cases(self, claim: Claim, oracle: Oracle) -> Iterator[tuple[Registers, int | None]]:
+        if claim.where is None:
+            yield {claim.oracle.number: oracle}, None
+            return
+        states = self.model.states
+        for first in range(0, len(states), _BATCH):
+            positions = states.order[first : first + _BATCH]
+            for position, state in zip(positions.tolist(), states.values(positions), strict=True):
+                oracle.visit(state, position)
+                yield {**dict(enumerate(state)), claim.oracle.number: oracle}, position
+
+    def _explain(
+        self, claim: Claim, verdict: Verdict, registers: Registers, position: int | None
+    ) -> Outcome:
+        sides = []
+        for text, side in claim.sides:
+            with suppress(Fault):
+                value = spell(
+                    closure(side.expr)(registers), side.type, self.spec.program.action_name
+                )
+                sides.append((" ".join(text.split()), value))
+        where = None if position is None else self.model.states.name(position)
+        return Outcome(claim.span, verdict, tuple(sides), where)
+
+
+def spell(value: Any, kind: Type, action_name: Callable[[Any], str]) -> str:
+    """One side of a claim, for people."""
+    if kind.is_numeric:
+        number = current_value(value)
+        if isinstance(number, Real) and number.is_unknown:
+            return f"between {float(number.ball.lower())!r} and {float(number.ball.upper())!r}"
+        return show_exactly(number)
+    if kind == ACTION:
+        return action_name(value)
+    if kind.item == ACTION and kind.kind == "set":
+        members = value.members() if isinstance(value, Candidates) else value
+        names = "{" + ", ".join(map(action_name, sorted(members))) + "}"
+        return f"some of {names}" if isinstance(value, Candidates) else names
+    return kind.spell(value)
+
+
+def _why_undecided(fault: Undecided, solution: Solution) -> str:
+    if solution.mode == "exact":
+        return str(fault)
+    why = "is too large to solve exactly" if solution.model.is_rational else "is not rational"
+    return f"bounds cannot decide this, and the model {why}; a margin such as `+- 1e-6` may help"

@@ -1,0 +1,202 @@
+"""Claims `for all` values of parameters: proved cell by cell, or refuted at one point."""
+
+import math
+import random
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import islice, product
+from typing import Any
+
+from flint import fmpq
+
+from mdpc.base import deadline
+from mdpc.base.diagnostics import Diagnostic, LimitError, SpecError
+from mdpc.base.numbers.derived import Number
+from mdpc.base.numbers.intervals import Interval
+from mdpc.base.numbers.numerals import show_exactly
+from mdpc.base.numbers.reals import Infinite
+from mdpc.claims.deciding import Checker, Outcome
+from mdpc.lang.mdp.claims import Claim, settings_of
+from mdpc.lang.parsing import Node
+from mdpc.symbolic.algebraic import Algebraic, simplest_between
+from mdpc.symbolic.cases import Case, each_case
+from mdpc.symbolic.closed_forms import is_too_large, limited, stages_of
+from mdpc.symbolic.families import Family
+from mdpc.symbolic.line import Line
+from mdpc.symbolic.plain import Plain
+from mdpc.symbolic.probes import Probe
+from mdpc.symbolic.solved import Solved
+from mdpc.symbolic.solvers import Instance
+
+_SAMPLES, _SAMPLES_PER_CASE, _MOST_OPEN_CASES = 24, 200, 30
+_FIRST_SAMPLES, _SAMPLING_SECONDS = 4, 3
+_NO_PROOF = (
+    "no counterexample was found, but with several parameters only identities and plain "
+    "inequalities can be proved; fix all but one of them by `with`"
+)
+
+
+def decide_for_all(checker: Checker, node: Node, claim: Claim, seconds: float | None) -> Outcome:
+    if both := [name for name in claim.parameters if name in settings_of(node)]:
+        message = f"`{both[0]}` cannot be both set by `with` and range over all its values"
+        raise SpecError(Diagnostic(message, claim.span))
+    try:
+        proof = _Proof(checker, node, claim)
+    except LimitError as error:
+        return Outcome(claim.span, "inconclusive", reason=error.diagnostics[0].message)
+    if (here := proof.at_current_values()) is not None:
+        return here
+    try:
+        with limited(checker.model, claim.policy is None, seconds):
+            return proof.on_line() if len(proof.family.names) == 1 else proof.on_box()
+    except LimitError as error:
+        with suppress(LimitError), deadline.after(min(seconds or math.inf, _SAMPLING_SECONDS)):
+            if (found := proof.refute(_samples(proof.family.box))) is not None:
+                return found
+        reason = f"no counterexample was found, but {error.diagnostics[0].message}"
+        return Outcome(claim.span, "inconclusive", reason=reason)
+
+
+class _Proof:
+    def __init__(self, checker: Checker, node: Node, claim: Claim) -> None:
+        self._checker, self._node, self._claim = checker, node, claim
+        model, names = checker.model, list(dict.fromkeys(claim.parameters))
+        # A state that the claim names has a value even where nothing leads to it.
+        kept = model.states.numbered if claim.where is None else model.states.words[:0]
+        self.family = Family(model, names, claim.policy, kept)
+
+    def at_current_values(self) -> Outcome | None:
+        """A failure, if there is one. This also raises the errors that any claim can have."""
+        states = self._checker.model.states
+        if len(states.numbered) > len(states) and not is_too_large(self._checker.model, False):
+            outcome = self._at(self.family.current, may_raise=True)
+        else:
+            outcome = self._checker.decide_here(self._claim)
+            outcome = self._placed(outcome, self.family.current)
+        return outcome if outcome is not None and outcome.verdict == "fails" else None
+
+    def on_line(self) -> Outcome:
+        line, result = Line(), Outcome(self._claim.span, "holds")
+        stages = [*stages_of(self.family, line, self._claim.step), lambda x: self._judge(x, line)]
+        for interval, outcome, _ in line.cover(self.family.box[0], stages):
+            if isinstance(outcome, SpecError) or outcome.holds:
+                continue
+            point = interval.low if interval.is_point else simplest_between(*interval[:2])
+            plain = None if isinstance(point, Algebraic) else self._at([point])
+            outcome = (
+                plain if plain is not None and not plain.holds else self._placed(outcome, [point])
+            )
+            if outcome.verdict == "fails":
+                return outcome
+            result = outcome if result.holds else result
+        return result
+
+    def on_box(self) -> Outcome:
+        samples = _samples(self.family.box)
+        if (found := self.refute(islice(samples, _FIRST_SAMPLES))) is not None:
+            return found
+        cases = each_case(self.family.box, self._holds_at)
+        result = Outcome(self._claim.span, "holds")
+        for case in islice((case for case, holds in cases if not holds), _MOST_OPEN_CASES):
+            if (found := self.refute(_points_of(case))) is not None:
+                return found
+            result = Outcome(self._claim.span, "inconclusive", reason=_NO_PROOF)
+        found = None if result.holds else self.refute(samples)
+        return result if found is None else found
+
+    def refute(self, points: Iterable[Sequence[Number]]) -> Outcome | None:
+        for point in islice(points, _SAMPLES):
+            deadline.check()
+            if (outcome := self._at(point)) is not None and outcome.verdict == "fails":
+                return outcome
+        return None
+
+    def _holds_at(self, probe: Probe) -> bool:
+        result: Any = None
+        try:
+            for stage in stages_of(self.family, probe, self._claim.step):
+                result = stage(result)
+        except SpecError:
+            return True
+        except (ArithmeticError, AssertionError):
+            # A case whose signs contradict each other can derail a solver.
+            return False
+        return self._judge(result, probe).holds
+
+    def _judge(self, solved: Solved, probe: Probe) -> Outcome:
+        """The claim is lowered afresh, since lowering already makes the comparisons that it can."""
+        try:
+            claim = self.family.spec_at(probe.variables()).lower_claim(self._node)
+            return Checker(solved.model).judge(claim, solved.as_solution(probe))
+        except SpecError as error:
+            return self._without_value(error)
+
+    def _at(self, point: Sequence[Number], *, may_raise: bool = False) -> Outcome | None:
+        """By the ordinary solvers; None where the model is invalid."""
+        checker = None
+        try:
+            checker = self._solvable(self.family.at(point))
+            outcome = checker.decide_here(checker.spec.lower_claim(self._node))
+        except SpecError as error:
+            if may_raise:
+                raise
+            if checker is None:
+                return None
+            outcome = self._without_value(error)
+        return self._placed(outcome, point)
+
+    def _solvable(self, instance: Instance) -> Checker:
+        try:
+            (checker := Checker(instance.model)).solution(self._claim, 0)
+        except SpecError:
+            if instance.narrow is None:
+                raise
+            return self._solvable(instance.narrow)
+        return checker
+
+    def _without_value(self, error: SpecError) -> Outcome:
+        reason = f"the claim has no value there: {error.diagnostics[0].message}"
+        return Outcome(self._claim.span, "fails", reason=reason)
+
+    def _placed(self, outcome: Outcome, point: Sequence[Number]) -> Outcome:
+        pairs = zip(self.family.names, point, strict=True)
+        where = ", ".join(f"{name} = {_spell(name, value)}" for name, value in pairs)
+        return outcome._replace(where=where + (f", in {outcome.where}" if outcome.where else ""))
+
+
+def _spell(name: str, value: Number) -> str:
+    if not isinstance(value, Algebraic):
+        return show_exactly(value)
+    plain = Plain([name])
+    return f"{plain(value)}, {plain.describe(value)}"
+
+
+def _samples(box: Sequence[Interval]) -> Iterator[list[Number]]:
+    """Some corners, and then points inside."""
+    ends = [[x.low for x in side.ends_apart() if x.is_point] or [_inside(side)] for side in box]
+    yield from map(list, islice(product(*ends), _SAMPLES // 3))
+    generator = random.Random(0)
+    while True:
+        yield [_inside(side, generator) for side in box]
+
+
+def _points_of(case: Case) -> Iterator[list[Number]]:
+    free = islice(_samples(case.box), _SAMPLES_PER_CASE)
+    return islice(filter(None, map(case.point_from, free)), 3)
+
+
+def _inside(side: Interval, generator: random.Random | None = None) -> Number:
+    """A short fraction, as likely to be near an end as in the middle."""
+    if side.is_point:
+        return side.low
+    low, high, point = side.low, side.high, simplest_between(side.low, side.high)
+    if generator is None:
+        return point
+    leaning = generator.choice((0.1, 0.5, 0.9))
+    for step in range(generator.randrange(12)):
+        low, high = (point, high) if generator.random() < leaning else (low, point)
+        if isinstance(low, Infinite) or isinstance(high, Infinite):
+            point += fmpq(3) ** step * (1 if isinstance(high, Infinite) else -1)
+        else:
+            point = (low + high) / fmpq(2)
+    return point

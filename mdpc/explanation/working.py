@@ -1,0 +1,151 @@
+"""How the numbers arise: one state's arithmetic, and a policy's linear system."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mdpc.base.numbers.derived import Number
+from mdpc.base.numbers.parametric import current_value
+from mdpc.explanation.bellman import (
+    Bellman,
+    Equation,
+    Extreme,
+    Product,
+    Sum,
+    Tree,
+    Unknown,
+)
+from mdpc.explore.python.emitter import State
+from mdpc.model.dynamics import Policy
+from mdpc.solvers.graph.structure import Structure
+from mdpc.solvers.solution import Solution
+from mdpc.solvers.vectors import Exact, Vector
+
+# With more outcomes than this, a line has the mean reward and the likeliest successors.
+_MOST_OUTCOMES = 8
+
+
+def number_at(vector: Vector, at: int) -> Number | float:
+    return vector.number(at) if isinstance(vector, Exact) else float(vector.floats[at])
+
+
+class Working:
+    """At the parameters' current values, and in costs under `minimize cost`."""
+
+    def __init__(self, solution: Solution) -> None:
+        self._solution, self._model = solution, solution.model
+        is_last = solution.step in (None, self._model.objective.horizon)
+        self._later = solution if is_last else solution.at_step((solution.step or 0) + 1)
+
+    def equations(self, position: int) -> Iterator[Equation]:
+        solution, model = self._solution, self._model
+        state, choices = model.states.name(position), model.graph.choices(position)
+        q, values = solution.Q.vector, solution.V.vector
+        is_average = model.objective.average
+        for choice in choices:
+            left = Unknown("Q", state, str(model.action(choice)), solution.step)
+            right = self._mean(choice, values) if is_average else self._backup(choice)
+            yield _chain(left, right, number_at(q, choice))
+        left = Unknown("g" if is_average else "V", state, None, solution.step)
+        yield _chain(left, self._decide(position, list(choices), q), number_at(values, position))
+        if solution.relative is not None and choices:
+            bias, bias_q = map(solution.reported, solution.relative)
+            keeps_gain = solution.action_values.best(model.graph)
+            kept = [choice for choice in choices if keeps_gain[choice]]
+            gain = Product([-1, number_at(values, position)])
+            for choice in choices:
+                right = Sum([self._reward(choice), gain, self._mean(choice, bias)])
+                left = Unknown("h", state, str(model.action(choice)))
+                yield _chain(left, right, number_at(bias_q, choice))
+            right = self._decide(position, kept, bias_q)
+            yield _chain(Unknown("h", state), right, number_at(bias, position))
+
+    def _signed(self, reward: Number) -> Number:
+        return -current_value(reward) if self._model.objective.minimize else current_value(reward)
+
+    def _reward(self, choice: int) -> Number:
+        return self._signed(self._model.dynamics.reward.exact_at(np.array([choice]))[0])
+
+    def _discounted(self, value: Tree) -> Tree:
+        discount = current_value(self._model.objective.discount)
+        return value if discount == 1 else Product([discount, value])
+
+    def _backup(self, choice: int) -> Tree:
+        """Σ p·(r + γ·V), outcome by outcome."""
+        model, later = self._model, self._later.V.vector
+        is_short = len(model.graph.branches(choice)) <= _MOST_OUTCOMES
+        if not is_short or len(outcomes := model.law.of(choice)) > _MOST_OUTCOMES:
+            return Sum([self._reward(choice), self._discounted(self._mean(choice, later))])
+        terms = []
+        for chance, successor, reward, ended, _ in outcomes:
+            target = self._signed(reward)
+            if not ended:
+                target = Sum([target, self._discounted(number_at(later, successor))])
+            terms.append(target if len(outcomes) == 1 else Product([chance, target]))
+        return Sum(terms) if terms[1:] else terms[0]
+
+    def _mean(self, choice: int, values: Vector) -> Tree:
+        graph, probability, _ = self._model.dynamics
+        branches = np.array(graph.branches(choice))
+        rest = len(branches) - _MOST_OUTCOMES
+        if rest > 0:
+            likeliest = np.argsort(-probability.rounded.values[branches], kind="stable")
+            branches = branches[likeliest[: _MOST_OUTCOMES // 2]]
+        terms: list[Tree] = []
+        for chance, at in zip(
+            probability.exact_at(branches), graph.successor[branches], strict=True
+        ):
+            value = 0 if at == graph.state_count else number_at(values, at)
+            terms.append(value if len(branches) == 1 else Product([chance, value]))
+        return Sum(terms + ["…"] * (rest > 0)) if terms[1:] else terms[0]
+
+    def _decide(self, position: int, choices: list[int], q: Vector) -> Tree | None:
+        solution, model = self._solution, self._model
+        if solution.evaluated is not None:
+            first, taken, weights = solution.evaluated
+            entries = np.arange(first[position], first[position + 1])
+            pairs = zip(weights.exact_at(entries), taken[entries], strict=True)
+            terms = [Product([weight, number_at(q, choice)]) for weight, choice in pairs]
+            return Sum(terms) if terms[1:] else None
+        if len(choices) < 2:
+            return None
+        parts, actions = [number_at(q, c) for c in choices], [str(model.action(c)) for c in choices]
+        return Extreme("min" if model.objective.minimize else "max", parts, actions)
+
+
+def _chain(left: Unknown, working: Tree | None, result: Tree) -> Equation:
+    return Equation([left, working, result] if isinstance(working, tuple) else [left, result])
+
+
+class LinearSystem(NamedTuple):
+    """V = r + γPV over the states that are not terminal. A row of P falls short of 1 by the chance
+    that the episode ends. `is_regular` says whether I - γP has an inverse at present."""
+
+    states: list[str]
+    P: list[list[Tree]]
+    r: list[Tree]
+    is_regular: bool
+
+
+def linear_system(bellman: Bellman, solution: Solution) -> LinearSystem:
+    """For the policy of the equations or, if they have none, the solution's optimal one."""
+    tableau, model = bellman.tableau, solution.model
+    taken = solution.evaluated or Policy.deterministic(solution.choices)
+    policy = bellman.policy if isinstance(bellman.policy, str) else taken
+    states: list[State] = [state for state in tableau.states() if tableau.rows(state)]
+    matrix, rewards = [], []
+    for state in states:
+        weights = tableau.weights(policy, state)
+        chances: dict[State, Any] = {}
+        reward: Any = 0
+        for row in (row for row in tableau.rows(state) if row.action in weights):
+            reward = reward + weights[row.action] * row.reward
+            for target, chance in row.successors.items():
+                chances[target] = chances.get(target, 0) + weights[row.action] * chance
+        matrix.append([bellman.number(chances.get(target, 0)) for target in states])
+        rewards.append(bellman.reward(reward))
+    chain = Structure(model.dynamics.under(taken).graph)
+    ends = not chain.end_components(chain.every_choice()).inside.any()
+    is_regular = ends or model.objective.discount != 1
+    return LinearSystem(list(map(tableau.name, states)), matrix, rewards, is_regular)

@@ -1,0 +1,209 @@
+"""The joint law of a program's model, from the same search with rewards told apart."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mdpc.base import progress
+from mdpc.base.diagnostics import LimitError
+from mdpc.base.numbers.numerals import to_float
+from mdpc.base.numbers.parametric import current_value
+from mdpc.explore.blocks import Block, Branch, Fork
+from mdpc.explore.emitters import with_search
+from mdpc.explore.faults import NeedsPython
+from mdpc.explore.observing import observe
+from mdpc.explore.python.search import Expander, PythonSearch
+from mdpc.explore.reward_tracking import Ledger
+from mdpc.explore.search import Code, Explored, Search
+from mdpc.lang.ir.statements import Program, Reward
+from mdpc.model.graph import INDEX, reduce_rows
+from mdpc.model.model import Model
+from mdpc.model.outcomes import (
+    Draws,
+    Feature,
+    Law,
+    ListedLaw,
+    Outcome,
+    Outcomes,
+    in_batches,
+    spreads,
+    with_noise,
+)
+from mdpc.model.variables import sort_keys
+from mdpc.native.kernels import Array
+
+if TYPE_CHECKING:
+    from mdpc.explore.llvm.sampling import Walker
+
+# A table may have this many outcomes, or this many for each branch of the model.
+_SMALL_TABLE, _OUTCOMES_PER_BRANCH = 2_000_000, 4
+_SAMPLED_CHOICES, _MOST_SAMPLED_REWARDS = 16, 50_000
+
+
+class ProgramLaw(Law):
+    """`notes` says where a state is, for an error in what is observed there."""
+
+    def __init__(
+        self, program: Program, code: Code, model: Model, notes: Callable[[int], list[str]]
+    ) -> None:
+        self._program, self._code, self._notes = program, code, notes
+        self._states, self._dynamics, self._graph = model.states, model.dynamics, model.graph
+        self.choice_count = model.graph.choice_count
+
+    @cached_property
+    def left(self) -> Array:
+        graph, words = self._graph, self._states.words
+        ends = reduce_rows(np.logical_or, graph.successor == len(words), graph.first_branch, False)
+        if not ends.any():
+            return words[:0]
+        ledger = Ledger(self._program, rewards=False, noise=False)
+        sources = np.unique(self._owners(np.flatnonzero(ends)))
+        arrivals = ledger.read(self._explore(ledger, sources).words[len(sources) :]).words
+        new = np.flatnonzero(~np.isin(sort_keys(arrivals), sort_keys(words)))
+        return np.asarray(arrivals[new[np.unique(sort_keys(arrivals[new]), return_index=True)[1]]])
+
+    @cached_property
+    def observed(self) -> Sequence[Feature]:
+        if not self._program.observation:
+            return ()
+        return observe(
+            self._program,
+            self._code,
+            np.concatenate([self._states.words, self.left]),
+            lambda at: self._notes(at) if at < len(self._states) else [],
+        )
+
+    @cached_property
+    def table(self) -> Outcomes | None:
+        has_end = self._graph.has_end()
+        pays_by_chance = self._program.overlap == "mix" or _pays_by_chance(self._code.step)
+        if self.choice_count == 0 or not (has_end or pays_by_chance):
+            return ListedLaw.from_dynamics(self._states, self._dynamics).table
+        room = max(_SMALL_TABLE, _OUTCOMES_PER_BRANCH * len(self._graph.successor))
+        sample = np.linspace(0, self.choice_count - 1, _SAMPLED_CHOICES).astype(np.int64)
+        parts: list[Outcomes] = []
+        with suppress(LimitError):
+            sizes = np.diff(self._listed(sample, _MOST_SAMPLED_REWARDS).first)
+            if sizes.mean() * self.choice_count > room:
+                return None
+            for choices, rows in in_batches(np.arange(self.choice_count), self._listed):
+                progress.report("listing outcomes", choices[0] / self.choice_count)
+                parts.append(rows)
+                if (room := room - len(rows.successor)) < 0:
+                    return None
+            return Outcomes.joined(parts)
+        return None
+
+    def of(self, choice: int) -> list[Outcome]:
+        ledger, expander = self._exactly
+        position = int(self._owners(np.array([choice]))[0])
+        source = (*self._states.values([position])[0], 0)
+        successors = expander.choice(source, choice - self._graph.choices(position)[0]).successors
+        arrivals = [state for state in successors if state is not None]
+        words, accounts, ended = ledger.read(ledger.program.layout.pack(arrivals))
+        paid = [ledger.accounts[account] for account in accounts]
+        return [
+            Outcome(current_value(chance), successor, reward, ends, noise)
+            for chance, successor, (reward, noise), ends in zip(
+                successors.values(), self._number(words).tolist(), paid, ended.tolist(), strict=True
+            )
+        ]
+
+    def rows(self, choices: Array) -> Outcomes:
+        return self._listed(choices) if self.table is None else self.table.rows(choices)
+
+    def walk(self, choices: Array, generator: "np.random.Generator") -> Draws:
+        if self._program.overlap == "mix":
+            return super().walk(choices, generator)
+        ledger, walker = self._walker
+        owners = self._owners(choices)
+        sources = ledger.blank(self._states.words[owners])
+        try:
+            arrivals, reward = walker(
+                sources, choices - self._graph.first_choice[owners], generator
+            )
+        except NeedsPython:
+            return super().walk(choices, generator)
+        words, accounts, ended = ledger.read(arrivals)
+        if accounts.any():
+            used, codes = np.unique(accounts, return_inverse=True)
+            spread = spreads([ledger.accounts[account].noise for account in used], codes)
+            reward = with_noise(reward, spread, generator)
+        return Draws(self._number(words), reward, ended)
+
+    def _listed(self, choices: Array, most_rewards: int | None = None) -> Outcomes:
+        ledger, owners = Ledger(self._program, most=most_rewards), self._owners(choices)
+        sources, rank = np.unique(owners, return_inverse=True)
+        explored = self._explore(ledger, sources)
+        graph, probability, _ = explored.dynamics
+        words, accounts, ended = ledger.read(explored.words[len(sources) :])
+        rewards, noises = zip(*ledger.accounts, strict=True)
+        columns = (
+            self._number(words),
+            np.array([to_float(reward) for reward in rewards])[accounts],
+            ended,
+            spreads(noises, accounts),
+        )
+        arrival = graph.successor - INDEX(len(sources))
+        listed = Outcomes(
+            graph.first_branch, probability.rounded.values, *(x[arrival] for x in columns)
+        )
+        return listed.rows(graph.first_choice[rank] + (choices - self._graph.first_choice[owners]))
+
+    def _explore(self, ledger: Ledger, sources: Array) -> Explored:
+        """One step from each of these states, which come first in the result."""
+
+        def step(search: Search) -> Explored:
+            search.run(ledger.blank(self._states.words[sources]))
+            if search.faulty and isinstance(search, PythonSearch):
+                raise LimitError("a step has too many outcomes to list", limit="OPEN_PATHS")
+            if search.faulty:
+                raise NeedsPython
+            return search.result()
+
+        return with_search(ledger.program, ledger.code, None, False, step)
+
+    def _owners(self, choices: Array) -> Array:
+        return np.searchsorted(self._graph.first_choice, choices.astype(INDEX), side="right") - 1
+
+    def _number(self, words: Array) -> Array:
+        """Packed states as successors."""
+        keys, order = self._directory
+        return np.asarray(order[np.searchsorted(keys, sort_keys(words))])
+
+    @cached_property
+    def _directory(self) -> tuple[Array, Array]:
+        keys = sort_keys(np.concatenate([self._states.words, self.left]))
+        order = np.argsort(keys).astype(INDEX)
+        return keys[order], order
+
+    @cached_property
+    def _exactly(self) -> tuple[Ledger, Expander]:
+        ledger = Ledger(self._program)
+        return ledger, Expander(ledger.program, ledger.code)
+
+    @cached_property
+    def _walker(self) -> tuple[Ledger, "Walker"]:
+        from mdpc.explore.llvm.sampling import Walker
+
+        ledger = Ledger(self._program, rewards=False)
+        most_choices = int(np.diff(self._graph.first_choice).max())
+        return ledger, Walker(ledger.code.step, ledger.program.layout, most_choices)
+
+
+def _pays_by_chance(blocks: list[Block]) -> bool:
+    """Whether any reward is noisy or comes after a draw."""
+    after_draw = {block.exit.target for block in blocks if isinstance(block.exit, Fork)}
+    waiting = list(after_draw)
+    while waiting:
+        if isinstance(leave := blocks[waiting.pop()].exit, Branch):
+            waiting += set(leave.targets) - after_draw
+            after_draw.update(leave.targets)
+    return any(
+        isinstance(step, Reward) and (step.noise is not None or number in after_draw)
+        for number, block in enumerate(blocks)
+        for step in block.steps
+    )

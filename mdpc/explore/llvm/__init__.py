@@ -1,0 +1,1 @@
+"""Exploration in native code, in floating point."""

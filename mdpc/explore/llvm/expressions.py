@@ -1,0 +1,232 @@
+"""Expressions in LLVM: integers directly, constant tables from memory, all else through memos."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from functools import partial
+from typing import Any
+
+from mdpc.base.diagnostics import Fault
+from mdpc.explore.llvm.builder import Builder, Integer, Label, Value
+from mdpc.explore.llvm.memos import FIRST_INPUT, Encode, Memo, Memos
+from mdpc.explore.llvm.ranges import Ranges
+from mdpc.explore.llvm.ratios import Cleared, cleared_test
+from mdpc.lang.ir.expressions import (
+    FALSE,
+    TRUE,
+    Apply,
+    Const,
+    Expr,
+    Fold,
+    Let,
+    Local,
+    Select,
+    Within,
+    locals_read,
+)
+from mdpc.lang.ir.operations import OPERATIONS, Table
+from mdpc.model.variables import Layout
+
+# A branch that the processor cannot predict costs about as much as this many operations.
+_CHEAP = 10
+
+
+class Expressions:
+    def __init__(self, builder: Builder, layout: Layout, memos: Memos) -> None:
+        self.b, self._layout, self._memos, self._ranges = builder, layout, memos, Ranges(layout)
+        self.state = [builder.read(builder.state, at) for at in range(layout.word_count)]
+        self._is_in_ratio = False
+        self._places: dict[Local, Value] = {}
+        self._entries: dict[int, list[Any] | None] = {}
+
+    def place(self, local: Local) -> Value:
+        if local not in self._places:
+            self._places[local] = self.b.variable(0)
+        return self._places[local]
+
+    def assign(self, local: Local, value: Expr) -> None:
+        self.b.write(self.place(local), self.word(value, local.whole))
+
+    def branch(self, selector: Expr, targets: Sequence[Label]) -> None:
+        """Go to the target that the selector numbers."""
+        b = self.b
+        match selector:
+            case Const(number):
+                b.jump(targets[number])
+            case _ if len(targets) != 2:
+                b.branch_on(self.word(selector), targets)
+            case Select(first, (no, yes)) if not self._ranges.is_cheap(selector, _CHEAP):
+                labels = [
+                    targets[x.value] if isinstance(x, Const) else b.label() for x in (no, yes)
+                ]
+                self.branch(first, labels)
+                for label, option in zip(labels, (no, yes), strict=True):
+                    if not isinstance(option, Const):
+                        b.begin(label)
+                        self.branch(option, targets)
+            case _:
+                b.fork(self.word(selector), targets[1], targets[0])
+
+    def word(self, expression: Expr, whole: bool = True) -> Integer:
+        """The integer itself if `whole`, and otherwise a handle to the value."""
+        b = self.b
+        match expression:
+            case Select(selector, (no, yes)) if whole and self._are_cheap(no, yes):
+                return self._select(self.word(selector), no, yes)
+            case Select(selector, options):
+                values = [partial(self.word, option, whole) for option in options]
+                return b.one_of(partial(self.branch, selector), values)
+            case Let(local, value, body):
+                self.assign(local, value)
+                return self.word(body, whole)
+            case Apply() if whole and (cleared := self._without_fractions(expression)):
+                return self._by_ratio(expression, cleared)
+            case _ if expression.whole != whole or not self._is_native(expression):
+                return self.encoded(expression, self._memos.encoder(whole))
+            case Local(number) if number >= 0:
+                (_, low, *_), word, shift, mask = self._layout.slots[number]
+                bits = b.operate("and", b.operate("lshr", self.state[word], shift), mask)
+                return b.operate("add", bits, low) if low else bits
+            case Local():
+                return b.read(self.place(expression))
+            case Within(value, low, high, deferred=deferred):
+                result = self.word(value)
+                if not deferred and self._ranges.of(expression) is None:
+                    b.require_between(result, low, high)
+                return result
+            case Apply("index"):
+                entries = list(map(self._memos.encoder(whole), self._entries_of(expression) or ()))
+                return b.read(self._memos.keep(entries), self._entry_number(expression))
+            case Apply(operation, operands):
+                form, words = OPERATIONS[operation].llvm, [self.word(x) for x in operands]
+                assert form is not None
+                with b.trusting() if self._ranges.of(expression) else nullcontext():
+                    outcome: Integer = form(b, *words)
+                return outcome
+        raise AssertionError(expression)
+
+    def _without_fractions(self, expression: Apply) -> Cleared | None:
+        """Only the outermost, since its parts are written out more than once."""
+        has_fractions = not all(operand.whole for operand in expression.operands)
+        return cleared_test(expression) if has_fractions and not self._is_in_ratio else None
+
+    def _by_ratio(self, expression: Expr, cleared: Cleared) -> Value:
+        b, result = self.b, self.b.temporary()
+
+        def in_integers() -> None:
+            b.require(b.compare("sgt", self.word(cleared.bottom), 0))
+            b.write(result, self.word(cleared.tops[0]))
+
+        self._is_in_ratio = True
+        b.attempt(in_integers, lambda: b.write(result, self.word(expression)))
+        self._is_in_ratio = False
+        return b.read(result)
+
+    def _are_cheap(self, *options: Expr) -> bool:
+        return all(self._ranges.is_cheap(option, _CHEAP) for option in options)
+
+    def _select(self, condition: Integer, no: Expr, yes: Expr) -> Value:
+        if no is FALSE and self._ranges.of(yes) == (0, 1):
+            return self.b.logic("and", condition, self.word(yes))
+        if yes is TRUE and self._ranges.of(no) == (0, 1):
+            return self.b.logic("or", condition, self.word(no))
+        return self.b.select(condition, self.word(yes), self.word(no))
+
+    def encoded(self, expression: Expr, encode: Encode) -> Integer:
+        """What `encode` makes of the value, memoised on the integers and handles that decide it."""
+        if isinstance(expression, Const):
+            try:
+                return encode(expression.value)
+            except Fault:
+                self.b.require(False)
+                return 0
+        inputs: list[Expr] = []
+        core = self._split(expression, inputs, is_root=True)
+        memo = Memo(core, [given.whole for given in inputs], encode)
+        return self.b.look_up(memo, [self.word(x, x.whole) for x in inputs])
+
+    def _split(self, expression: Expr, inputs: list[Expr], is_root: bool = False) -> Expr:
+        """The part that Python computes, which reads each of the `inputs` from a register."""
+
+        def given(value: Expr) -> Local:
+            inputs.append(value)
+            return Local(FIRST_INPUT + len(inputs) - 1, value.whole)
+
+        if isinstance(expression, Const):
+            return expression
+        if self._is_native(expression) or (expression.whole and not is_root):
+            return given(expression)
+        if isinstance(expression, Apply):
+            return expression._replace(
+                operands=tuple(self._split(operand, inputs) for operand in expression.operands)
+            )
+        if not is_root:
+            return given(expression)
+        # A fold reads its locals under their own numbers, so the inputs are bound to those.
+        for local in locals_read(expression):
+            expression = Let(local, given(local), expression, expression.whole)
+        return expression
+
+    def _is_native(self, expression: Expr) -> bool:
+        match expression:
+            case Const() | Fold():
+                return False
+            case Apply("index"):
+                return self._entries_of(expression) is not None
+            case Apply(operation, operands, whole):
+                return whole and OPERATIONS[operation].llvm is not None and all(map(fits, operands))
+        return True
+
+    # Constant lists, strings and tables, indexed to any depth
+
+    def _entries_of(self, expression: Expr) -> list[Any] | None:
+        """All that a constant, indexed one or more times, can give, in order."""
+        if isinstance(expression, Const):
+            return [expression.value]
+        if not isinstance(expression, Apply) or expression.operation != "index":
+            return None
+        if id(expression) not in self._entries:
+            items, key = expression.operands
+            rows = self._entries_of(items) if fits(key) else None
+            entries = None
+            if rows is not None and all(_first_key(row) is not None for row in rows):
+                entries = [entry for row in rows for entry in _in_key_order(row)]
+                if expression.whole and not all(abs(entry) < 2**63 for entry in entries):
+                    entries = None
+            self._entries[id(expression)] = entries
+        return self._entries[id(expression)]
+
+    def _entry_number(self, expression: Expr) -> Integer:
+        if not isinstance(expression, Apply):
+            return 0
+        b, (items, key) = self.b, expression.operands
+        shapes, count = [], 0
+        for row in self._entries_of(items) or ():
+            first_key = _first_key(row) or 0
+            shapes += [first_key, first_key + len(row) - 1, count - first_key]
+            count += len(row)
+        row_number = self._entry_number(items)
+        shape: Sequence[Integer] = shapes
+        if len(shapes) != 3:
+            address = b.offset(self._memos.keep(shapes), b.operate("mul", row_number, 3))
+            shape = [b.read(address, at) for at in range(3)]
+        low, high, shift = shape
+        b.require_between(index := self.word(key), low, high)
+        return b.operate("add", index, shift)
+
+
+def fits(expression: Expr) -> bool:
+    return expression.whole and not (
+        isinstance(expression, Const) and abs(expression.value) >= 2**63
+    )
+
+
+def _first_key(row: Any) -> int | None:
+    """The least key of a collection whose keys are consecutive small integers."""
+    if not isinstance(row, Table):
+        return 0
+    is_dense = all(isinstance(key, int) and abs(key) < 2**60 for key in row)
+    return int(min(row)) if row and is_dense and max(row) - min(row) == len(row) - 1 else None
+
+
+def _in_key_order(row: Any) -> Sequence[Any]:
+    return [row[key] for key in sorted(row)] if isinstance(row, Table) else row

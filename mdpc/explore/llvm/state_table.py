@@ -1,0 +1,91 @@
+"""The states that a native search has met, and their positions."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mdpc.explore.llvm.hashing import are_equal, hash_of, unsigned
+from mdpc.native.kernels import Array, helper, kernel
+from mdpc.native.prefetch import prefetch
+
+# The successor of a branch that ends the episode, until the number of states is known.
+ENDED = 0xFFFFFFFF
+
+
+class States(NamedTuple):
+    """An entry of `table` is a position plus 1.
+
+    Where few bits tell states apart, those bits are the slot: the state less its `spare_bits`.
+    Otherwise `spare_bits` is 0, the table is hashed, and an entry has some of the hash in the bits
+    that a position cannot need. `capacity` is how many states there is room for.
+    """
+
+    words: Array
+    table: Array
+    spare_bits: int
+    capacity: int
+    size: Array
+
+
+@helper
+def _append(states: States, rows: Array, row: int) -> int:
+    position = states.size[0]
+    states.words[unsigned(position), 0] = rows[row, 0]
+    for at in range(1, rows.shape[1]):
+        states.words[unsigned(position), at] = rows[row, at]
+    states.size[0] = position + 1
+    return int(position)
+
+
+@helper
+def _by_hash(states: States, rows: Array, row: int, hashed: int) -> int:
+    words, table, mask = states.words, states.table, len(states.table) - 1
+    slot, tag = (hashed >> 32) & mask, hashed & 0xFFFFFFFF & ~mask
+    while table[unsigned(slot)]:
+        entry = np.int64(table[unsigned(slot)])
+        if entry & ~mask == tag and are_equal(words, (entry & mask) - 1, rows, row):
+            return int((entry & mask) - 1)
+        slot = (slot + 1) & mask
+    position = _append(states, rows, row)
+    table[unsigned(slot)] = tag | (position + 1)
+    return position
+
+
+@helper
+def _by_bits(states: States, rows: Array, row: int) -> int:
+    slot = unsigned(rows[row, 0] >> states.spare_bits)
+    position = int(np.int64(states.table[slot])) - 1
+    if position < 0:
+        position = _append(states, rows, row)
+        states.table[slot] = position + 1
+    return position
+
+
+@helper
+def announce(states: States, rows: Array, low: int, high: int, hashes: Array) -> None:
+    """Hash some rows, and send for their slots, which are at hand by the time they are located."""
+    if not states.spare_bits:
+        for row in range(low, high):
+            hashed = hashes[unsigned(row)] = hash_of(rows, row)
+            prefetch(states.table, (hashed >> 32) & len(states.table) - 1)
+
+
+@helper
+def locate(states: States, rows: Array, count: int, hashes: Array, positions: Array) -> None:
+    """Find the first rows, which have been announced, and add those that are new. There must be
+    room. A row of -1 is the end."""
+    for row in range(count):
+        if rows[row, 0] < 0:
+            positions[row] = ENDED
+        elif states.spare_bits:
+            positions[row] = _by_bits(states, rows, row)
+        else:
+            positions[row] = _by_hash(states, rows, row, hashes[row])
+
+
+@kernel
+def add_states(states: States, words: Array, hashes: Array, positions: Array) -> None:
+    for first in range(0, len(words), len(hashes)):
+        count = min(len(hashes), len(words) - first)
+        announce(states, words[first:], 0, count, hashes)
+        locate(states, words[first:], count, hashes, positions)

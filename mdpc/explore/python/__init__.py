@@ -1,0 +1,1 @@
+"""Exploration in Python, in exact arithmetic."""

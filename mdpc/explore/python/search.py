@@ -1,0 +1,219 @@
+"""The search in exact numbers: for small models, and to replay single states of large ones."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from flint import fmpq
+
+from mdpc.base import limits, progress
+from mdpc.base.diagnostics import Fault, OverLimit
+from mdpc.base.numbers.derived import Derived, Number
+from mdpc.base.numbers.sums import add_few, add_up, include
+from mdpc.explore.blocks import Block, Offer
+from mdpc.explore.python.emitter import Arrived, Frame, Offered, PythonMachine, State
+from mdpc.explore.search import MOST_FAULTS, Code, Coded, Explored, check_size
+from mdpc.lang.ir.statements import Program
+from mdpc.model.dynamics import Dynamics
+from mdpc.model.graph import INDEX, Graph, offsets
+from mdpc.model.numbers import Numbers
+from mdpc.native.kernels import Array
+
+_REPORT_EVERY = 1024
+_BYTES_PER_ENTRY = 300
+_FUEL_PER_DERIVED_PATH = 15
+
+
+class Choice(NamedTuple):
+    """The successor None ends the episode."""
+
+    action: Any
+    successors: dict[State | None, Number]
+    reward: Number
+
+
+class Expander:
+    """Works out one state's choices. After a fault, `action` is the one that failed, if any."""
+
+    def __init__(
+        self, program: Program, code: Code, with_dormant: bool = False, fuel: float = math.inf
+    ) -> None:
+        self.program, self._with_dormant = program, with_dormant
+        self._start, self._step = PythonMachine(code.start, fuel), PythonMachine(code.step, fuel)
+        self.has_dormant = False
+        self.action: Any = None
+        self._last_menu: tuple[State | None, list[Offered]] = None, []
+
+    def start(self) -> list[Choice]:
+        self.action = None
+        offers = self._start.menu((0,) * len(self.program.layout.slots))
+        if not offers:
+            raise Fault("there is no state to start in", span=self.program.start_span)
+        return [self._follow(self._start, offer) for offer in offers]
+
+    def choices(self, state: State) -> list[Choice]:
+        self.action, self._last_menu = None, (None, [])
+        offers = self._step.menu(state)
+        if offers is None:
+            return []
+        self._check_menu(state, offers)
+        if self.program.overlap == "mix":
+            return [self._follow(self._step, *offers)]
+        choices = []
+        for offer in offers:
+            self.action = offer.action
+            choices.append(self._follow(self._step, offer))
+        return choices
+
+    def choice(self, state: State, number: int) -> Choice:
+        """One of the choices of a state that is known to be sound."""
+        if self.program.overlap == "mix":
+            return self.choices(state)[number]
+        if state != self._last_menu[0]:
+            self._last_menu = state, self._step.menu(state) or []
+        return self._follow(self._step, self._last_menu[1][number])
+
+    def _check_menu(self, state: State, offers: list[Offered]) -> None:
+        program = self.program
+        if not offers:
+            steps = (step for block in self._step.blocks for step in block.steps)
+            spans = (step.span for step in steps if isinstance(step, Offer))
+            raise Fault(
+                "a state that is not terminal has no action",
+                "give it an action, or make it terminal; no self-loop is added for it",
+                span=program.state_spans[state[0]]
+                if program.state_spans
+                else min(spans, key=lambda span: span.start, default=program.start_span),
+            )
+        seen: dict[Any, Offered] = {}
+        for offer in offers if program.overlap == "refuse" else ():
+            if (first := seen.setdefault(offer.action, offer)) is not offer:
+                raise Fault(
+                    f"two definitions of `{program.action_name(offer.action)}` apply in one state",
+                    f"the other is on line {first.span.line}",
+                    span=offer.span,
+                )
+
+    def _follow(self, machine: PythonMachine, *offers: Offered) -> Choice:
+        """Follow all paths one draw at a time, merging those that have reached the same frame.
+        Several offers are equally likely."""
+        successors: dict[State | None, list[Number]] = {}
+        waiting: dict[Frame, tuple[Any, list[Number]]] = {}
+        earned, registers = machine.rewards, machine.registers
+        earned.clear()
+        terms: list[Number] = []
+
+        def go_on(frame: Frame, mass: Number) -> None:
+            result = machine.resume(frame)
+            if earned:
+                include(terms, mass * (earned[0] if len(earned) == 1 else add_up(earned)))
+                earned.clear()
+            if isinstance(result, Arrived):
+                include(successors.setdefault(None if result.ends else result.state, []), mass)
+            elif (path := waiting.get(result.frame)) is None:
+                waiting[result.frame] = result, [mass]
+            else:
+                include(path[1], mass)
+
+        for offer in offers:
+            go_on(offer.frame, 1 if len(offers) == 1 else fmpq(1, len(offers)))
+        while waiting:
+            paths = list(waiting.values())
+            waiting.clear()
+            for (frame, drawn, (outcomes, dormant)), masses in paths:
+                mass = add_few(masses)
+                self.has_dormant |= bool(dormant)
+                if isinstance(mass, Derived):
+                    machine.fuel -= _FUEL_PER_DERIVED_PATH * len(outcomes)
+                for registers[drawn], chance in outcomes + dormant * self._with_dormant:
+                    go_on(frame, chance if type(mass) is int and mass == 1 else mass * chance)
+                if len(waiting) + len(successors) > limits.OPEN_PATHS:
+                    raise too_many_paths(limits.OPEN_PATHS)
+        chances = {successor: add_few(masses) for successor, masses in successors.items()}
+        return Choice(offers[0].action, chances, add_few(terms) if terms else 0)
+
+
+def too_many_paths(most: int) -> OverLimit:
+    return OverLimit(f"an action has over {most:,} outcomes that do not merge", limit="OPEN_PATHS")
+
+
+class PythonSearch:
+    def __init__(self, expander: Expander) -> None:
+        self._expander, self._layout = expander, expander.program.layout
+        self._states: list[State] = []
+        self._positions: dict[State | None, int] = {None: -1}
+        self._start: list[Choice] = []
+        self._menus: list[list[Choice]] = []
+        self._branch_count = 0
+        self.faulty: list[int] = []
+
+    @property
+    def has_dormant(self) -> bool:
+        return self._expander.has_dormant
+
+    def run(self, also: Array | None = None) -> int:
+        if also is None:
+            self._start = self._expand(-1)
+        else:
+            self._meet(self._layout.unpack(also))
+        while (position := len(self._menus)) < len(self._states):
+            self._menus.append(self._expand(position) if len(self.faulty) < MOST_FAULTS else [])
+            if position % _REPORT_EVERY == _REPORT_EVERY - 1:
+                progress.report(f"exploring: {position:,} states", position / len(self._states))
+                self._check_size()
+        self._check_size()
+        return len(self._states)
+
+    def _check_size(self) -> None:
+        states, branches = len(self._states), self._branch_count
+        check_size(states, branches, _BYTES_PER_ENTRY * (2 * states + branches))
+
+    def _expand(self, position: int) -> list[Choice]:
+        expander = self._expander
+        try:
+            choices = expander.start() if position < 0 else expander.choices(self._states[position])
+        except Fault:
+            self.faulty.append(position)
+            return []
+        for choice in choices:
+            self._meet(choice.successors)
+            self._branch_count += len(choice.successors)
+        return choices
+
+    def _meet(self, states: Any) -> None:
+        for state in states:
+            if state not in self._positions:
+                self._positions[state] = len(self._states)
+                self._states.append(state)
+
+    def result(self) -> Explored:
+        self._positions[None] = len(self._states)
+        actions = code_values([choice.action for menu in self._menus for choice in menu])
+        start, dynamics = self._dynamics([self._start]), self._dynamics(self._menus)
+        return Explored(self._layout.pack(self._states), start, dynamics, actions)
+
+    def _dynamics(self, menus: list[list[Choice]]) -> Dynamics:
+        choices = [choice for menu in menus for choice in menu]
+        graph = Graph(
+            offsets([len(menu) for menu in menus]),
+            offsets([len(choice.successors) for choice in choices]),
+            np.array([self._positions[s] for choice in choices for s in choice.successors], INDEX),
+        )
+        probability = Numbers.of(p for choice in choices for p in choice.successors.values())
+        return Dynamics(graph, probability, Numbers.of(choice.reward for choice in choices))
+
+    def first_offers(self, menu: list[Block], words: Array) -> tuple[Coded, list[int]]:
+        machine, values, faulty = PythonMachine(menu), [], []
+        for position, state in enumerate(self._layout.unpack(words)):
+            try:
+                offers = machine.menu(state)
+            except Fault:
+                offers = None
+                faulty.append(position)
+            values.append(offers[0].action if offers else None)
+        return code_values(values), faulty
+
+
+def code_values(values: list[Any]) -> Coded:
+    codes: dict[Any, int] = {}
+    return Coded(np.array([codes.setdefault(x, len(codes)) for x in values], INDEX), list(codes))

@@ -1,0 +1,307 @@
+"""A model from an archive, every part of which is checked: it may have been edited."""
+
+import json
+from functools import cached_property, partial
+from typing import Any, get_args
+
+import numpy as np
+from flint import fmpq, fmpz
+
+from mdpc.base import limits
+from mdpc.base.diagnostics import Diagnostic, MdpcError, SpecError, listing
+from mdpc.base.files import PathLike
+from mdpc.base.numbers.derived import Number
+from mdpc.base.numbers.numerals import simplify
+from mdpc.io.archive import FORMAT, VERSION
+from mdpc.io.arrays import from_arrays
+from mdpc.io.floats import Floats, Rows
+from mdpc.io.listing import model_of_outcomes
+from mdpc.io.options import read_objective, starting_in
+from mdpc.io.sheets.documents import read_npz
+from mdpc.model.dynamics import Policy
+from mdpc.model.graph import INDEX, offsets, reduce_rows, row_of_entries
+from mdpc.model.model import Model, Objective
+from mdpc.model.numbers import Numbers
+from mdpc.model.outcomes import Feature, Noise
+from mdpc.model.question import Filter, Question, Threshold
+from mdpc.model.states import StateSpace
+from mdpc.model.variables import Layout, Variable, sort_keys
+from mdpc.native.kernels import Array
+
+_OPTIONS = ("state_indices", "action_indices", "start", "terminal", "final_reward")
+_FLAGS = ("minimize", "must_end", "average")
+_LARGEST_VALUE = 2**61
+
+
+def read_archive(path: PathLike, discount: Any = None, horizon: Any = None) -> Model | str:
+    """The model or, where the archive holds one, the spec that says it exactly.
+
+    An archive of the user's own may hold `from_arrays`'s arguments instead.
+    """
+    arrays = read_npz(path)
+    try:
+        if "header" not in arrays:
+            return _from_arguments(path, arrays, discount, horizon)
+        archive = _Archive(arrays)
+        _require(archive.header["format"] == FORMAT, "header")
+        if (version := archive.header["version"]) != VERSION:
+            raise SpecError(
+                f"{path} has format version {version}; this mdpc reads version {VERSION}"
+            )
+        if "spec" in arrays:
+            return archive.text("spec")
+        model = archive.model(discount, horizon)
+        model.recipe = partial(_Archive(arrays).model, discount, horizon)
+        return model
+    except MdpcError:
+        raise
+    except KeyError as error:
+        raise SpecError(f"{path} is damaged: it lacks `{error.args[0]}`") from None
+    except (ValueError, TypeError, IndexError, ArithmeticError, RecursionError) as error:
+        raise SpecError(f"{path} is damaged: {error}") from None
+
+
+def _from_arguments(path: PathLike, arrays: dict[str, Array], discount: Any, horizon: Any) -> Model:
+    given: dict[str, Any] = {name: array[()] for name, array in arrays.items()}
+    unknown = given.keys() - {"P", "R", "discount", "horizon", "minimize", *_OPTIONS}
+    if unknown or not {"P", "R"} <= given.keys():
+        message = f"{path} is not a model: it holds {listing(arrays) or 'nothing'}"
+        hint = "write one with `mdpc convert`, or save P, R and other arguments of `from_arrays`"
+        raise SpecError(Diagnostic(message, notes=(hint,)))
+    overrides = {"discount": discount, "horizon": horizon}
+    return from_arrays(**given | {name: x for name, x in overrides.items() if x is not None})
+
+
+def _require(condition: Any, name: str) -> None:
+    if not np.all(condition):
+        raise ValueError(f"`{name}` is not valid")
+
+
+class _Archive:
+    def __init__(self, arrays: dict[str, Array]) -> None:
+        self._arrays = arrays
+        self.header = json.loads(self.text("header"))
+
+    def text(self, name: str) -> str:
+        _require(
+            self._arrays[name].dtype == np.uint8
+            and self._arrays[name].size <= 10 * limits.SPEC_BYTES,
+            name,
+        )
+        return self._arrays[name].tobytes().decode()
+
+    def model(self, discount: Any, horizon: Any) -> Model:
+        variables = [_variable(fields) for fields in self.header["variables"]]
+        width = sum(variable.length or 1 for variable in variables)
+        _require(
+            width and self._arrays["states"].shape[1:] == (width,) and self._arrays["states"].size,
+            "states",
+        )
+        layout = Layout(variables)
+        words, left = self._states(layout, "states"), self._states(layout, "left_states")
+        count, actions = len(words), self.header["actions"]
+        _require(count and _are_distinct(np.concatenate([words, left])), "states")
+        _require(
+            set(map(type, actions)) in ({str}, {int}, set()) and len(set(actions)) == len(actions),
+            "actions",
+        )
+        numbered = None
+        if "numbered_states" in self._arrays:
+            numbered = np.unique(
+                np.concatenate([words, self._states(layout, "numbered_states")]), axis=0
+            )
+        first_choice = self._offsets("first_choice", count)
+        action = self._places("action", first_choice[-1], len(actions))
+        pairs = row_of_entries(first_choice).astype(np.int64) * len(actions) + action
+        _require(_are_distinct(pairs[:, None]), "action")
+        first = self._offsets("first_outcome", len(action))
+        _require(np.diff(first) > 0, "first_outcome")
+        size = int(first[-1])
+        successor, ended = (
+            self._places("successor", size, count + len(left)),
+            self._places("ended", size, 2) > 0,
+        )
+        _require(ended | (successor < count), "successor")
+        starts = self._places("start_state", self._arrays["start_state"].size, count)
+        _require(len(starts), "start_state")
+        model = model_of_outcomes(
+            StateSpace(layout, words, numbered),
+            actions,
+            first_choice,
+            action,
+            starting_in(starts, self._probabilities("start_probability", offsets([len(starts)]))),
+            self._objective(discount, horizon),
+            first=first,
+            probability=self._probabilities("probability", first),
+            successor=successor,
+            reward=self._numbers(
+                "reward", size if self._arrays["reward"].size == size else len(action)
+            ),
+            ended=ended,
+            noise=self._noise(size),
+            left=left,
+            observed=[
+                self._feature(n, count + len(left)) for n in range(len(self.header["observed"]))
+            ],
+        )
+        if "final_reward" in self._arrays:
+            model.final_reward = self._numbers("final_reward", count)
+            _require(self.header["horizon"] is not None, "final_reward")
+            _require(
+                model.final_reward.rounded.values[model.graph.is_terminal()] == 0, "final_reward"
+            )
+        policies = {
+            str(name): self._policy(n, model) for n, name in enumerate(self.header["policies"])
+        }
+        model.policies = {name: partial(policies.__getitem__, name) for name in policies}
+        if "question" in self.header:
+            if discount is not None or horizon is not None:
+                raise SpecError(
+                    "this model holds a PRISM property, so it takes no discount or horizon"
+                )
+            model.question = _question(self.header["question"])
+        return model
+
+    def _objective(self, discount: Any, horizon: Any) -> Objective:
+        header = self.header
+        minimize, must_end, average = (header[name] for name in _FLAGS)
+        _require(all(isinstance(header[name], bool) for name in _FLAGS), "header")
+        _require(
+            header["horizon"] is None
+            or (type(header["horizon"]) is int and 1 <= header["horizon"] <= limits.HORIZON),
+            "horizon",
+        )
+        stored = Objective(
+            _fraction(header["discount"]), header["horizon"], minimize, must_end, average
+        )
+        _require(0 <= stored.discount <= 1, "discount")
+        if discount is None and horizon is None:
+            return stored
+        given = read_objective(discount, horizon)
+        return Objective(
+            stored.discount if discount is None else given.discount,
+            stored.horizon if horizon is None else given.horizon,
+            minimize,
+        )
+
+    def _states(self, layout: Layout, name: str) -> Array:
+        values = self._arrays[name]
+        _require(values.dtype.kind == "i" and values.shape[1:] == (len(layout.slots),), name)
+        for slot, column in zip(layout.slots, values.T, strict=True):
+            _require((slot.variable.low <= column) & (column <= slot.variable.high), name)
+        return layout.pack(values)
+
+    def _places(self, name: str, size: int, limit: int) -> Array:
+        array = self._arrays[name]
+        _require(array.dtype.kind in "biu" and array.shape == (size,), name)
+        _require(size == 0 or (array.min() >= 0 and int(array.max()) < limit), name)
+        return array.astype(INDEX, copy=False)
+
+    def _offsets(self, name: str, rows: int) -> Array:
+        first = self._places(name, rows + 1, limits.BRANCHES)
+        _require(first[0] == 0 and (first[1:] >= first[:-1]).all(), name)
+        return first
+
+    def _floats(self, name: str, size: int) -> Array:
+        floats = self._arrays[name]
+        _require(
+            floats.dtype == np.float64 and floats.shape == (size,) and np.isfinite(floats).all(),
+            name,
+        )
+        return floats
+
+    @cached_property
+    def _fractions(self) -> Numbers:
+        return Numbers.of(map(_fraction, self.text("fractions").split()))
+
+    def _numbers(self, name: str, size: int) -> Numbers:
+        floats = self._floats(name, size)
+        if f"{name}_exact" not in self._arrays:
+            return self._as_stored(Floats(floats).numbers())
+        numbers = self._fractions.take(self._places(f"{name}_exact", size, self._fractions.size))
+        if not np.allclose(numbers.rounded.values, floats, rtol=1e-9, atol=1e-12):
+            raise ValueError(
+                f"`{name}` differs from `{name}_exact`; to use the floats, remove that"
+            )
+        return numbers
+
+    def _probabilities(self, name: str, first: Array) -> Numbers:
+        """Rows with no entries, as a policy has in terminal states, are passed over."""
+        first, size = np.unique(first), int(first[-1])
+        if f"{name}_exact" in self._arrays:
+            numbers = self._numbers(name, size)
+            _require(numbers.rounded.values > 0, name)
+            _require(reduce_rows(np.add, numbers.exact, first, 0) == 1, name)
+            return numbers
+        floats = self._floats(name, size)
+        _require(floats > 0, name)
+        rows = Rows.of(first, Floats(floats))
+        return self._as_stored(rows.probabilities(f"row {{}} of `{name}`".format)[0])
+
+    def _as_stored(self, numbers: Numbers) -> Numbers:
+        """Floats that stood for irrational numbers have no exact answer to give."""
+        numbers.is_rational = bool(self.header["rational"])
+        return numbers
+
+    def _noise(self, size: int) -> tuple[list[Noise], Array] | None:
+        if "noise" not in self._arrays:
+            return None
+        spreads = [list(map(_fraction, texts)) for texts in self.header["noises"]]
+        _require([x >= 0 for spread in spreads for x in spread], "noises")
+        noises = [Noise(spread[0], tuple(spread[1:])) for spread in spreads]
+        return noises, self._places("noise", size, len(noises))
+
+    def _feature(self, number: int, size: int) -> Feature:
+        variable, name = _variable(self.header["observed"][number]), f"observed{number}"
+        values = self._arrays[name]
+        _require(values.dtype.kind in "iu" and values.shape == (size,), name)
+        _require((variable.low <= values) & (values <= variable.high), name)
+        has_levels = f"{name}_levels" in self._arrays and variable.low == 0
+        levels = self._floats(f"{name}_levels", variable.size) if has_levels else None
+        return Feature(variable, values.astype(np.int64), levels)
+
+    def _policy(self, number: int, model: Model) -> Policy:
+        name, graph = f"policy{number}", model.graph
+        first = self._offsets(f"{name}_first", graph.state_count)
+        choices = self._places(f"{name}_choice", int(first[-1]), graph.choice_count)
+        _require(graph.owners()[choices] == row_of_entries(first), name)
+        _require((np.diff(first) == 0) == graph.is_terminal(), name)
+        return Policy(first, choices, self._probabilities(f"{name}_weight", first))
+
+
+def _are_distinct(rows: Array) -> bool:
+    ordered = np.sort(sort_keys(rows))
+    return bool((ordered[1:] != ordered[:-1]).all())
+
+
+def _fraction(text: str) -> Number:
+    _require(
+        isinstance(text, str) and len(text) <= limits.NUMBER_BITS and text.isascii(), "fractions"
+    )
+    top, _, bottom = text.partition("/")
+    return simplify(fmpq(fmpz(top), fmpz(bottom or "1")))
+
+
+def _variable(fields: dict[str, Any]) -> Variable:
+    name, low, high, labels, length = (fields[field] for field in Variable._fields)
+    is_valid = (
+        isinstance(name, str)
+        and type(low) is type(high) is int
+        and -_LARGEST_VALUE <= low <= high <= _LARGEST_VALUE
+        and (length is None or (type(length) is int and 1 <= length <= limits.ARRAY_LENGTH))
+        and (
+            labels is None
+            or (low == 0 and len(labels) == high + 1 and set(map(type, labels)) == {str})
+        )
+    )
+    _require(is_valid, "variables")
+    return Variable(name, low, high, labels and tuple(labels), length)
+
+
+def _question(fields: dict[str, Any]) -> Question:
+    limit = fields["threshold"]
+    _require(fields["filter"] in get_args(Filter), "question")
+    _require(limit is None or limit[0] in ("<", "<=", ">=", ">"), "question")
+    threshold = limit and Threshold(limit[0], _fraction(limit[1]))
+    flags = bool(fields["is_probability"]), bool(fields["is_endless"])
+    return Question(str(fields["text"]), fields["filter"], threshold, *flags)

@@ -1,0 +1,220 @@
+"""Models from the arrays that other solvers take."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mdpc.base import limits
+from mdpc.base.diagnostics import Diagnostic, LimitError, SpecError
+from mdpc.io.floats import Floats, Rows
+from mdpc.io.matrices import Block, as_matrix, as_numbers, entries_at, gather, is_sparse
+from mdpc.io.options import announced, read_objective, read_start, read_states
+from mdpc.model.dynamics import Dynamics
+from mdpc.model.graph import INDEX, Graph, largest, offsets, row_of_entries
+from mdpc.model.model import Model
+from mdpc.model.numbers import Numbers
+from mdpc.model.outcomes import ListedLaw
+from mdpc.model.states import StateSpace
+from mdpc.native.kernels import Array
+
+
+class _Pairs(NamedTuple):
+    """Every pair of state and action that the arrays mention, in order of state and then action.
+
+    Row `i` of `transitions[k]` is pair `pairs_of_rows[k][i]`. `rewards` has a number for each pair,
+    or is laid out like `transitions`.
+    """
+
+    state_count: int
+    states: Array
+    actions: Array
+    transitions: list[Any]
+    pairs_of_rows: list[Array]
+    rewards: Array | list[Any]
+
+
+def from_arrays(
+    P: Any,
+    R: Any,
+    discount: Any = None,
+    *,
+    state_indices: Any = None,
+    action_indices: Any = None,
+    horizon: Any = None,
+    start: Any = None,
+    terminal: Any = (),
+    final_reward: Any = None,
+    minimize: bool = False,
+    average: bool = False,
+) -> Model:
+    """A model whose states and actions are numbers. The arrays are copied, and never made dense.
+
+    `P[a][s, s']` goes with `R[s, a]`, `R[s]` or `R[a][s, s']`, as in the MDP Toolbox. With
+    `state_indices` and `action_indices`, P and R have a row for each pair, as in QuantEcon.
+    A reward of -inf makes an action unavailable. With `minimize`, R and `final_reward` are costs.
+    """
+    objective = read_objective(discount, horizon, minimize=minimize, average=average)
+    if state_indices is None and action_indices is None:
+        pairs = _by_action(P, R)
+    else:
+        pairs = _by_pair(P, R, state_indices, action_indices)
+    count, sign = pairs.state_count, -1 if minimize else 1
+    is_terminal = read_states(() if terminal is None else terminal, count, "terminal")
+    pairs = _available(pairs, is_terminal, unavailable=-sign * np.inf)
+
+    def name_of(choice: int) -> str:
+        return f"state {pairs.states[choice]}, action {pairs.actions[choice]}"
+
+    rows, successor = gather(_blocks(pairs.transitions, pairs), len(pairs.states))
+    _check_entries(rows, successor, count, name_of)
+    probability, notices = rows.probabilities(name_of)
+    if isinstance(pairs.rewards, list):
+        amounts = entries_at(_blocks(pairs.rewards, pairs), rows.first, successor)
+        paid = _rewards(amounts, sign, lambda at: name_of(row_of_entries(rows.first)[at]))
+        reward = paid.weighted(probability).row_sums(rows.first)
+    else:
+        paid, reward = None, _rewards(pairs.rewards, sign, name_of)
+    graph = Graph(_first_choices(pairs, is_terminal), rows.first, successor)
+    beginning, start_notices = read_start(start, is_terminal)
+    model = Model(
+        StateSpace.counted(count),
+        range(int(pairs.actions.max(initial=0)) + 1),
+        pairs.actions,
+        Dynamics(graph, probability, reward),
+        beginning,
+        objective,
+    )
+    if paid is not None:
+        ended = np.zeros(len(successor), bool)
+        model.law = ListedLaw(model.states, rows.first, probability, successor, paid, ended)
+    if final_reward is not None:
+        finals = as_numbers(final_reward, "final_reward")
+        if horizon is None or finals.shape != (count,):
+            raise SpecError(
+                f"final_reward needs a horizon, and one number for each of {count:,} states"
+            )
+        model.final_reward = _rewards(finals * ~is_terminal, sign, "ending in state {}".format)
+    model.warnings += notices + start_notices
+    return announced(model)
+
+
+def _by_action(P: Any, R: Any) -> _Pairs:
+    transitions, shape = _matrix_per_action(P, "P")
+    if len(shape) != 3 or shape[1] != shape[2] or 0 in shape:
+        hint = "for a row per pair of state and action, give state_indices and action_indices"
+        if len(shape) == 3 and shape[0] == shape[2]:
+            hint = "for P[s, a, s'], pass P.transpose(1, 0, 2)"
+        message = f"P must have the shape (actions, states, states), not {shape}"
+        raise SpecError(Diagnostic(message, notes=(hint,)))
+    width, count, _ = shape
+    rewards, reward_shape = _matrix_per_action(R, "R")
+    if reward_shape in ((count,), (count, width)):
+        table = rewards.toarray() if is_sparse(rewards) else rewards
+        rewards = np.broadcast_to(table.reshape(count, -1), (count, width)).reshape(-1)
+    elif reward_shape != shape:
+        expected = f"({count}, {width}), ({count},) or {shape}"
+        raise SpecError(f"R must have the shape {expected} to go with P, not {reward_shape}")
+    states = np.repeat(np.arange(count, dtype=INDEX), width)
+    actions = np.tile(np.arange(width, dtype=INDEX), count)
+    pairs_of_rows = [np.arange(action, count * width, width) for action in range(width)]
+    return _Pairs(count, states, actions, transitions, pairs_of_rows, rewards)
+
+
+def _matrix_per_action(given: Any, name: str) -> tuple[Any, tuple[int, ...]]:
+    """A list of matrices if there are three axes, and otherwise one array, with the shape."""
+    is_list = isinstance(given, list | tuple) or getattr(given, "dtype", None) == np.dtype(object)
+    if is_list and np.iterable(given) and any(np.ndim(m) == 2 for m in given if hasattr(m, "ndim")):
+        matrices = [as_matrix(matrix, name) for matrix in given]
+        if len(shapes := {matrix.shape for matrix in matrices}) > 1:
+            raise SpecError(f"the matrices in {name} differ in shape: {sorted(shapes)}")
+        return matrices, (len(matrices), *shapes.pop())
+    whole = as_matrix(given, name)
+    return list(whole) if whole.ndim == 3 else whole, whole.shape
+
+
+def _by_pair(P: Any, R: Any, state_indices: Any, action_indices: Any) -> _Pairs:
+    matrix, rewards = as_matrix(P, "P"), as_matrix(R, "R")
+    if matrix.ndim != 2 or 0 in matrix.shape:
+        raise SpecError(f"with indices, P must have the shape (pairs, states), not {matrix.shape}")
+    length, count = matrix.shape
+    if count > limits.STATES:
+        raise LimitError(f"P has more than the limit of {limits.STATES:,} states", limit="STATES")
+    states = _indices(state_indices, length, count, "state_indices")
+    actions = _indices(action_indices, length, limits.COLLECTION_SIZE, "action_indices")
+    if rewards.shape not in ((length,), matrix.shape):
+        expected = f"({length},) or {matrix.shape}"
+        raise SpecError(f"R must have the shape {expected} to go with P, not {rewards.shape}")
+    keys, pair_of_row = states * np.int64(limits.COLLECTION_SIZE) + actions, np.arange(length)
+    if not (keys[1:] > keys[:-1]).all():
+        order = np.argsort(keys, kind="stable")
+        for at in np.flatnonzero(np.diff(keys[order]) == 0)[:1]:
+            pair = f"state {states[order[at]]}, action {actions[order[at]]}"
+            raise SpecError(f"rows {order[at]} and {order[at + 1]} are both for {pair}")
+        states, actions, pair_of_row[order] = states[order], actions[order], np.arange(length)
+        rewards = rewards[order] if rewards.ndim == 1 else rewards
+    listed = rewards if rewards.ndim == 1 else [rewards]
+    return _Pairs(count, states, actions, [matrix], [pair_of_row], listed)
+
+
+def _indices(given: Any, length: int, limit: int, name: str) -> Array:
+    indices = as_numbers(() if given is None else given, name)
+    if indices.shape != (length,):
+        raise SpecError(f"{name} must have one entry for each of the {length:,} rows of P")
+    is_whole = (
+        indices.dtype.kind in "iu" or (np.isfinite(1.0 * indices) & (indices == indices // 1)).all()
+    )
+    if not is_whole or indices.min() < 0 or indices.max() >= limit:
+        raise SpecError(f"{name} must hold whole numbers from 0 to {limit - 1:,}")
+    return indices.astype(INDEX)
+
+
+def _available(pairs: _Pairs, is_terminal: Array, unavailable: float) -> _Pairs:
+    """The pairs that are choices."""
+    kept = ~is_terminal[pairs.states] if is_terminal.any() else np.ones(len(pairs.states), bool)
+    rewards = pairs.rewards
+    if not isinstance(rewards, list):
+        kept &= rewards != unavailable
+    if kept.all():
+        return pairs
+    number = np.where(kept, np.cumsum(kept) - 1, -1)
+    return pairs._replace(
+        states=pairs.states[kept],
+        actions=pairs.actions[kept],
+        pairs_of_rows=[number[rows] for rows in pairs.pairs_of_rows],
+        rewards=rewards if isinstance(rewards, list) else rewards[kept],
+    )
+
+
+def _blocks(matrices: list[Any], pairs: _Pairs) -> list[Block]:
+    return list(map(Block, matrices, pairs.pairs_of_rows))
+
+
+def _first_choices(pairs: _Pairs, is_terminal: Array) -> Array:
+    counts = np.bincount(pairs.states, minlength=pairs.state_count)
+    for state in np.flatnonzero((counts == 0) & ~is_terminal)[:1]:
+        hint = "if episodes end there, list it in terminal=[...]"
+        raise SpecError(Diagnostic(f"state {state} has no available action", notes=(hint,)))
+    return offsets(counts)
+
+
+def _check_entries(rows: Rows, successor: Array, count: int, name_of: Callable[[int], str]) -> None:
+    if largest(successor) >= count:
+        raise SpecError("the sparse matrix P has a column index outside its shape")
+    for choice in np.flatnonzero(~(rows.sums > 0))[:1].tolist():
+        for at in range(rows.first[choice], rows.first[choice + 1]):
+            if not (value := rows.floats.values[at]) > 0:
+                step = f"from {name_of(choice)} to state {successor[at]}"
+                raise SpecError(f"the probability of going {step} is {value}")
+        hint = "mark an unavailable action by a reward of -inf, and an ending by terminal=[...]"
+        message = f"the probabilities of {name_of(choice)} sum to 0, not 1"
+        raise SpecError(Diagnostic(message, notes=(hint,)))
+
+
+def _rewards(amounts: Array, sign: int, name_of: Callable[[int], str]) -> Numbers:
+    for at in np.flatnonzero(~np.isfinite(amounts.astype(float, copy=False)))[:1].tolist():
+        raise SpecError(f"the {'reward' if sign > 0 else 'cost'} of {name_of(at)} is {amounts[at]}")
+    values, epsilon, exact = floats = Floats.of(amounts)
+    if sign < 0:
+        floats = Floats(0 - values, epsilon, None if exact is None else -exact)
+    return floats.numbers()

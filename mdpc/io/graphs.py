@@ -1,0 +1,106 @@
+"""A model as a NetworkX graph."""
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from flint import fmpq
+
+from mdpc.base import limits
+from mdpc.base.diagnostics import LimitError
+from mdpc.base.numbers.numerals import to_python
+from mdpc.base.numbers.parametric import current_value
+from mdpc.io.listing import float_outcomes
+from mdpc.model.graph import row_of_entries
+from mdpc.model.model import Model
+
+if TYPE_CHECKING:
+    import networkx
+
+END = "<end>"
+Key = str | int
+_BATCH = 50_000
+
+
+def to_networkx(model: Model, *, exact: bool = False) -> "networkx.MultiDiGraph[Any]":
+    """A node for each state, and an edge for each outcome of each action.
+
+    Nodes have `index`, `terminal` and `start` (a probability). Edges have `action`, `probability`,
+    `reward` and `ended`, and `reward_variance` where the reward is noisy. An edge that ends the
+    episode leads to the node `"<end>"`. Numbers are floats, or Fractions with `exact`.
+    Where the law of rewards is too large to list, floats give each action's mean reward.
+    """
+    import networkx
+
+    labelled = Labelled(model, exact)
+    graph: networkx.MultiDiGraph[Any] = networkx.MultiDiGraph(**labelled.attributes)
+    graph.add_nodes_from(labelled.nodes())
+    for source, target, key, attributes in labelled.edges():
+        graph.add_edge(source, target, key, **attributes)
+    return graph
+
+
+class Labelled:
+    """The graph's attributes, and its nodes and edges with theirs."""
+
+    def __init__(self, model: Model, exact: bool) -> None:
+        if len(model.graph.successor) > limits.GRAPH_EDGES:
+            message = f"a graph may have at most {limits.GRAPH_EDGES:,} edges; use .npz"
+            raise LimitError(message, limit="GRAPH_EDGES")
+        self._model, self._exact = model, exact
+        self._number: Callable[[Any], Any] = to_python if exact else float
+        self._keys = model.states.keys(np.arange(model.state_count))
+        discount, horizon, minimize, must_end, average = model.objective
+        self.attributes: dict[str, Any] = {
+            "discount": self._number(current_value(discount)),
+            "minimize": minimize,
+            "must_end": must_end,
+            "average": average,
+        } | ({} if horizon is None else {"horizon": horizon})
+
+    def nodes(self) -> Iterator[tuple[Key, dict[str, Any]]]:
+        model, number = self._model, self._number
+        indices, is_terminal = model.states.indices.tolist(), model.graph.is_terminal().tolist()
+        starts = [number(0)] * model.state_count
+        for at, chance in zip(
+            model.start.graph.successor, model.start.probability.exact, strict=True
+        ):
+            starts[at] += number(chance)
+        for at in model.states.order.tolist():
+            node = {"index": indices[at], "terminal": is_terminal[at], "start": starts[at]}
+            if model.final_reward is not None:
+                node["final_reward"] = number(model.final_reward.exact[at])
+            yield self._keys[at], node
+        if model.graph.has_end():
+            yield END, {"terminal": True, "start": number(0)}
+
+    def edges(self) -> Iterator[tuple[Key, Key, int, dict[str, Any]]]:
+        model, keys = self._model, self._keys
+        owners, actions = model.graph.owners().tolist(), model.action_of_choice.tolist()
+        outcomes = enumerate(_outcomes(model, self._exact))
+        for key, (choice, chance, successor, reward, ended, variance) in outcomes:
+            action = model.actions[actions[choice]]
+            edge = {"action": action, "probability": chance, "reward": reward, "ended": ended}
+            if variance:
+                edge["reward_variance"] = variance
+            yield keys[owners[choice]], END if ended else keys[successor], key, edge
+
+
+def _outcomes(model: Model, exact: bool) -> Iterator[tuple[Any, ...]]:
+    if not exact:
+        rows, _ = float_outcomes(model)
+        columns = row_of_entries(rows.first), *rows[1:5], rows.noise_variance()
+        for first in range(0, len(rows.ended), _BATCH):
+            yield from zip(*(x[first : first + _BATCH].tolist() for x in columns), strict=True)
+        return
+    for choice in range(model.graph.choice_count):
+        for chance, successor, reward, ended, noise in model.law.of(choice):
+            variance = noise.variance + sum(w * w * fmpq(1, 12) for w in noise.widths)
+            yield (
+                choice,
+                to_python(chance),
+                successor,
+                to_python(reward),
+                ended,
+                to_python(variance),
+            )

@@ -1,0 +1,257 @@
+"""Sheets: a row for each entry, a row for each state with a column per action, or bare numbers."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mdpc.base.diagnostics import Diagnostic, SpecError, listing
+from mdpc.io.keys import NO_ACTION, ActionNames
+from mdpc.io.layouts.by_index import fits, from_array
+from mdpc.io.layouts.entries import POLICY, Entries, Q, V, Wanted, are_filled, located
+from mdpc.io.sheets.cells import is_blank, is_number, read_numbers
+from mdpc.io.sheets.sheet import Column, Sheet, plain_name, quoted
+from mdpc.model.model import Model
+from mdpc.native.kernels import Array
+
+_STATE = ("state", "states", "statename", "observation", "obs", "s")
+_INDEX = ("index", "stateindex", "stateid")
+_ACTION = ("action", "actions", "actionindex", "a")
+_STEP = ("step", "timestep", "t")
+_PICK = ("policy", "bestaction", "greedyaction")
+_COSTS = ("cost", "qcost", "vcost")
+_CONTRACT = frozenset(
+    ["state", "index", "action", "step", "value", "cost", "policy", "probability"]
+)
+
+
+class Titles:
+    """What the titles of columns mean for one model. Its own names outrank mere abbreviations."""
+
+    def __init__(self, model: Model, wanted: Wanted) -> None:
+        self.model, self.wanted = model, wanted
+        self.variables = [v.name for v in model.states.layout.variables if v.name]
+
+    @cached_property
+    def actions(self) -> ActionNames:
+        return ActionNames(self.model)
+
+    @cached_property
+    def _taken(self) -> set[str]:
+        first = self.model.states.layout.variables[0]
+        labels = () if first.name else first.labels or ()
+        return set(map(plain_name, [*self.variables, *self.actions.named, *labels])) - _CONTRACT
+
+    def find(self, sheet: Sheet, names: tuple[str, ...]) -> int | None:
+        solved = "state" in sheet.names and "action" in sheet.names
+        return sheet.find(n for n in names if n not in self._taken or (solved and n == "v"))
+
+    def is_record(self, fields: Mapping[Any, Any]) -> bool:
+        """Whether a mapping's keys are titles, not states or actions."""
+        names = {plain_name(str(key)) for key in fields}
+        has_variables = bool(self.variables) and names >= set(map(plain_name, self.variables))
+        return has_variables or bool((names - self._taken) & {*_STATE, *_INDEX})
+
+    def is_frame(self, fields: Mapping[Any, Any]) -> bool:
+        """Whether a mapping holds a column for each title, as pandas writes one."""
+        labels = self.model.states.layout.variables[0].labels or ()
+        if len(fields) < 2 or not all(isinstance(x, Mapping | list) for x in fields.values()):
+            return False
+        is_even = len(set(map(len, fields.values()))) == 1
+        are_titles = all(isinstance(key, str) and key not in labels for key in fields)
+        return is_even and are_titles and self.is_record(fields)
+
+    def score(self, titles: list[str]) -> int:
+        known = {*_STATE, *_INDEX, *_ACTION, *_PICK, *self.wanted.columns, *Q.columns, *V.columns}
+        known = (known - self._taken) | set(map(plain_name, self.variables))
+        names = [plain_name(title) for title in titles]
+        strong = len(known.intersection(names))
+        actions = sum(not is_number(t) and self.actions.number(t) is not None for t in titles)
+        is_numbered = len(names) > 1 and names == ["", *map(str, range(len(names) - 1))]
+        is_indexed = len(names) > 1 and not titles[0].strip()
+        if strong or (actions > 1 and actions >= len(names) - 1) or (actions and is_indexed):
+            return 2 * strong + actions
+        return int(is_numbered and (is_indexed or "named" in titles[0]))
+
+
+def from_sheet(titles: Titles, sheet: Sheet) -> Entries:
+    if not any(sheet.header):
+        return _without_header(titles, sheet)
+    keys, wanted = _Keys(titles, sheet), titles.wanted
+    action = titles.find(sheet, _ACTION) if wanted.is_per_action else None
+    number = _number_column(titles, sheet, keys)
+    if wanted is POLICY and (number is None or action is None):
+        pick = titles.find(sheet, _PICK)
+        pick = keys.series if pick is None else pick
+        number = titles.find(sheet, ("value",)) if pick is None and action is not None else None
+        if number is None and (pick := action if pick is None else pick) is not None:
+            entries, _ = keys.read(pick, [])
+            return entries
+    if number is not None and (action is not None or not wanted.is_per_action):
+        entries, (column,) = keys.read(action, [number])
+        (values,) = read_numbers(column)
+        values = 0 - values if sheet.names[number] in _COSTS and wanted in (Q, V) else values
+        filled = are_filled(column, values)
+        if action is not None and wanted is not POLICY:
+            _check_actions(titles.model, entries.take(filled & (entries.actions == NO_ACTION)))
+        return entries._replace(values=values).take(filled)
+    is_one_column = keys.series is not None and len(titles.model.actions) > 1
+    if wanted.is_per_action and action is None and not is_one_column:
+        return _wide(titles, sheet, keys)
+    raise _unrecognised(titles, sheet)
+
+
+class _Keys:
+    """The columns that say which step and state a row is about."""
+
+    def __init__(self, titles: Titles, sheet: Sheet) -> None:
+        self._model, self._sheet = titles.model, sheet
+        state = titles.find(sheet, _STATE)
+        index = titles.find(sheet, _INDEX)
+        self._step = titles.find(sheet, _STEP) if self._model.objective.horizon else None
+        self._parts = _variable_columns(titles, sheet, state)
+        self._are_indices = not self._parts and state is None
+        if not self._parts:
+            unnamed = 0 if not sheet.names[0] else None
+            only = next((at for at in (state, index, unnamed) if at is not None), None)
+            self._parts = {} if only is None else {only: ""}
+        self._step = None if self._step in self._parts else self._step
+        self.places = {*self._parts, self._step, state, index}
+        # pandas calls the only column of a series 0.
+        free = [name for at, name in enumerate(sheet.names) if at not in self.places]
+        self.series = sheet.names.index("0") if free == ["0"] else None
+
+    def read(self, action: int | None, others: list[int]) -> tuple[Entries, list[Column]]:
+        places = [p for p in {*self._parts, self._step, action, *others} if p is not None]
+        loaded = self._sheet.columns(places)
+        if not self._parts and len(loaded[0].cells) != self._model.states.index_count:
+            loaded = self._sheet.columns(places, keeps_empty_rows=True)
+        columns = dict(zip(places, loaded, strict=True))
+        some = columns[places[0]]
+        count = len(some.cells)
+        if count == 0:
+            raise SpecError(f"{self._sheet.source} has a header, but no rows")
+        if not self._parts:
+            if count != self._model.states.index_count:
+                raise _no_states(self._model, self._sheet, count)
+            states = some._replace(cells=np.arange(count))
+        elif list(self._parts.values()) == [""]:
+            states = columns[next(iter(self._parts))]
+        else:
+            pattern = ",".join(f"{name}={{}}" if name else "{}" for name in self._parts.values())
+            cells = list(map(pattern.format, *(columns[at].cells for at in self._parts)))
+            states = some._replace(cells=cells)
+        steps, actions = (None if at is None else columns[at] for at in (self._step, action))
+        entries = located(
+            self._model, steps, states, actions, np.ones(count), are_indices=self._are_indices
+        )
+        return entries, [columns[at] for at in others]
+
+
+def _variable_columns(titles: Titles, sheet: Sheet, state: int | None) -> dict[int, str]:
+    """The name of the variable in each column, if every variable has one."""
+    parts = {}
+    for variable in titles.model.states.layout.variables:
+        name = plain_name(variable.name)
+        if not variable.name:
+            place = None if titles.model.states.is_counted else state
+        elif state is not None and name in {*_CONTRACT, "v", "exact", "lower", "upper", "best"}:
+            place = state if name == "state" and len(titles.variables) > 1 else None
+        elif variable.name in sheet.header:
+            place = sheet.header.index(variable.name)
+        else:
+            place = sheet.find([name])
+        if place is None or place in parts:
+            return {}
+        parts[place] = variable.name
+    return parts
+
+
+def _number_column(titles: Titles, sheet: Sheet, keys: _Keys) -> int | None:
+    free = [name for at, name in enumerate(sheet.names) if at not in keys.places]
+    if titles.wanted in (Q, V) and {"value", "cost"} <= set(free):
+        raise SpecError(f"{sheet.source} has both a `value` and a `cost` column; keep one")
+    names = tuple(name for name in titles.wanted.columns if name in free)
+    place = titles.find(sheet, names)
+    return keys.series if place is None and not titles.wanted.is_per_action else place
+
+
+def _check_actions(model: Model, blank: Entries) -> None:
+    is_terminal = np.append(model.graph.is_terminal(), True)
+    for at in np.flatnonzero(~is_terminal[blank.positions])[:1].tolist():
+        raise SpecError(f"{blank.where(at)}: this row has a number, but no action")
+
+
+def _wide(titles: Titles, sheet: Sheet, keys: _Keys) -> Entries:
+    free = [
+        at for at, title in enumerate(sheet.header) if at not in keys.places and sheet.names[at]
+    ]
+    found = {at: titles.actions.number(sheet.header[at]) for at in free}
+    numbers = {at: number for at, number in found.items() if number is not None}
+    if not numbers:
+        raise _unrecognised(titles, sheet)
+    others = [at for at in found.keys() - numbers if sheet.names[at] not in {*V.columns, *_PICK}]
+    if others and len(numbers) < len(titles.model.actions):
+        title = sheet.header[min(others)]
+        message = f"{sheet.source}: the column {quoted(title)} is not an action of this model"
+        raise SpecError(Diagnostic(message, notes=titles.actions.hints(title)))
+    rows, columns = keys.read(None, list(numbers))
+    values, count = read_numbers(*columns), len(rows.positions)
+
+    def tiled(array: Array) -> Array:
+        return np.tile(array, len(columns))
+
+    return Entries(
+        None if rows.steps is None else tiled(rows.steps),
+        tiled(rows.positions),
+        np.repeat(list(numbers.values()), count),
+        np.concatenate(values),
+        lambda at: rows.where(at % count),
+    ).take(np.concatenate(list(map(are_filled, columns, values))))
+
+
+def _without_header(titles: Titles, sheet: Sheet) -> Entries:
+    model, wanted = titles.model, titles.wanted
+    columns = sheet.columns(range(len(sheet.header)))
+    firsts = [column.cells[0].strip() if column.cells else "" for column in columns]
+    if all(is_number(cell) or is_blank(cell) for cell in firsts):
+        return from_array(model, wanted, sheet.source, _bare_numbers(titles, sheet, columns))
+    usual = ["state", "action", wanted.columns[0]] if wanted.is_per_action else ["state", "value"]
+    usual = usual[: len(columns)] if wanted is POLICY else usual
+    if len(columns) != len(usual) or len(columns) < 2 or is_number(firsts[0]):
+        raise _unrecognised(titles, sheet)
+    return from_sheet(titles, Sheet(sheet.source, usual, lambda at, _: [columns[p] for p in at]))
+
+
+def _bare_numbers(titles: Titles, sheet: Sheet, columns: list[Column]) -> Array:
+    # pandas numbers the columns of a frame that has no titles, and writes NaN as an empty cell.
+    is_numbered = all(column.cells[:1] == [str(at)] for at, column in enumerate(columns))
+    has_header = is_numbered and any("." in cell for column in columns for cell in column.cells)
+    arrays = [
+        np.column_stack(read_numbers(*own))[int(has_header) :]
+        for own in (columns, sheet.columns(range(len(columns)), keeps_empty_rows=True))
+    ]
+    arrays += [arrays[0][1:]] * (is_numbered and not has_header)
+    plain = arrays[0][0] if len(arrays[0]) == 1 else arrays[0]
+    return next((x for x in arrays if fits(titles.model, titles.wanted, x.shape)), plain)
+
+
+def _no_states(model: Model, sheet: Sheet, count: int) -> SpecError:
+    hint = (
+        f"without one it needs a row for each of {model.states.index_count:,} states, not {count:,}"
+    )
+    return SpecError(Diagnostic(f"{sheet.source} has no `state` column", notes=(hint,)))
+
+
+def _unrecognised(titles: Titles, sheet: Sheet) -> SpecError:
+    wanted = titles.wanted
+    expected = "`state,value`"
+    if wanted is POLICY:
+        expected = "`state,action` or `state,action,probability`"
+    elif wanted.is_per_action:
+        expected = "`state,action,value`, or `state` and a column for each action"
+    found = f"its columns are {listing(map(quoted, sheet.header))}"
+    found = found if any(sheet.header) else "no header was found"
+    message = f"{sheet.source} is not laid out as a {wanted.noun}: {found}"
+    return SpecError(Diagnostic(message, notes=(f"the header should be {expected}",)))

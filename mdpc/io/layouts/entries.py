@@ -1,0 +1,98 @@
+"""What every layout is read into, and what a reader is asked for."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from mdpc.base.numbers.numerals import EPSILON
+from mdpc.io.keys import NO_ACTION, UNREACHABLE, locate_actions, locate_states
+from mdpc.io.sheets.cells import is_blank, read_whole_numbers
+from mdpc.io.sheets.sheet import Column
+from mdpc.model.model import Model
+from mdpc.native.kernels import Array
+
+
+class Wanted(NamedTuple):
+    """`columns` are the plain names that its numbers may stand under, the likeliest first."""
+
+    noun: str
+    is_per_action: bool
+    columns: tuple[str, ...]
+
+
+_VALUES = ("value", "cost", "values", "val", "estimate")
+_COUNTS = ("visits", "count", "counts", "visitcount", "n", "value")
+Q = Wanted("Q table", True, ("q", "qvalue", "qvalues", "qsa", "qcost", "actionvalue", *_VALUES))
+V = Wanted("V table", False, ("v", "vcost", "vs", "vvalue", "statevalue", *_VALUES))
+PAIR_VISITS = Wanted("table of visits", True, _COUNTS)
+STATE_VISITS = Wanted("table of visits", False, _COUNTS)
+POLICY = Wanted("policy", True, ("probability", "prob", "p", "pi", "weight"))
+
+
+class Entries(NamedTuple):
+    """Parallel arrays. A policy that names its action has the value 1 for it.
+
+    `steps` is None if no entry has one. `epsilon` belongs to the type that the values came in.
+    """
+
+    steps: Array | None
+    positions: Array
+    actions: Array
+    values: Array
+    where: Callable[[int], str]
+    epsilon: float = EPSILON
+
+    def take(self, kept: Array) -> "Entries":
+        return self if kept.all() else self.at(np.flatnonzero(kept))
+
+    def at(self, places: Array) -> "Entries":
+        steps = None if self.steps is None else self.steps[places]
+        arrays = self.positions[places], self.actions[places], self.values[places]
+        return Entries(steps, *arrays, lambda at: self.where(int(places[at])), self.epsilon)
+
+
+def located(
+    model: Model,
+    steps: Column | None,
+    states: Column,
+    actions: Column | None,
+    values: Array,
+    *,
+    are_indices: bool = False,
+) -> Entries:
+    positions = locate_states(model.states, states, are_indices=are_indices)
+    numbers = np.full(len(values), NO_ACTION) if actions is None else locate_actions(model, actions)
+    return Entries(read_steps(model, steps), positions, numbers, values, states.where)
+
+
+def read_steps(model: Model, column: Column | None) -> Array | None:
+    horizon = model.objective.horizon
+    if column is None or horizon is None:
+        return None
+    steps = read_whole_numbers(column)
+    for row in np.flatnonzero((steps < 0) | (steps > horizon))[:1]:
+        raise column.error(row, f"is not a step; they run from 0 to {horizon - 1}")
+    return steps
+
+
+def are_filled(column: Column, numbers: Array) -> Array:
+    """Which cells say something, if only NaN."""
+    filled = np.ones(len(numbers), bool)
+    empty = np.flatnonzero(np.isnan(numbers))
+    filled[empty] = [cell != "" and not is_blank(cell) for cell in column.take(empty).cells]
+    return filled
+
+
+def in_play(model: Model, entries: Entries) -> Entries:
+    """Without the states that cannot be reached, and the step after the last."""
+    kept = entries.positions != UNREACHABLE
+    if entries.steps is not None:
+        kept &= entries.steps != model.objective.horizon
+    return entries.take(kept)
+
+
+def describe(model: Model, step: int | None, position: int, action: int = NO_ACTION) -> str:
+    text = f"state {model.states.name(position)}"
+    text += "" if action == NO_ACTION else f", action {model.actions[action]}"
+    return text if step is None else f"{text} at step {step}"

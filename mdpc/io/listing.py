@@ -1,0 +1,185 @@
+"""A model as a plain list of outcomes: what files hold, and what is built from them."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from flint import fmpq
+
+from mdpc.base import limits, progress
+from mdpc.base.numbers.derived import Derived, Number
+from mdpc.base.numbers.numerals import from_python, simplify, to_float
+from mdpc.base.numbers.parametric import current_value
+from mdpc.io.floats import simplest_fraction
+from mdpc.model.dynamics import Dynamics
+from mdpc.model.graph import INDEX, Graph, first_marked, offsets, reduce_rows, row_of_entries
+from mdpc.model.model import Model, Objective
+from mdpc.model.numbers import Numbers, objects
+from mdpc.model.outcomes import NO_NOISE, ListedLaw, Noise, Outcomes
+from mdpc.model.states import StateSpace
+from mdpc.native.kernels import Array
+
+ROUNDED = (
+    "numbers are rounded to about 16 digits, since they are irrational, very long or very many"
+)
+MEAN_REWARDS = "each action pays its mean reward, since the law of its rewards is too large to list"
+_LARGEST_TIDY_DENOMINATOR = 10**6
+_MOST_LISTED_BITS = 30_000_000
+
+
+class Listing(NamedTuple):
+    """Choice `c` has the outcomes `first[c]:first[c + 1]`, in rationals. `losses` says what that
+    does not do justice to."""
+
+    first: Array
+    probability: Array
+    successor: Array
+    reward: Array
+    ended: Array
+    noises: Sequence[Noise]
+    noise: Array
+    losses: list[str]
+
+
+def can_list_exactly(model: Model) -> bool:
+    if not (model.is_rational and _is_short(model.dynamics.probability)):
+        return False
+    table = model.law.table
+    return table is not None and len(table.successor) <= limits.EXACTLY_LISTED_OUTCOMES
+
+
+def list_outcomes(model: Model) -> Listing:
+    """Exactly where that is quick. An outcome may be irrational though no mean is."""
+    if can_list_exactly(model):
+        rows = []
+        for choice in range(count := model.graph.choice_count):
+            progress.report("listing outcomes", choice / count)
+            rows.append(model.law.of(choice))
+        flat = [outcome for row in rows for outcome in row]
+        if not any(isinstance(x, Derived) for outcome in flat for x in outcome[:3]):
+            noises, noise = coded(_rational_noise(outcome.noise) for outcome in flat)
+            return Listing(
+                offsets([len(row) for row in rows]),
+                objects(outcome.probability for outcome in flat),
+                np.array([outcome.successor for outcome in flat], INDEX),
+                objects(outcome.reward for outcome in flat),
+                np.array([outcome.ended for outcome in flat], bool),
+                noises,
+                noise,
+                [],
+            )
+    table, losses = float_outcomes(model)
+    probability = tidy_rows(table.first, table.probability)
+    columns = probability, table.successor, tidy(table.reward), table.ended
+    return Listing(table.first, *columns, *noises_of(table), [ROUNDED, *losses])
+
+
+def float_outcomes(model: Model) -> tuple[Outcomes, list[str]]:
+    if (table := model.law.table) is not None:
+        return table, []
+    return ListedLaw.from_dynamics(model.states, model.dynamics).table, [MEAN_REWARDS]
+
+
+def noises_of(table: Outcomes) -> tuple[list[Noise], Array]:
+    if table.spread.shape[1] == 0:
+        return [NO_NOISE], np.zeros(len(table.successor), np.uint8)
+    spreads, codes = np.unique(table.spread, axis=0, return_inverse=True)
+    noises = [Noise(row[0] ** 2, tuple(filter(None, row[1:]))) for row in map(tidy, spreads)]
+    return noises, codes.reshape(-1)
+
+
+def pays_means(table: Outcomes) -> bool:
+    """Whether each choice's reward is sure."""
+    is_alike = table.reward == table.reward[table.first[row_of_entries(table.first)]]
+    return bool(is_alike.all()) and table.spread.shape[1] == 0
+
+
+def rational(number: Number) -> Number:
+    """Its current value, rounded if that is irrational."""
+    number = current_value(number)
+    return _tidy(to_float(number)) if isinstance(number, Derived) else number
+
+
+def is_listed_exactly(numbers: Numbers, longest: float = math.inf) -> bool:
+    """`longest` is the most digits that a format takes in a number."""
+    if not _is_short(numbers):
+        return False
+    return all(fmpq(x).height_bits() <= 3 * longest for x in numbers.exact)
+
+
+def exact_or_tidy(numbers: Numbers, first: Array | None = None, longest: float = math.inf) -> Array:
+    """Rationals to write down. `first` divides probabilities into their rows."""
+    if is_listed_exactly(numbers, longest):
+        return numbers.exact
+    floats = numbers.rounded.values
+    return tidy(floats) if first is None else tidy_rows(first, floats)
+
+
+def tidy(floats: Array) -> Array:
+    """Each as a short fraction if it is within rounding of one, and otherwise as a decimal."""
+    distinct, codes = np.unique(floats, return_inverse=True)
+    return objects(map(_tidy, distinct.tolist()))[codes]
+
+
+def tidy_rows(first: Array, floats: Array) -> Array:
+    """Probabilities whose rows sum to exactly 1: the largest of each takes up the rounding."""
+    numbers = tidy(floats)
+    largest = reduce_rows(np.maximum, floats, first, 0)
+    at = first_marked(floats == largest[row_of_entries(first)], first)
+    misses = 1 - reduce_rows(np.add, numbers, first, 1)
+    wrong = np.flatnonzero(misses != 0)
+    numbers[at[wrong]] += misses[wrong]
+    return numbers
+
+
+def coded(items: Iterable[Any]) -> tuple[list[Any], Array]:
+    """The distinct items, and the place of each item among them."""
+    places: dict[Any, int] = {}
+    codes = np.fromiter((places.setdefault(item, len(places)) for item in items), INDEX)
+    return list(places), codes
+
+
+def model_of_outcomes(
+    states: StateSpace,
+    actions: Sequence[str | int],
+    first_choice: Array,
+    action_of_choice: Array,
+    start: Dynamics,
+    objective: Objective,
+    *,
+    first: Array,
+    probability: Numbers,
+    successor: Array,
+    reward: Numbers,
+    ended: Array,
+    **law: Any,
+) -> Model:
+    """`reward` is for each outcome or for each choice. `law` holds more of a ListedLaw."""
+    if reward.size == len(first) - 1:
+        mean, reward = reward, reward.take(row_of_entries(first))
+    else:
+        mean = reward.weighted(probability).row_sums(first)
+    graph = Graph(first_choice, first, np.where(ended, len(states), successor).astype(INDEX))
+    dynamics = Dynamics(graph, probability, mean)
+    model = Model(states, actions, action_of_choice, dynamics, start, objective)
+    model.law = ListedLaw(states, first, probability, successor, reward, ended, **law)
+    return model
+
+
+def _is_short(numbers: Numbers) -> bool:
+    """Whether writing them all as fractions is quick, to judge by a few."""
+    if not numbers.is_rational or numbers.size > limits.EXACTLY_LISTED_OUTCOMES:
+        return False
+    sample = numbers.exact_at(np.linspace(0, numbers.size - 1, min(numbers.size, 3)).astype(int))
+    return all(fmpq(x).height_bits() * numbers.size <= _MOST_LISTED_BITS for x in sample)
+
+
+def _tidy(value: float) -> Number:
+    simplest = simplest_fraction(value)
+    is_short = simplest.denominator <= _LARGEST_TIDY_DENOMINATOR
+    return simplest if is_short else from_python(value)
+
+
+def _rational_noise(noise: Noise) -> Noise:
+    return Noise(simplify(fmpq(rational(noise.variance))), tuple(map(rational, noise.widths)))

@@ -1,0 +1,98 @@
+"""What the importers ask for besides the table itself: the objective, and where episodes start."""
+
+import warnings
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from flint import fmpq
+
+from mdpc.base import limits
+from mdpc.base.diagnostics import Diagnostic, LimitError, OverLimit, SpecError, SpecWarning
+from mdpc.base.numbers.derived import Number
+from mdpc.base.numbers.numerals import from_python, parse_decimal
+from mdpc.io.floats import Floats, Rows
+from mdpc.io.matrices import as_numbers
+from mdpc.model.dynamics import Dynamics
+from mdpc.model.graph import INDEX, Graph, offsets
+from mdpc.model.model import Model, Objective
+from mdpc.model.numbers import Numbers
+from mdpc.native.kernels import Array
+
+_LONGEST_SETTING = 1000
+
+
+def read_objective(
+    discount: Any, horizon: Any, *, minimize: bool = False, average: bool = False
+) -> Objective:
+    if average:
+        if discount is not None or horizon is not None:
+            raise SpecError("average reward takes neither a discount nor a horizon")
+        return Objective(1, minimize=minimize, average=True)
+    if discount is None and horizon is None:
+        hint = "give a discount from 0 to 1 (discount=0.99, or --discount 0.99), or a horizon"
+        raise SpecError(Diagnostic("this model has no discount", notes=(hint,)))
+    steps = None if horizon is None else _setting(horizon)
+    if horizon is not None and (not isinstance(steps, int) or steps < 1):
+        raise SpecError(f"the horizon must be a whole number from 1, not {horizon}")
+    if steps is not None and steps > limits.HORIZON:
+        raise LimitError(f"the horizon is over the limit of {limits.HORIZON:,}", limit="HORIZON")
+    factor = 1 if discount is None else _setting(discount)
+    if factor is None or not 0 <= factor <= 1:
+        raise SpecError(f"the discount must be a number from 0 to 1, not {discount}")
+    return Objective(factor, steps, minimize)
+
+
+def read_states(given: Any, count: int, name: str) -> Array:
+    """Mark the states in a list of numbers, or in a vector with a bool for each state."""
+    marked = np.zeros(count, bool)
+    listed = as_numbers(sorted(given) if isinstance(given, set | frozenset) else given, name)
+    if listed.dtype == bool and listed.shape == (count,):
+        return marked | listed
+    if listed.size and (listed.dtype.kind not in "iu" or listed.min() < 0 or listed.max() >= count):
+        raise SpecError(f"{name} must give states from 0 to {count - 1}, or a bool for each")
+    marked[listed.astype(np.intp)] = True
+    return marked
+
+
+def read_start(given: Any, is_terminal: Array) -> tuple[Dynamics, list[Diagnostic]]:
+    """From a state, or a probability for each. By default, uniform over non-terminal states."""
+    count = len(is_terminal)
+    if given is None or isinstance(given, Integral):
+        marked = ~is_terminal if given is None else read_states(given, count, "start")
+        states = np.flatnonzero(marked if marked.any() else is_terminal)
+        share = Numbers.of([fmpq(1, len(states))])
+        return starting_in(states, share.take(np.zeros(len(states), np.uint8))), []
+    if isinstance(given, Mapping):
+        read_states(list(given), count, "start")
+        given = [given.get(state, 0) for state in range(count)]
+    weights = as_numbers(given, "start")
+    if weights.shape != (count,) or not ((weights >= 0) & (weights <= 2)).all():
+        raise SpecError(f"start must be one state, or a probability for each of the {count:,}")
+    states = np.flatnonzero(weights)
+    row = Rows.of(offsets([len(states)]), Floats.of(weights[states]))
+    probability, notices = row.probabilities(lambda _: "the start")
+    return starting_in(states, probability), notices
+
+
+def starting_in(states: Array, probability: Numbers) -> Dynamics:
+    graph = Graph(offsets([1]), offsets([len(states)]), states.astype(INDEX))
+    return Dynamics(graph, probability, Numbers.of([0]))
+
+
+def announced(model: Model, stacklevel: int = 3) -> Model:
+    """Raise the model's notices as warnings, at the line that called the importer."""
+    for warning in model.warnings:
+        warnings.warn(SpecWarning(warning), stacklevel=stacklevel)
+    return model
+
+
+def _setting(given: Any) -> Number | None:
+    text = str(given).strip()
+    try:
+        if len(text) > _LONGEST_SETTING:
+            return None
+        return from_python(text) if "/" in text else parse_decimal(text)
+    except (ValueError, ArithmeticError, OverLimit):
+        return None

@@ -1,0 +1,105 @@
+"""From a PRISM model and a property to a Model."""
+
+import numpy as np
+
+from mdpc.base.diagnostics import Diagnostic, LimitError, Source, SpecError
+from mdpc.base.files import PathLike, read_text
+from mdpc.explore.build import build_model
+from mdpc.lang.mdp.characters import read_source
+from mdpc.lang.mdp.settings import Settings
+from mdpc.lang.parsing import building_trees
+from mdpc.lang.prism.goals import Query
+from mdpc.lang.prism.lower import PrismSpec
+from mdpc.lang.prism.parser import parse
+from mdpc.lang.prism.properties import Properties
+from mdpc.model.model import Model
+from mdpc.solvers.graph.structure import Structure
+
+_WAYS_TO_ASK = (
+    "give --property 'Pmax=? [ F \"goal\" ]', or --properties FILE --property NAME",
+    "or give --discount or --horizon, to maximise the first reward structure",
+)
+
+
+def compile_prism(
+    source: Source, asked: str | int | None, properties: PathLike | None, settings: Settings
+) -> Model:
+    """`asked` is a property's text, or its name or number in the file `properties`."""
+    file = text = None
+    if properties is not None:
+        file = read_source(str(properties), read_text(properties))
+    if asked is not None:
+        text = read_source("--property", str(asked))
+    try:
+        with building_trees():
+            spec = PrismSpec(parse(source), Properties(file, text), *settings)
+            if spec.query is None and settings.discount is None and settings.horizon is None:
+                raise SpecError(Diagnostic(f"{source.name} needs a property", notes=_WAYS_TO_ASK))
+            model = build_model(spec.program)
+    except RecursionError:
+        raise LimitError(f"{source.name}: an expression is nested too deeply") from None
+    if spec.query is not None and spec.query.question.is_endless:
+        model = _paid_for_lasting(model)
+    model.origin = spec
+    model.warnings = [*spec.warnings, *_deadlocks(model, spec.deadlock)]
+    if spec.query is not None:
+        model.question = spec.query.question
+        _check_start(model, spec.query)
+        _check_loops(model, spec.query)
+    return model
+
+
+def _paid_for_lasting(model: Model) -> Model:
+    """`G` as a total reward: a choice that settles that the episode never stops pays 1 and ends it.
+
+    For a maximum, that is a choice after which some policy lasts for ever. For a minimum, it is one
+    after which all do; any other way of lasting is worth no less, so the policy may as well end.
+    """
+    graph, objective, structure = model.graph, model.objective, Structure(model.graph)
+    every = structure.every_choice()
+    if objective.minimize:
+        may_stop = structure.attract(graph.is_terminal(), every, or_end=False).reached
+        settles = structure.choices_of(~may_stop)
+    else:
+        settles = structure.trim(every)
+    end, reward = np.array([graph.state_count]), objective.sign
+    choices = np.where(settles, graph.choice_count, np.arange(graph.choice_count))
+    dynamics = model.dynamics.with_choices(end, reward).select(graph.first_choice, choices)
+    objective = objective._replace(must_end=objective.minimize)
+    return Model(
+        model.states, model.actions, model.action_of_choice, dynamics, model.start, objective
+    )
+
+
+def _deadlocks(model: Model, action: str) -> list[Diagnostic]:
+    if action not in model.actions:
+        return []
+    loops = np.flatnonzero(model.action_of_choice == model.actions.index(action))
+    first = model.states.name(int(np.searchsorted(model.graph.first_choice, loops[0], "right")) - 1)
+    some = f"{len(loops):,} states have" if len(loops) > 1 else "1 state has"
+    message = f"{some} no enabled command, and will stay put, as in PRISM"
+    return [Diagnostic(message, notes=(f"the first is {first}",), severity="warning")]
+
+
+def _check_start(model: Model, query: Query) -> None:
+    count = len(model.start.graph.successor)
+    if query.question.filter == "state" and count > 1:
+        message = f"there are {count:,} initial states, so this property has no single value"
+        note = 'say which is meant: `filter(max, …, "init")`, or likewise `min` or `avg`'
+        raise SpecError(Diagnostic(message, query.node.span, (note,)))
+
+
+def _check_loops(model: Model, query: Query) -> None:
+    """A minimum could gain without bound in a loop where staying is meant to cost infinity."""
+    reward = model.dynamics.reward
+    if query.letter != "R" or not (model.objective.must_end and model.objective.minimize):
+        return
+    if (reward.rounded.values <= 0).all() and reward.rounded.absolute is None:
+        return
+    structure = Structure(model.graph)
+    in_loops = structure.end_components(structure.every_choice()).inside
+    for choice in np.flatnonzero(reward.signs(in_loops) > 0)[:1].tolist():
+        state = model.states.name(model.graph.owner(choice))
+        message = "`Rmin` over `F` is not supported where a loop has a negative reward"
+        note = f"`{model.action(choice)}` has one in state {state}"
+        raise SpecError(Diagnostic(message, query.operator.span, (note,)))

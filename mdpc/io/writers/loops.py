@@ -1,0 +1,42 @@
+"""At discount 1, formats differ on what going on for ever is worth. This finds if that matters."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mdpc.model.model import Model
+from mdpc.solvers.graph.structure import Structure
+
+
+class Loops(NamedTuple):
+    """Whether some policy can go on for ever, or do so unpaid, and the signs that rewards have."""
+
+    exist: bool
+    are_free: bool
+    has_gains: bool
+    has_losses: bool
+
+    @classmethod
+    def of(cls, model: Model) -> "Loops":
+        objective, structure = model.objective, Structure(model.graph)
+        every = np.ones(model.graph.choice_count, bool)
+        signs = model.dynamics.reward.signs(every)
+        if model.final_reward is not None:
+            signs = np.append(signs, model.final_reward.signs(np.ones(model.state_count, bool)))
+        may_last = objective.discount == 1 and objective.horizon is None and not objective.average
+        return cls(
+            may_last and bool(structure.trim(every).any()),
+            may_last and bool(structure.trim(signs[: len(every)] == 0).any()),
+            bool((signs > 0).any()),
+            bool((signs < 0).any()),
+        )
+
+    @property
+    def always_lose(self) -> bool:
+        """Whether going on for ever costs infinitely much, under either meaning."""
+        return not (self.has_gains or self.are_free)
+
+    def need_must_end(self, model: Model) -> bool:
+        """Whether values rest on PRISM's rule that never ending is worth infinity."""
+        objective = model.objective
+        return objective.must_end and self.exist and not (objective.minimize and self.always_lose)

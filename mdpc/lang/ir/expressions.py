@@ -1,0 +1,104 @@
+"""Expressions. Each says whether it is *whole*: an integer, which bools and enum symbols are too.
+
+Native code computes whole values itself, and knows any other value only by a handle.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+from mdpc.base.diagnostics import Span
+
+
+class Const(NamedTuple):
+    value: Any
+
+    @property
+    def whole(self) -> bool:
+        return isinstance(self.value, int)
+
+
+class Local(NamedTuple):
+    """A register. Numbers from 0 up are the current state's slots; variables count down from -1."""
+
+    number: int
+    whole: bool = True
+
+
+class Apply(NamedTuple):
+    operation: str
+    operands: tuple["Expr", ...]
+    whole: bool
+    span: Span | None = None
+
+
+class Select(NamedTuple):
+    """The option that the selector numbers; no other is evaluated. False is 0 and true is 1."""
+
+    selector: "Expr"
+    options: tuple["Expr", ...]
+    whole: bool
+
+
+class Let(NamedTuple):
+    local: Local
+    value: "Expr"
+    body: "Expr"
+    whole: bool
+
+
+class Fold(NamedTuple):
+    """An operation on the stream `body for local in items if keep`."""
+
+    operation: str
+    local: Local
+    items: "Expr"
+    keep: "Expr"
+    body: "Expr"
+    whole: bool
+    span: Span
+
+
+class Within(NamedTuple):
+    """An integer that must lie in `low..high`.
+
+    A `deferred` check only marks a stray value with its place, for a later check to blame.
+    """
+
+    value: "Expr"
+    low: int
+    high: int
+    complaint: Callable[[int], str]
+    span: Span
+    deferred: bool = False
+
+    @property
+    def whole(self) -> bool:
+        return True
+
+
+Expr: TypeAlias = Const | Local | Apply | Select | Let | Fold | Within
+
+TRUE, FALSE = Const(True), Const(False)
+
+
+def locals_read(*expressions: Expr) -> set[Local]:
+    """The locals that these expressions read without binding them."""
+    found: set[Local] = set()
+    stack = list(expressions)
+    while stack:
+        match stack.pop():
+            case Local() as local:
+                found.add(local)
+            case Apply(_, operands):
+                stack += operands
+            case Select(selector, options):
+                stack += [selector, *options]
+            case Within(value):
+                stack.append(value)
+            case Let(local, value, body):
+                stack.append(value)
+                found |= locals_read(body) - {local}
+            case Fold(_, local, items, keep, body):
+                stack.append(items)
+                found |= locals_read(keep, body) - {local}
+    return found

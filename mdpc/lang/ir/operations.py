@@ -1,0 +1,272 @@
+"""The primitive operations: each in Python and, beside it, in LLVM if it has a form on integers.
+
+An LLVM form takes the emitter's builder and 64-bit operands. It need not report anything: where
+the Python form would fail, or the result would not fit, it calls `require` and Python takes over.
+"""
+
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property, reduce
+from itertools import chain, product, starmap
+from typing import Any, NamedTuple
+
+from flint import fmpq
+
+from mdpc.base import limits
+from mdpc.base.diagnostics import Fault, OverLimit
+from mdpc.base.numbers import arithmetic
+from mdpc.base.numbers.derived import Derived, Number
+from mdpc.base.numbers.numerals import show
+from mdpc.base.numbers.reals import Real
+from mdpc.base.numbers.sums import add_up
+from mdpc.lang.ir import distributions
+from mdpc.lang.ir.members import is_derived, set_of
+
+Range = tuple[int, int]
+_NESTED = tuple, frozenset, dict
+
+
+class Operation(NamedTuple):
+    """`bounds` takes the operands' ranges to the result's, or to None if it may have no value."""
+
+    python: Callable[..., Any]
+    llvm: Callable[..., Any] | None = None
+    bounds: Callable[..., Range | None] | None = None
+
+
+class Table(dict[Any, Any]):
+    """A table never changes, so it can be part of a key."""
+
+    spell_key: Callable[[Any], str]
+
+    @cached_property
+    def has_derived_keys(self) -> bool:
+        return any(map(is_derived, self))
+
+    @cached_property
+    def _hash(self) -> int:
+        # Tables that differ in order, or in which parameters they hold, must not merge.
+        return hash(tuple(self.items()))
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return self._hash
+
+
+def _at_corners(function: Callable[..., int]) -> Callable[..., Range]:
+    """The bounds of a function that is monotonic in each operand."""
+
+    def bounds(*ranges: Range) -> Range:
+        corners = list(starmap(function, product(*ranges)))
+        return min(corners), max(corners)
+
+    return bounds
+
+
+def _checked(python: Callable[..., Any], name: str) -> Operation:
+    bounds = _at_corners(getattr(operator, name))
+    return Operation(python, lambda b, x, y: b.checked(name, x, y), bounds)
+
+
+def _comparison(python: Callable[..., Any], order: str) -> Operation:
+    return Operation(python, lambda b, x, y: b.compare(order, x, y), lambda *_: (0, 1))
+
+
+def _pick(order: str) -> Callable[..., Any]:
+    return lambda b, x, y: b.select(b.compare(order, x, y), x, y)
+
+
+def _negate_llvm(b: Any, x: Any) -> Any:
+    return b.checked("sub", 0, x)
+
+
+def _multiply(x: Number, y: Number) -> Number:
+    result = x * y
+    is_long = (
+        result.bit_length() if type(result) is int
+        else result.height_bits() if type(result) is fmpq
+        else 0
+    ) > limits.NUMBER_BITS  # fmt: skip
+    if is_long:
+        raise OverLimit(
+            f"this product has more than {limits.NUMBER_BITS:,} bits", limit="NUMBER_BITS"
+        )
+    return result
+
+
+def _floor_divide(x: Number, y: Number) -> Number:
+    if isinstance(x, int) and isinstance(y, int) and y:
+        return x // y
+    return arithmetic.floor(arithmetic.divide(x, y))
+
+
+def _modulo(x: Number, y: Number) -> Number:
+    return x - y * _floor_divide(x, y)
+
+
+def _floor_divide_llvm(b: Any, x: Any, y: Any) -> Any:
+    b.require(b.logic("and", y, b.compare("ne", x, -(2**63))))
+    # LLVM rounds towards 0; Python rounds down.
+    is_negative = b.compare("slt", b.operate("xor", x, y), 0)
+    rounded_up = b.logic("and", b.operate("srem", x, y), is_negative)
+    return b.operate("sub", b.operate("sdiv", x, y), rounded_up)
+
+
+def _modulo_llvm(b: Any, x: Any, y: Any) -> Any:
+    return b.operate("sub", x, b.operate("mul", y, _floor_divide_llvm(b, x, y)))
+
+
+def _whole(number: Number) -> int:
+    if isinstance(number, Derived) or number.denominator != 1:
+        raise Fault(f"an integer is needed here, but the value is {show(number)}")
+    return int(number)
+
+
+def _index(items: Any, key: Any) -> Any:
+    if isinstance(items, Table):
+        if is_derived(key) or items.has_derived_keys:
+            key = next((known for known in items if known == key), key)
+        if key not in items:
+            raise Fault(f"this table has no key {items.spell_key(key)}")
+    elif not 0 <= key < distributions.size_of(items):
+        raise Fault(out_of_bounds(key, distributions.size_of(items)))
+    return items[key]
+
+
+def out_of_bounds(index: int, size: int) -> str:
+    valid = f"the indices are 0..{size - 1}" if size else "there is nothing to index"
+    return f"index {index} is out of bounds: {valid}"
+
+
+def _contains(item: Any, items: Any) -> bool:
+    if isinstance(items, range) and not isinstance(item, int):
+        return bool(items.start <= item < items.stop and item == arithmetic.floor(item))
+    if is_derived(item) or (isinstance(items, Table) and items.has_derived_keys):
+        return any(item == other for other in items)
+    return item in items
+
+
+def _table(pairs: Sequence[Any], spell_key: Callable[[Any], str]) -> Table:
+    table = Table()
+    table.spell_key = spell_key
+    for key, value in pairs:
+        if _rational(key) in table:
+            raise Fault(f"this table has the key {spell_key(key)} twice")
+        table[key] = value
+    return table
+
+
+def _rational(member: Any) -> Any:
+    """Equal irrational numbers hash apart, so they cannot be told from distinct ones."""
+    if isinstance(member, Real):
+        raise Fault("an irrational number cannot be a key, in a set or an action's argument")
+    return tuple(map(_rational, member)) if type(member) is tuple else member
+
+
+def _extreme(name: str, pick: Callable[..., Any]) -> Operation:
+    def python(items: Iterable[Any]) -> Any:
+        numbers = list(items)
+        if not numbers:
+            raise Fault(f"{name} has no value here, since there are no items")
+        return reduce(pick, numbers)
+
+    return Operation(python)
+
+
+def _in_order(items: Any) -> Sequence[Any]:
+    """What a loop visits: a set in ascending order, and a table's keys."""
+    if distributions.size_of(items) > limits.COLLECTION_SIZE:
+        raise OverLimit(
+            f"this has over {limits.COLLECTION_SIZE:,} items, too many to go through",
+            limit="COLLECTION_SIZE",
+        )
+    if isinstance(items, frozenset):
+        return tuple(sorted(items))
+    return tuple(items) if isinstance(items, Table) else items
+
+
+def _bounded(items: Any) -> Any:
+    sizes: dict[int, int] = {}
+
+    def size(collection: Any) -> int:
+        if id(collection) not in sizes:
+            parts = [*collection, *collection.values()] if type(collection) is Table else collection
+            sizes[id(collection)] = sum(size(x) if isinstance(x, _NESTED) else 1 for x in parts)
+        return max(1, sizes[id(collection)])
+
+    if size(items) > limits.COLLECTION_SIZE:
+        message = f"this has over {limits.COLLECTION_SIZE:,} items, counting those within its items"
+        raise OverLimit(message, limit="COLLECTION_SIZE")
+    return items
+
+
+def _spread(spread: Number) -> Number:
+    if spread < 0:
+        raise Fault(f"the spread of this reward is negative: {show(spread)}")
+    return 0
+
+
+OPERATIONS: dict[str, Operation] = {
+    "same": Operation(lambda x: x),
+    "add": _checked(operator.add, "add"),
+    "subtract": _checked(operator.sub, "sub"),
+    "multiply": _checked(_multiply, "mul"),
+    "negate": Operation(operator.neg, _negate_llvm, _at_corners(operator.neg)),
+    "divide": Operation(arithmetic.divide),
+    "floor_divide": Operation(
+        _floor_divide,
+        _floor_divide_llvm,
+        lambda x, y: _at_corners(operator.floordiv)(x, y) if y[0] > 0 else None,
+    ),
+    "modulo": Operation(_modulo, _modulo_llvm, lambda _, y: (0, y[1] - 1) if y[0] > 0 else None),
+    "power": Operation(arithmetic.power),
+    "min": Operation(arithmetic.minimum, _pick("slt"), _at_corners(min)),
+    "max": Operation(arithmetic.maximum, _pick("sgt"), _at_corners(max)),
+    "abs": Operation(
+        arithmetic.absolute,
+        lambda b, x: _pick("sgt")(b, x, _negate_llvm(b, x)),
+        lambda x: (0, max(-x[0], x[1])),
+    ),
+    "floor": Operation(arithmetic.floor, lambda _, x: x, lambda x: x),
+    "ceil": Operation(lambda x: -arithmetic.floor(-x), lambda _, x: x, lambda x: x),
+    "whole": Operation(_whole),
+    "exp": Operation(arithmetic.exp),
+    "log": Operation(arithmetic.log),
+    "sqrt": Operation(arithmetic.sqrt),
+    "not": Operation(operator.not_, lambda b, x: b.logic("xor", x, 1), lambda _: (0, 1)),
+    "eq": _comparison(operator.eq, "eq"),
+    "ne": _comparison(operator.ne, "ne"),
+    "lt": _comparison(operator.lt, "slt"),
+    "le": _comparison(operator.le, "sle"),
+    "gt": _comparison(operator.gt, "sgt"),
+    "ge": _comparison(operator.ge, "sge"),
+    # Collections
+    "range": Operation(lambda low, high: range(low, high + 1)),
+    "pack": Operation(lambda *items: items),
+    "list": Operation(tuple),
+    "flatten": Operation(lambda lists: tuple(chain.from_iterable(lists))),
+    "set": Operation(lambda items: set_of(map(_rational, items))),
+    "table": Operation(_table),
+    "pairs": Operation(lambda table: tuple(table.items())),
+    "in_order": Operation(_in_order),
+    "bounded": Operation(_bounded),
+    "index": Operation(_index),
+    "contains": Operation(_contains),
+    "len": Operation(distributions.size_of),
+    "sum": Operation(add_up),
+    "any": Operation(any),
+    "all": Operation(all),
+    "least": _extreme("min", arithmetic.minimum),
+    "greatest": _extreme("max", arithmetic.maximum),
+    # Distributions
+    "weighted": Operation(distributions.weighted),
+    "branching": Operation(distributions.branching),
+    "branching_with_rest": Operation(distributions.branching_with_rest),
+    "uniform": Operation(distributions.uniform),
+    "bernoulli": Operation(distributions.bernoulli),
+    "binomial": Operation(distributions.binomial),
+    "poisson": Operation(distributions.poisson),
+    "geometric": Operation(distributions.geometric),
+    "check_spread": Operation(_spread),
+    # A claim's question to whoever holds the solution
+    "ask": Operation(lambda oracle, question, *about: getattr(oracle, question)(*about)),
+}

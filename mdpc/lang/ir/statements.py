@@ -1,0 +1,148 @@
+"""Statements, and the Program that they make up.
+
+A *menu* is a body that lists a state's choices: each `Act` that it reaches is one. The body of an
+`Act` then draws and pays its way to an `Arrive`.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from mdpc.base.diagnostics import Span
+from mdpc.lang.ir.expressions import Apply, Const, Expr, Local
+from mdpc.model.model import Objective
+from mdpc.model.variables import Layout
+
+
+class Assign(NamedTuple):
+    local: Local
+    value: Expr
+
+
+class Reward(NamedTuple):
+    """`noise`, if any, is a continuous law around the amount: a family and its spread."""
+
+    amount: Expr
+    noise: tuple[str, Expr] | None = None
+
+
+class Draw(NamedTuple):
+    local: Local
+    distribution: Expr
+    span: Span
+
+
+class Switch(NamedTuple):
+    selector: Expr
+    cases: tuple["Body", ...]
+
+
+class Lookup(NamedTuple):
+    """Runs the case for the selector's value, if there is one."""
+
+    selector: Expr
+    cases: Mapping[int, "Body"]
+
+
+class Cases(NamedTuple):
+    """Runs the first arm whose condition holds."""
+
+    arms: tuple[tuple[Expr, "Body"], ...]
+
+
+class While(NamedTuple):
+    condition: Expr
+    body: "Body"
+
+
+class Choose(NamedTuple):
+    """The agent picks a value in `low..high`: the menu goes on once for each."""
+
+    local: Local
+    low: Expr
+    high: Expr
+    body: "Body"
+
+
+class Act(NamedTuple):
+    """One choice. An action's value is a tuple that sorts in the order of action numbers."""
+
+    action: Expr
+    body: "Body"
+    span: Span
+
+
+class Change(NamedTuple):
+    """Sets slots of the next state ahead of the `Arrive`. No draw may come between the two."""
+
+    changes: tuple[tuple[int, Expr], ...]
+
+
+class Arrive(NamedTuple):
+    """Ends a transition: the slots that change, and whether the episode ends."""
+
+    changes: tuple[tuple[int, Expr], ...]
+    ends: Expr
+
+
+class Shared(NamedTuple):
+    """The rest of a transition. All that hold this very body run one copy of its code."""
+
+    body: "Body"
+
+
+Statement: TypeAlias = (
+    Assign
+    | Reward
+    | Draw
+    | Switch
+    | Lookup
+    | Cases
+    | While
+    | Choose
+    | Act
+    | Change
+    | Arrive
+    | Shared
+)
+Body: TypeAlias = tuple[Statement, ...]
+
+
+class NamedPolicy(NamedTuple):
+    """A menu with at most one `Act` per state. Its action is a pair: an action, a distribution over
+    actions or None for the uniform one; and the span to blame if that is not available."""
+
+    menu: Body
+    span: Span
+
+
+class Program(NamedTuple):
+    """The start distribution is uniform over the choices of the `start` menu.
+
+    `overlap` says what becomes of a state's choices: an action that is offered twice is refused, or
+    numbered as `go`, `go#2`; or all that is offered is mixed evenly into the first choice.
+    """
+
+    layout: Layout
+    start: Body
+    start_span: Span
+    terminal: Expr
+    menu: Body
+    objective: Objective
+    action_name: Callable[[Any], str]
+    final_reward: Expr | None
+    observation: tuple[Expr, ...]
+    policies: Mapping[str, NamedPolicy]
+    # Where each named state is declared, if there are any.
+    state_spans: tuple[Span, ...]
+    overlap: Literal["refuse", "number", "mix"] = "refuse"
+
+
+def when(condition: Expr, body: Body) -> Body:
+    if isinstance(condition, Const):
+        return body if condition.value else ()
+    return (Cases(((condition, body),)),)
+
+
+def count_through(counter: Local, low: Expr, high: Expr, body: Body) -> Body:
+    advance = Assign(counter, Apply("add", (counter, Const(1)), whole=True))
+    return Assign(counter, low), While(Apply("le", (counter, high), whole=True), (*body, advance))

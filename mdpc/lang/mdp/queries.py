@@ -1,0 +1,111 @@
+"""Lowers `V(…)`, `Q(…)` and `best(…)`, and the way that they and `start` spell out a state."""
+
+from mdpc.lang.ir.expressions import Apply, Const, Expr
+from mdpc.lang.ir.folding import apply, select, within
+from mdpc.lang.mdp.collections import element
+from mdpc.lang.mdp.names import NAMED_STATE, check_is_variable
+from mdpc.lang.mdp.scope import Scope, gather
+from mdpc.lang.mdp.types import ACTION, INTEGER, NUMBER, POWER, Type, Typed
+from mdpc.lang.parsing import Node
+
+QUERIES = {"V": "value", "Q": "action_value", "best": "best"}
+
+
+def lower_query(call: Node, arguments: list[Node], scope: Scope) -> Typed:
+    name = call.children[0].text
+    if scope.oracle is None:
+        scope.fail(f"`{name}(…)` may stand only in a claim", call.span)
+    about: list[Expr] = []
+    if name == "Q":
+        if not arguments or arguments[-1].kind == "keyword":
+            scope.fail("`Q` takes a state and then an action", call.span, "as in `Q(x=1, left)`")
+        *arguments, action = arguments
+        about = [scope.expect(action, ACTION).expr]
+    question = QUERIES[name]
+    if [x.text for x in arguments] == ["start"] and "start" not in scope.declared.state_numbers:
+        about.insert(0, Const(None))
+    else:
+        about.insert(0, apply("pack", *_state(call, arguments, scope), whole=False))
+    asked = Apply("ask", (scope.oracle, Const(question), *about), False, call.span)
+    return Typed(asked, Type("set", ACTION) if name == "best" else NUMBER)
+
+
+def _state(call: Node, arguments: list[Node], scope: Scope) -> list[Expr]:
+    """Under `for all states`, what is not given is taken from the state at hand."""
+    slots = given_slots(arguments, scope)
+    if scope.state is not None:
+        return [slots.get(slot, value) for slot, value in enumerate(scope.state)]
+    if missing := missing_variables(slots, scope):
+        scope.fail(f"this does not give {missing}", call.span, "a state needs all its variables")
+    return [slots[slot] for slot in sorted(slots)]
+
+
+def given_slots(arguments: list[Node], scope: Scope) -> dict[int, Expr]:
+    """The slots that `A, x = 1, up = [true, false]` fills."""
+    slots: dict[int, Expr] = {}
+
+    def give(argument: Node) -> None:
+        for slot, value in _argument_slots(argument, scope):
+            if slot in slots:
+                scope.fail("this part of the state is given twice", argument.span)
+            slots[slot] = value
+
+    gather(give, arguments)
+    return slots
+
+
+def missing_variables(slots: dict[int, Expr], scope: Scope) -> str:
+    variables = scope.declared.variables.items()
+    missing = [name for name, variable in variables if not slots.keys() >= set(variable.slots)]
+    return ", ".join(f"`{name}`" if name else "the named state" for name in missing)
+
+
+def _argument_slots(argument: Node, scope: Scope) -> list[tuple[int, Expr]]:
+    if argument.kind != "keyword":
+        is_at_hand = argument.text == "state" and "state" not in scope.declared.state_numbers
+        if is_at_hand and scope.state is not None:
+            return []
+        if NAMED_STATE not in scope.declared.variables:
+            example = ", ".join(f"{name}=…" for name in scope.declared.variables)
+            advice = f"write `{example}`" + " with a single `=`" * ("==" in argument.text)
+            message = "a state is given by the values of its variables"
+            scope.fail(message, argument.span, advice)
+        return [(0, scope.expect(argument, Type("state")).expr)]
+    target, value = argument.children
+    name, index = target.children if target.kind == "index" else (target, None)
+    check_is_variable(name, scope)
+    variable = scope.declared.variables[name.text]
+    if index is not None and variable.is_array:
+        at = scope.constant(scope.expect(index, INTEGER), index.span)
+        if at not in range(len(variable.slots)):
+            scope.fail(f"`{name.text}` has no element {at}", index.span)
+        return [(variable.slots[at], scope.expect(value, variable.type).expr)]
+    if index is not None:
+        scope.fail(f"`{name.text}` is not an array", target.span)
+    values = slot_values(name.text, scope.lower(value), value, scope)
+    return list(zip(variable.slots, values, strict=True))
+
+
+def slot_values(name: str, value: Typed, node: Node, scope: Scope) -> list[Expr]:
+    """What each slot of a variable gets when the whole variable is given a value."""
+    variable = scope.declared.variables[name]
+    scope.forbid_parameters(value, node.span, "a state's value")
+    if not variable.is_array:
+        return [scope.conform(value, variable.type, node.span).expr]
+    size = len(variable.slots)
+    holds_powers = variable.type == INTEGER and value.type == Type("list", POWER)
+    items = value if holds_powers else scope.conform(value, Type("list", variable.type), node.span)
+
+    def fitted(item: Typed) -> Expr:
+        return scope.conform(item, variable.type, node.span).expr
+
+    def complaint(count: int) -> str:
+        return f"`{name}` has {size} elements, but this list has {count}"
+
+    if (known := items.elements()) is not None:
+        if len(known) != size:
+            scope.fail(complaint(len(known)), node.span)
+        return list(map(fitted, known))
+    count = within(apply("len", items.expr, whole=True), size, size, complaint, node.span)
+    parts = [fitted(element(items, Typed(Const(at), INTEGER), node.span)) for at in range(size)]
+    return [select(apply("subtract", count, Const(size), whole=True), parts[:1]), *parts[1:]]

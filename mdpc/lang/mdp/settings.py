@@ -1,0 +1,59 @@
+"""Values given from outside a spec, by `--set` or from Python, as expressions of the language."""
+
+from collections.abc import Mapping, Set
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mdpc.base.diagnostics import SpecError
+from mdpc.base.numbers.numerals import exact_text, from_python
+from mdpc.lang.mdp.characters import read_source
+from mdpc.lang.mdp.parser import parse
+from mdpc.lang.mdp.types import NUMBER, STRING, Type
+from mdpc.lang.parsing import Node
+
+
+class Settings(NamedTuple):
+    """Each value is a Python value, the text of an expression, or a parsed one."""
+
+    values: Mapping[str, Any] = {}
+    discount: Any = None
+    horizon: Any = None
+
+
+class Given(NamedTuple):
+    """A parameter's value as mdpc's own number, which is known to lie in its interval."""
+
+    number: Any
+
+
+def setting_node(label: str, value: Any, wanted: Type = NUMBER) -> Node:
+    if isinstance(value, Node):
+        return value
+    is_spelt_out = isinstance(value, str) and (wanted != STRING or value.startswith('"'))
+    try:
+        text = value if is_spelt_out else _spell(value, wanted)
+    except (ValueError, TypeError):
+        raise SpecError(f"{label}: {value!r} is not a value that a spec can hold") from None
+    node: Node = parse(read_source(label, text.strip()), "lone_value").children[0]
+    return node
+
+
+def _spell(value: Any, wanted: Type | None) -> str:
+    item, key = (wanted.item, wanted.key) if wanted else (None, None)
+    if isinstance(value, bool | np.bool_):
+        return str(value).lower()
+    if isinstance(value, str):
+        quoted = '"' + value.replace("\\", "\\\\").replace('"', '\\"') + '"'
+        return quoted if wanted in (STRING, None) else value
+    if isinstance(value, Mapping):
+        return (
+            "{" + ", ".join(f"{_spell(k, key)}: {_spell(v, item)}" for k, v in value.items()) + "}"
+        )
+    if isinstance(value, Set):
+        return "{" + ", ".join(_spell(member, item) for member in value) + "}"
+    if isinstance(value, range) and value.step == 1 and wanted and wanted.kind == "range":
+        return f"{value.start}..{value.stop - 1}"
+    if isinstance(value, list | tuple | range | np.ndarray):
+        return "[" + ", ".join(_spell(member, item) for member in value) + "]"
+    return exact_text(from_python(value))

@@ -1,0 +1,1 @@
+"""`mdpc.learn`: reference agents, measured against the exact answer."""

@@ -1,0 +1,66 @@
+"""The reference agents by name: what each should converge to, and the settings that it takes."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from importlib import import_module
+from typing import Any, Literal, NamedTuple
+
+from mdpc.base.extras import require
+from mdpc.learning.agents import update_rules as rules
+from mdpc.learning.agents.interface import Agent, Settings
+from mdpc.learning.agents.tabular import TabularAgent
+from mdpc.simulation.simulator import Simulator
+
+Goal = Literal["optimal", "epsilon-greedy", "policy", "actor"]
+
+
+class Kind(NamedTuple):
+    """`goal` names the exact answer: Q* or the ε-greedy fixed point's Q; or the V of the policy
+    that it follows, or of its own actor. `defaults` has every option that it takes, and
+    `steps` is how long it trains unless told."""
+
+    title: str
+    goal: Goal
+    make: Callable[[Simulator, Settings, int], Agent]
+    defaults: Mapping[str, Any]
+    steps: int = 200_000
+    is_deep: bool = False
+
+    @property
+    def learns(self) -> Literal["q", "v"]:
+        return "v" if self.goal in ("policy", "actor") else "q"
+
+
+def _tabular(title: str, goal: Goal, rule: int, **own: Any) -> Kind:
+    predicts = goal == "policy"
+    defaults = {"learning_rate": 1.0, "decay": 0.65, "initial_value": 0.0}
+    defaults |= {"exploring_starts": False} | ({} if predicts else {"epsilon": 0.1})
+    return Kind(title, goal, partial(TabularAgent, rule, predicts), defaults | own)
+
+
+def _deep(title: str, goal: Goal, home: str, steps: int = 200_000, **own: Any) -> Kind:
+    defaults = {"learning_rate": 0.003, "decay": 1.0, "observation": None}
+    return Kind(title, goal, partial(_make_deep, home), defaults | own, steps, is_deep=True)
+
+
+def _make_deep(home: str, simulator: Simulator, settings: Settings, seed: int) -> Agent:
+    module, _, name = home.partition(":")
+    require("torch", "deep", "a deep agent")
+    make = getattr(import_module(f"mdpc.learning.agents.{module}"), name)
+    agent: Agent = make(simulator, settings, seed)
+    return agent
+
+
+AGENTS = {
+    "mc-prediction": _tabular("Monte Carlo prediction", "policy", rules.MONTE_CARLO, decay=1.0),
+    "td": _tabular("TD(0)", "policy", rules.TD),
+    "n-step-td": _tabular("n-step TD", "policy", rules.N_STEP_TD, n=4),
+    "mc-control": _tabular("Monte Carlo control", "epsilon-greedy", rules.MONTE_CARLO, decay=0.8),
+    "sarsa": _tabular("SARSA", "epsilon-greedy", rules.SARSA),
+    "expected-sarsa": _tabular("Expected SARSA", "epsilon-greedy", rules.EXPECTED_SARSA),
+    "q-learning": _tabular("Q-learning", "optimal", rules.Q_LEARNING),
+    "double-q": _tabular("Double Q-learning", "optimal", rules.DOUBLE_Q),
+    "dqn": _deep("DQN", "optimal", "dqn:DQN", 50_000, epsilon=0.1, huber_delta=None),
+    "actor-critic": _deep("Actor-critic", "actor", "actor_critic:ActorCritic", lam=0.95, clip=None),
+    "ppo": _deep("PPO", "actor", "actor_critic:ActorCritic", lam=0.95, clip=0.2),
+}

@@ -1,0 +1,186 @@
+"""Trains a reference agent, and measures it against the exact answer as it goes."""
+
+import math
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Executor
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mdpc.base import limits, memory, progress
+from mdpc.base.arguments import one_of, whole
+from mdpc.base.diagnostics import Diagnostic, SpecError
+from mdpc.base.display import Displayed, Tabular
+from mdpc.base.files import PathLike
+from mdpc.base.workers import open_executor
+from mdpc.io.loading import as_model
+from mdpc.io.policies import check_stepwise, read_policy
+from mdpc.learning.agents.catalogue import AGENTS
+from mdpc.learning.agents.interface import Budget, Settings, Snapshot
+from mdpc.learning.scoring import Checkpoint, Judge
+from mdpc.learning.training import NO_LIMIT, Job, agent_options, network_options
+from mdpc.model.dynamics import Policy
+from mdpc.model.model import Model
+from mdpc.native.kernels import Array
+from mdpc.simulation.simulate import LARGEST_SEED
+from mdpc.simulation.simulator import Simulator
+from mdpc.simulation.world import Behaviour, step_limit
+from mdpc.solvers.solution import Solution
+from mdpc.solvers.tables import ByState
+
+_TRACED_EPISODES = 3
+_TABULAR_SEEDS, _MOST_SEEDS, _MOST_CHECKPOINTS = 5, 1_000_000, 100_000
+# Fewer steps than this, over all seeds, are done before new processes would be of use.
+_BRIEF_STEPS = 3_000_000
+_RETURNS = "start_estimate", "start_exact", "training_return", "greedy_return"
+
+
+class Run(NamedTuple):
+    """One seed. `values`, `visits` and `greedy` are the final ones, laid out as in `Snapshot`."""
+
+    seed: int
+    curve: list[Checkpoint]
+    values: Array
+    visits: Array
+    greedy: Array | None
+    updates: Array
+
+
+class Learning(Displayed, Tabular):
+    """`curve` and `final` are means over the seeds, whose own are in `runs`. Returns in them are
+    costs under `minimize cost`. `answer` is the exact solution that the agent aims for."""
+
+    def __init__(self, model: Model, job: Job, answer: Solution, runs: list[Run]) -> None:
+        self.model, self.answer, self.runs = model, answer, runs
+        self.agent, self.kind, self.settings = job.agent, AGENTS[job.agent], job.settings
+
+    @cached_property
+    def curve(self) -> list[Checkpoint]:
+        with np.errstate(invalid="ignore"):
+            means = np.mean([run.curve for run in self.runs], axis=0)
+        return [Checkpoint(*row) for row in means.tolist()]
+
+    @property
+    def final(self) -> Checkpoint:
+        return self.curve[-1]
+
+    def table(self, run: int = 0) -> Array:
+        """A run's Q or V in rewards, by index as `verify` reads it, and NaN where there is none."""
+        return self.by_index(self.runs[run].values)
+
+    def visits(self, run: int = 0) -> Array:
+        return np.nan_to_num(self.by_index(self.runs[run].visits)).astype(np.int64)
+
+    def policy(self, run: int = 0, step: int = 0) -> ByState[str | int | None]:
+        """A run's greedy action in each state."""
+        if (greedy := self.runs[run].greedy) is None:
+            raise SpecError(f"{self.kind.title} only predicts, so it has no policy of its own")
+        choices, model = greedy[step], self.model
+        return ByState(model, lambda at: None if choices[at] < 0 else model.action(choices[at]))
+
+    def by_index(self, entries: Array) -> Array:
+        model, indices = self.model, self.model.states.indices
+        places, shape = [indices], [model.states.index_count]
+        if self.kind.learns == "q":
+            places = [indices[model.graph.owners()], model.action_of_choice]
+            shape.append(len(model.actions))
+        memory.check_table(8 * len(entries) * math.prod(shape), "the learned table")
+        table = np.full((len(entries), *shape), np.nan)
+        table.reshape(len(entries), -1)[:, np.ravel_multi_index(places, shape)] = entries
+        return table if model.objective.horizon is not None else np.asarray(table[0])
+
+    def __repr__(self) -> str:
+        final = self.final
+        return (
+            f"<Learning: {self.agent}, {final.steps:,.0f} steps, max error {final.max_error:.3g}>"
+        )
+
+
+def learn(
+    model: Model | PathLike,
+    agent: str = "q-learning",
+    *,
+    steps: int | None = None,
+    episodes: int | None = None,
+    max_steps: int | None = None,
+    policy: Any = None,
+    seed: int = 0,
+    seeds: int | None = None,
+    checkpoints: int = 10,
+    trace: bool = False,
+    executor: Executor | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    **options: Any,
+) -> Learning:
+    """Train an agent from each of `seeds` seeds, counting up from `seed`.
+
+    Training stops after `steps` or `episodes`, whichever comes first. A predictor follows `policy`,
+    by default the uniform one. `trace` keeps the updates. The seeds run in local processes if
+    they take long, or as `executor`, `workers` or `scheduler` says, with the same results.
+    `options` are the agent's own, such as `epsilon`, `learning_rate` and `decay`; see
+    docs/agents.md.
+    """
+    model = as_model(model)
+    kind = AGENTS[one_of("the agent", agent, AGENTS)]
+    options = agent_options(kind, options)
+    if policy is not None and kind.goal != "policy":
+        raise SpecError(f"{kind.title} finds its own policy, so it takes none to follow")
+    if steps is None and episodes is None:
+        episodes = _TRACED_EPISODES if trace else None
+        steps = kind.steps
+    budget = Budget(
+        NO_LIMIT if steps is None else whole("steps", steps),
+        NO_LIMIT if episodes is None else whole("episodes", episodes),
+    )
+    if seeds is None:
+        seeds = 1 if kind.is_deep or trace else _TABULAR_SEEDS
+    seed = whole("the seed", seed, 0, LARGEST_SEED)
+    all_seeds = range(seed, seed + whole("seeds", seeds, most=_MOST_SEEDS))
+    checkpoints = min(whole("checkpoints", checkpoints, most=_MOST_CHECKPOINTS), *budget)
+    _check_learnable(model)
+    simulator = Simulator.of(model)
+    followed = Policy.uniform(model.graph) if policy is None else read_policy(model, policy)
+    settings = Settings(budget, step_limit(simulator, max_steps), Behaviour.of(followed), **options)
+    judge = Judge(model, kind, settings.epsilon, followed)
+    answer = judge.answer
+    if kind.is_deep:
+        exact = answer.values.floats, answer.action_values.floats
+        settings = settings._replace(**network_options(options, simulator, *exact))
+    if trace:
+        most = min(limits.TRACED_UPDATES, budget.steps, budget.episodes * settings.max_steps)
+        settings = settings._replace(traced=most)
+    job = Job(agent, simulator, settings, checkpoints)
+    is_brief = not kind.is_deep and min(budget.steps, 100 * budget.episodes) * seeds < _BRIEF_STEPS
+    if is_brief and executor is None and scheduler is None and workers is None:
+        workers = 1
+    runs: list[Run] = []
+    with open_executor(seeds, executor, workers, scheduler) as pool:
+        trained: Iterator[Iterable[tuple[Snapshot, Array]]] = map(job.run, all_seeds)
+        if pool is not None:
+            trained = pool.map(limits.carried(job.run_all), all_seeds)
+        for own, snapshots in zip(all_seeds, trained, strict=True):
+            curve, before = [], None
+            for now, updates in snapshots:  # noqa: B007
+                curve.append(_reported(model, judge.score(now, before)))
+                before = now
+                progress.report("learning", (len(runs) + len(curve) / checkpoints) / seeds)
+            runs.append(Run(own, curve, now.values, now.visits, judge.greedy(now), updates))
+    return Learning(model, job, answer, runs)
+
+
+def _check_learnable(model: Model) -> None:
+    if model.objective.average:
+        advice = "give it a discount, such as --discount 0.99"
+        message = "the reference agents do not learn an average reward"
+        raise SpecError(Diagnostic(message, notes=(advice,)))
+    if model.graph.is_terminal()[model.start.graph.successor].all():
+        raise SpecError("every episode begins in a terminal state, so there is nothing to learn")
+    check_stepwise(model)
+
+
+def _reported(model: Model, rewards: Checkpoint) -> Checkpoint:
+    if not model.objective.minimize:
+        return rewards
+    return rewards._replace(**{name: 0 - getattr(rewards, name) for name in _RETURNS})

@@ -1,0 +1,191 @@
+"""A Learning for people, as JSON and as CSV."""
+
+import math
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from mdpc.base import limits
+from mdpc.base.numbers.numerals import json_float
+from mdpc.learning.learn import Learning
+from mdpc.learning.scoring import Checkpoint, entries_of
+from mdpc.render.columns import align, counted
+from mdpc.render.encoding import csv_row, dumps, json_members
+from mdpc.simulation.simulator import Simulator
+from mdpc.solvers.views.numbers import rounded, share
+from mdpc.solvers.views.text import describe
+
+_DIGITS = 4
+_GOALS = {
+    "optimal": "Q*",
+    "epsilon-greedy": "the Q of the ε-greedy fixed point",
+    "policy": "the V of the policy that it follows",
+    "actor": "the V of its own actor",
+}
+
+
+def as_text(result: Learning) -> str:
+    sections = [_heading(result), _curve(result), _ending(result)]
+    if result.settings.traced:
+        sections.insert(1, _trace(result))
+    return "\n\n".join("\n".join(lines) for lines in sections) + "\n"
+
+
+def _heading(result: Learning) -> list[str]:
+    options = [
+        name.replace("_", " ") + ("" if value is True else f" {_plain(value)}")
+        for name, value in _options(result).items()
+        if value or name == "epsilon"
+    ]
+    seeds = [run.seed for run in result.runs]
+    which = f"seed {seeds[0]}" if len(seeds) == 1 else f"means over seeds {seeds[0]} to {seeds[-1]}"
+    return [
+        describe(result.model),
+        f"{result.kind.title}: {', '.join(options)}",
+        f"errors against {_GOALS[result.kind.goal]}, in the entries visited; {which}",
+    ]
+
+
+def _curve(result: Learning) -> list[str]:
+    earned = "cost" if result.model.is_in_costs else "return"
+    columns = {
+        "weighted_error": ("weighted", "error"),
+        "max_error": ("max", "error"),
+        "start_estimate": ("start", "estimate"),
+        "start_exact": ("start", "exact"),
+        "training_return": ("training", earned),
+    }
+    if result.kind.goal != "policy":
+        columns |= {"greedy_return": ("greedy", earned), "regret": ("", "regret")}
+    heads = zip(("", "steps"), ("", "episodes"), ("", "visited"), *columns.values(), strict=True)
+    rows = [
+        [f"{point.steps:,.0f}", f"{point.episodes:,.0f}", share(point.visited)]
+        + [_plain(getattr(point, name)) for name in columns]
+        for point in _distinct(result.curve)
+    ]
+    if len(result.runs) > 1:
+        finals = np.array(
+            [[getattr(run.curve[-1], name) for name in columns] for run in result.runs]
+        )
+        for word, extremes in ("lowest", finals.min(axis=0)), ("highest", finals.max(axis=0)):
+            rows.append([word, "", "", *map(_plain, extremes.tolist())])
+    return align([*heads, *rows], right=range(3 + len(columns)))
+
+
+def _distinct(curve: list[Checkpoint]) -> list[Checkpoint]:
+    """A deep agent takes many steps at once, which may pass several checkpoints."""
+    return [next(alike) for _, alike in groupby(curve, lambda point: point.steps)]
+
+
+def _ending(result: Learning) -> list[str]:
+    model, run, answer = result.model, result.runs[0], result.answer
+    lines = []
+    if result.kind.goal != "actor" and run.visits.any():
+        learns_q, sign = result.kind.learns == "q", model.objective.sign
+        steps = entries_of(answer, result.kind)
+        errors = np.where(run.visits > 0, np.abs(run.values - steps), -1)
+        step, at = np.unravel_index(errors.argmax(), errors.shape)
+        entry = model.q_name(int(at)) if learns_q else f"V({model.states.name(int(at))})"
+        entry += f" at step {step}" * (model.objective.horizon is not None)
+        lines.append(
+            f"worst with seed {run.seed}: {entry} = {_plain(sign * run.values[step, at])} after "
+            f"{counted(int(run.visits[step, at]), 'update')}; "
+            f"exactly, {_plain(sign * steps[step][at])}"
+        )
+    return lines + [f"note: {note}" for note in notes_of(result)]
+
+
+def notes_of(result: Learning) -> list[str]:
+    final, notes = result.final, []
+    if final.visited < 1:
+        could_explore = not (result.kind.is_deep or result.settings.exploring_starts)
+        remedy = "; --exploring-starts can reach them all" * could_explore
+        notes.append(f"{share(1 - final.visited)} of the entries were never updated{remedy}")
+    if stuck := sum(math.isinf(run.curve[-1].regret) for run in result.runs):
+        notes.append(f"with {counted(stuck, 'seed')} the greedy policy may never end its episode")
+    if math.isinf(final.max_error):
+        notes.append("some exact values are infinite, and no agent can converge to those")
+    if Simulator.of(result.model).observed:
+        notes.append("the agent sees only what `observe` shows; the exact values use the state")
+    if result.settings.traced and result.model.objective.minimize:
+        notes.append("the updates are in rewards, which have the opposite sign to the other values")
+    if len(result.runs[0].updates) == limits.TRACED_UPDATES:
+        notes.append(f"the trace stops after {limits.TRACED_UPDATES:,} updates")
+    return notes
+
+
+def _updates(result: Learning) -> dict[str, list[Any]]:
+    """The first seed's, in rewards."""
+    model, updates = result.model, result.runs[0].updates
+    choices = updates["choice"]
+    errors = updates["target"] - updates["prediction"]
+    return {
+        "episode": updates["episode"].tolist(),
+        "step": updates["step"].tolist(),
+        "state": model.states.names(model.graph.owners()[choices]),
+        "action": [model.actions[number] for number in model.action_of_choice[choices]],
+        "reward": updates["reward"].tolist(),
+        "next_state": Simulator.of(model).names(updates["next_state"]),
+        "prediction": updates["prediction"].tolist(),
+        "target": updates["target"].tolist(),
+        "td_error": errors.tolist(),
+        "step_size": updates["rate"].tolist(),
+    }
+
+
+def _trace(result: Learning) -> list[str]:
+    columns = _updates(result)
+    heads = [name.replace("_", " ").replace("td", "TD") for name in columns]
+    rows = [list(map(_plain, row)) for row in zip(*columns.values(), strict=True)]
+    return align([heads, *rows], right=[0, 1, 4, 6, 7, 8, 9])
+
+
+def as_json(result: Learning) -> str:
+    def point(checkpoint: Checkpoint) -> dict[str, Any]:
+        return {name: _datum(value) for name, value in checkpoint._asdict().items()}
+
+    facts = {
+        "agent": result.agent,
+        "learns": result.kind.learns,
+        "of": result.kind.goal,
+        "objective": result.model.objective.noun,
+        "options": _options(result),
+        **point(result.final),
+        "curve": list(map(point, result.curve)),
+        "runs": [{"seed": run.seed, "curve": list(map(point, run.curve))} for run in result.runs],
+        "notes": notes_of(result),
+    }
+    if result.settings.traced:
+        columns = _updates(result)
+        rows = zip(*columns.values(), strict=True)
+        facts["trace"] = [dict(zip(columns, map(_datum, row), strict=True)) for row in rows]
+    return "{" + json_members({key: dumps(value) for key, value in facts.items()}) + "}\n"
+
+
+def as_csv(result: Learning) -> Iterator[str]:
+    """A row for each seed and checkpoint or, with a trace, for each update."""
+    rows: list[Any] = [("seed", *Checkpoint._fields)]
+    rows += [(run.seed, *point) for run in result.runs for point in run.curve]
+    if result.settings.traced:
+        columns = _updates(result)
+        rows = [columns, *zip(*columns.values(), strict=True)]
+    for row in rows:
+        yield csv_row(None if _datum(x) is None else x for x in row)
+
+
+def _options(result: Learning) -> dict[str, Any]:
+    return {name: getattr(result.settings, name) for name in [*result.kind.defaults, "max_steps"]}
+
+
+def _datum(value: Any) -> Any:
+    if isinstance(value, float):
+        return None if math.isnan(value) else json_float(value)
+    return value
+
+
+def _plain(value: Any) -> str:
+    if isinstance(value, float):
+        return "-" if math.isnan(value) else rounded(value, _DIGITS, known=15)
+    return f"{value:,}" if isinstance(value, int) else str(value)

@@ -1,0 +1,1 @@
+"""Kernels compiled by numba, their object cache, and threads."""

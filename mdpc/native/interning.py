@@ -1,0 +1,115 @@
+"""Numbers sequences of words in the order in which they are first seen, so that equal ones share
+a number. A hash only finds the candidates; the words decide."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mdpc.native.kernels import Array, helper, kernel
+
+# Fewer items than this are no reason to run native code.
+FEW = 10_000
+_MULTIPLIER = 0x2545F4914F6CDD1D
+
+
+class Register(NamedTuple):
+    """Sequence `n` is `words[first[n]:first[n + 1]]`. A slot holds such an `n` plus 1, or 0."""
+
+    words: Array
+    first: Array
+    slots: Array
+    size: Array
+
+    @classmethod
+    def with_room(cls, sequences: int, words: int) -> "Register":
+        first = np.empty(sequences + 1, np.int64)
+        first[0] = 0
+        slots = np.zeros(1 << (2 * sequences).bit_length(), np.uint32)
+        return cls(np.empty(words, np.int64), first, slots, np.zeros(1, np.int64))
+
+
+class Alike(NamedTuple):
+    """Item `i` is like item `leaders[place[i]]`."""
+
+    leaders: Array
+    place: Array
+
+    @classmethod
+    def with_room(cls, items: int) -> "Alike":
+        return cls(np.empty(items, np.int64), np.empty(items, np.int64))
+
+
+def equal_rows(*columns: Array) -> Alike:
+    """Each column has 64 bits an entry, and these are compared: so objects go by identity."""
+    size, words = len(columns[0]), np.stack([as_words(column) for column in columns])
+    if size < FEW:
+        known: dict[tuple[int, ...], int] = {}
+        rows = zip(*words.tolist(), strict=True)
+        firsts = np.array([known.setdefault(row, at) for at, row in enumerate(rows)], np.int64)
+        leaders = np.array([*known.values()], np.int64)
+        return Alike(leaders, np.searchsorted(leaders, firsts))
+    register = Register.with_room(size, size * len(columns))
+    found = Alike.with_room(size)
+    _number_rows(words, register, found)
+    return found._replace(leaders=found.leaders[: register.size[0]])
+
+
+def as_words(column: Array) -> Array:
+    """The bits of numbers, or the `id` of objects, which the caller must keep alive."""
+    if column.dtype == object:
+        return np.frombuffer(column.tobytes(), np.intp).astype(np.int64, copy=False)
+    return np.ascontiguousarray(column).view(np.int64)
+
+
+@kernel
+def _number_rows(columns: Array, register: Register, found: Alike) -> None:
+    for row in range(len(found.place)):
+        end = next_word(register)
+        for column in range(len(columns)):
+            register.words[end] = columns[column, row]
+            end += 1
+        enter(register, end, row, found)
+
+
+@helper
+def next_word(register: Register) -> int:
+    """Where to write the next sequence."""
+    start: int = register.first[register.size[0]]
+    return start
+
+
+@helper
+def enter(register: Register, end: int, item: int, found: Alike) -> None:
+    """Place an item by its sequence, which has just been written up to `end`."""
+    known = register.size[0]
+    found.place[item] = number = number_of(register, end)
+    if number == known:
+        found.leaders[number] = item
+
+
+@helper
+def number_of(register: Register, end: int) -> int:
+    """That of the sequence which has just been written up to `end`."""
+    words, first, slots, size = register
+    start, mask = next_word(register), len(slots) - 1
+    mixed = np.int64(end - start)
+    for at in range(start, end):
+        mixed = (mixed + words[at]) * _MULTIPLIER
+    slot = ((mixed ^ (mixed >> 32)) * _MULTIPLIER >> 30) & mask
+    while slots[slot] and not _is_repeat(register, np.int64(slots[slot]) - 1, start, end):
+        slot = (slot + 1) & mask
+    if not slots[slot]:
+        size[0] += 1
+        slots[slot], first[size[0]] = size[0], end
+    return int(slots[slot]) - 1
+
+
+@helper
+def _is_repeat(register: Register, number: np.int64, start: int, end: int) -> bool:
+    shift = start - register.first[number]
+    if register.first[number + 1] + shift != end:
+        return False
+    difference = 0
+    for at in range(start, end):
+        difference |= register.words[at] ^ register.words[at - shift]
+    return difference == 0

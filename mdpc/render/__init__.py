@@ -1,0 +1,1 @@
+"""Writing results as text, JSON, CSV, HTML and plots."""

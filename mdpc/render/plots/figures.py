@@ -1,0 +1,101 @@
+"""A matplotlib figure in mdpc's style, made without pyplot and so without a display."""
+
+import io
+import warnings
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, ParamSpec
+
+from matplotlib import rc_context
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.text import Text
+
+from mdpc.base.files import PathLike, checked_suffix, replacing
+from mdpc.render.plots import palette
+from mdpc.render.plots.fonts import BASE, families_for
+
+_P = ParamSpec("_P")
+
+_STYLE: Any = {
+    "font.family": BASE,
+    "font.size": 13,
+    "text.color": palette.INK,
+    # A `$` in a name is a dollar sign.
+    "text.parse_math": False,
+    "text.usetex": False,
+    "axes.titlesize": 13,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.formatter.useoffset": False,
+    "axes.axisbelow": True,
+    "grid.color": palette.PALE_GREY,
+    "legend.frameon": False,
+    "legend.fontsize": 12,
+    "lines.linewidth": 2.2,
+    "svg.hashsalt": "mdpc",
+    "pdf.fonttype": 42,
+}
+_UNDATED = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+
+
+class Plot(Figure):
+    def render(self, kind: str, dpi: int = 150) -> bytes:
+        """As "svg", "png" or "pdf"."""
+        content = io.BytesIO()
+        with rc_context(_STYLE), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing")  # said once, in `fonts`
+            self.savefig(content, format=kind, dpi=dpi, metadata=_UNDATED.get(kind))
+        return content.getvalue()
+
+    def save(self, path: PathLike) -> None:
+        """As a .svg, .png or .pdf file."""
+        content = self.render(checked_suffix(path, (".svg", ".png", ".pdf"))[1:])
+        with replacing(path) as file:
+            file.write(content)
+
+    def _repr_png_(self) -> bytes:
+        return self.render("png", dpi=80)
+
+
+def styled(draw: Callable[_P, Plot]) -> Callable[_P, Plot]:
+    """Around a function that draws, which then leaves the user's own style alone."""
+
+    @wraps(draw)
+    def in_style(*args: _P.args, **kwargs: _P.kwargs) -> Plot:
+        with rc_context(_STYLE):
+            plot = draw(*args, **kwargs)
+            texts = plot.findobj(Text)
+            families = families_for("".join(text.get_text() for text in texts))
+            for text in texts:
+                text.set_fontfamily(families)
+        return plot
+
+    return in_style
+
+
+def new_plot(title: str, subtitle: str, width: float = 10, height: float = 5.6) -> Plot:
+    plot = Plot(figsize=(width, height), layout=ConstrainedLayoutEngine(h_pad=0.1, w_pad=0.12))
+    # The blank line keeps room for the subtitle.
+    size = min(17, 125 * width / (len(title) + sum(ord(c) > 0x2E80 for c in title)))
+    plot.suptitle(title + "\n" * bool(subtitle), fontsize=size, linespacing=17 / size)
+    small = min(12, 120 * width / max(len(subtitle), 1))
+    plot.text(
+        0.5, 1 - 0.44 / height, subtitle, ha="center", va="top", size=small, color=palette.GREY
+    )
+    return plot
+
+
+def series_style(number: int) -> dict[str, Any]:
+    number %= len(palette.SERIES)
+    return {"color": palette.SERIES[number], "linestyle": palette.DASHES[number]}
+
+
+def legend_beside(axes: Axes, title: str | None = None, handles: Any = None) -> None:
+    """Outside the axes, where it covers nothing. Every label is shown, even one such as `_x`."""
+    lines = handles or [x for x in axes.lines if not str(x.get_label()).startswith("_child")]
+    labels = [str(line.get_label()) for line in lines]
+    axes.legend(
+        lines, labels, title=title, loc="upper left", bbox_to_anchor=(1.01, 1), alignment="left"
+    )

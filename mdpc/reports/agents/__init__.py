@@ -1,1 +1,0 @@
-"""Episodes, learning and verdicts, for people and as files."""

@@ -1,1 +1,0 @@
-"""Equations and worked steps, set as text, Markdown or LaTeX."""

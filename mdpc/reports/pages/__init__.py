@@ -1,1 +1,0 @@
-"""Results as HTML: one self-contained report, and fragments for notebooks."""

@@ -1,1 +1,0 @@
-"""Pictures, drawn by matplotlib or laid out by Graphviz."""

@@ -1,1 +1,0 @@
-"""Solutions in numbers and in formulas, for people and as JSON and CSV."""

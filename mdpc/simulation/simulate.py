@@ -1,0 +1,134 @@
+"""Episodes under a policy, beside the exact value that they estimate."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mdpc.base.arguments import whole
+from mdpc.base.diagnostics import LimitError, SpecError
+from mdpc.base.files import PathLike
+from mdpc.base.numbers.parametric import current_value
+from mdpc.io.loading import as_model
+from mdpc.io.policies import policy_to_follow
+from mdpc.model.dynamics import Policy
+from mdpc.model.model import Model
+from mdpc.native.kernels import Array
+from mdpc.simulation.episodes import Episodes, Steps
+from mdpc.simulation.simulator import Simulator
+from mdpc.simulation.world import Behaviour, step_limit
+from mdpc.solvers.solution import Solution
+from mdpc.solvers.solve import solve_model
+from mdpc.solvers.vectors import Bounds
+
+CONFIDENCE = 0.95
+LARGEST_SEED = 2**63
+# Branches times steps past which the value within the step limit takes too long to work out.
+_MOST_BACKUPS = 4_000_000_000
+
+
+class Simulation(NamedTuple):
+    """The arrays have an entry per episode. Returns are discounted, and are costs under
+    `minimize cost`; under `average reward` they are per step.
+
+    `expected` is the exact mean of what was sampled, which stops at `max_steps`, or None if that
+    would take too long. `solution` has the policy's value with no limit, if it has one.
+    """
+
+    model: Model
+    max_steps: int
+    returns: Array
+    lengths: Array
+    terminated: Array
+    expected: Bounds | None
+    solution: Solution | None
+    notes: list[str]
+
+    @property
+    def mean_return(self) -> float:
+        return math.fsum(self.returns) / len(self.returns)
+
+    @property
+    def expected_return(self) -> float | None:
+        return None if self.expected is None else float(self.expected.floats[0])
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """Student's 95% confidence interval for the mean return."""
+        from scipy.special import stdtrit
+
+        count, mean = len(self.returns), self.mean_return
+        if count == 1:
+            return -math.inf, math.inf
+        error = np.std(self.returns - self.returns[0], ddof=1) / math.sqrt(count)
+        margin = float(stdtrit(count - 1, (1 + CONFIDENCE) / 2) * error)
+        return mean - margin, mean + margin
+
+    def __repr__(self) -> str:
+        means = f"mean return {self.mean_return:.6g}, expected {self.expected_return}"
+        return f"<Simulation: {len(self.returns):,} episodes, {means}>"
+
+
+def simulate(
+    model: Model | PathLike,
+    policy: Any = "optimal",
+    *,
+    episodes: int = 1000,
+    seed: int = 0,
+    max_steps: int | None = None,
+    record: Callable[[Iterator[Steps]], object] | None = None,
+) -> Simulation:
+    """Sample episodes under "optimal", "epsilon-greedy=E", or anything that `evaluate` takes.
+
+    `max_steps` is by default the horizon, or else enough for the discount to fade, from 100 to
+    10,000. `record` is called once, with the transitions in pieces.
+    """
+    model = as_model(model)
+    episodes = whole("episodes", episodes, most="EPISODES")
+    seed, simulator = whole("the seed", seed, 0, LARGEST_SEED), Simulator.of(model)
+    max_steps, notes = step_limit(simulator, max_steps), []
+    followed, solution = policy_to_follow(model, policy)
+    if solution is None:
+        try:
+            solution = solve_model(model, followed)
+        except (SpecError, LimitError) as error:
+            notes.append(
+                f"no value without the step limit is given: {error.diagnostics[0].message}"
+            )
+    run = Episodes(simulator, Behaviour.of(followed), episodes, max_steps, seed)
+    pieces = iter(run)
+    if record is not None:
+        record(pieces)
+    for _ in pieces:
+        pass
+    scale = model.objective.sign / (max_steps if model.objective.average else 1)
+    expected = _within(model, followed, max_steps, scale)
+    if expected is None:
+        notes.append("the exact value within the step limit would take too long; lower the limit")
+    returns = run.returns * scale + 0.0
+    return Simulation(
+        model, max_steps, returns, run.lengths, run.terminated, expected, solution, notes
+    )
+
+
+def _within(
+    model: Model, policy: Policy | Sequence[Policy], steps: int, scale: float
+) -> Bounds | None:
+    """The expected return of so many steps, times a scale."""
+    objective, values = model.objective, Bounds(*np.zeros((3, model.state_count)))
+    if model.final_reward is not None and steps == objective.horizon:
+        values = Bounds.of(model.final_reward)
+    stretches = (
+        [(policy, steps)] if isinstance(policy, Policy) else [(x, 1) for x in policy[:steps]]
+    )
+    for each, count in reversed(stretches):
+        chain = model.dynamics.under(each)
+        if len(chain.graph.successor) * count > _MOST_BACKUPS:
+            return None
+        values = values.stepped_back(chain, current_value(objective.discount), count)
+    start = values.backed_up(model.start, 1)
+    if abs(scale) != 1:
+        errors = (start.upper - start.lower + np.abs(start.floats) * 1e-15) * abs(scale)
+        start = Bounds.around(start.floats * abs(scale), errors)
+    return -start if scale < 0 else start

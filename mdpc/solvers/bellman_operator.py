@@ -1,0 +1,59 @@
+"""The Bellman backup in any arithmetic that has + and ×: rationals, floats, rational functions."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mdpc.base.numbers.derived import Number
+from mdpc.model.dynamics import Dynamics
+from mdpc.model.graph import Graph, entries_of_rows, offsets, reduce_rows
+from mdpc.native.kernels import Array
+
+
+class Terms(NamedTuple):
+    """A probability per branch and a reward per choice, as arrays of that arithmetic's numbers.
+    Each choice's probabilities sum to 1."""
+
+    graph: Graph
+    probability: Array
+    reward: Array
+    discount: Number
+
+    @classmethod
+    def exact(cls, dynamics: Dynamics, discount: Number) -> "Terms":
+        return cls(dynamics.graph, dynamics.probability.exact, dynamics.reward.exact, discount)
+
+    def following(self, policy: Array) -> "Terms":
+        """The chain of one choice per state, -1 if terminal."""
+        acts = policy >= 0
+        return self.select(offsets(acts), policy[acts])
+
+    def of_states(self, states: Array) -> "Terms":
+        """The choices of some states. Successors keep their numbers."""
+        return self.select(*entries_of_rows(self.graph.first_choice, states))
+
+    def select(self, first_choice: Array, choices: Array) -> "Terms":
+        """As `Graph.select`."""
+        graph, branches = self.graph.select(first_choice, choices)
+        return Terms(graph, self.probability[branches], self.reward[choices], self.discount)
+
+    def backup(self, values: Array) -> Array:
+        """q = r + γPv, from a value per state to a value per choice."""
+        following = np.append(values, np.zeros(1, self.probability.dtype))[self.graph.successor]
+        counts = np.diff(self.graph.first_branch)
+        # A lone branch has probability 1, and multiplying a long fraction by that is not free.
+        unsure = np.repeat(counts > 1, counts)
+        following[unsure] = self.probability[unsure] * following[unsure]
+        means = reduce_rows(np.add, following, self.graph.first_branch, 0)
+        return plus(means if self.discount == 1 else means * self.discount, self.reward)
+
+    def best(self, q: Array) -> Array:
+        """Each state's largest q, and 0 if it is terminal. The arithmetic must be ordered."""
+        return reduce_rows(np.maximum, q, self.graph.first_choice, 0)
+
+
+def plus(sums: Array, extras: Array) -> Array:
+    """Adding 0 to a long fraction copies it, and most rewards are 0."""
+    if sums.dtype != object:
+        return np.asarray(sums + extras)
+    return np.asarray(np.add(sums, extras, out=sums.copy(), where=extras != 0))

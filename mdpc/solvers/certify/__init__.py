@@ -1,0 +1,1 @@
+"""Proves lower and upper bounds around approximate values, rounding included."""

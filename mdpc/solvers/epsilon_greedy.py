@@ -1,0 +1,76 @@
+"""The values that on-policy control converges to while it keeps exploring."""
+
+import numpy as np
+from flint import fmpq
+
+from mdpc.base.diagnostics import SpecError
+from mdpc.base.numbers.derived import Number
+from mdpc.base.numbers.numerals import from_python
+from mdpc.model.dynamics import Dynamics, Policy
+from mdpc.model.graph import entries_of_rows, row_of_entries
+from mdpc.model.model import Model
+from mdpc.model.numbers import Numbers
+from mdpc.native.kernels import Array
+from mdpc.solvers.accuracy import DEFAULT_TOLERANCE
+from mdpc.solvers.solution import Solution
+from mdpc.solvers.solve import solve_model
+
+
+def epsilon_greedy_fixed_point(
+    model: Model,
+    epsilon: object,
+    *,
+    mode: str | None = None,
+    tolerance: float = DEFAULT_TOLERANCE,
+) -> Solution:
+    """The solution of the policy that is ε-greedy for its own Q: the limit of SARSA.
+
+    It is the best ε-soft policy, which is optimal in a model where every choice is replaced by a
+    uniform one with probability ε (Sutton and Barto, section 5.4).
+    """
+    share = _share(epsilon)
+    best = solve_model(_slippery(model, share), mode=mode, tolerance=tolerance)
+    policies = [epsilon_greedy(model, step.choices, share) for step in best.each_step()]
+    policy = policies[0] if model.objective.horizon is None else policies
+    return solve_model(model, policy, mode=mode, tolerance=tolerance)
+
+
+def epsilon_greedy(model: Model, choices: Array, epsilon: object) -> Policy:
+    """One choice per state (-1 if terminal), replaced by a uniform one with probability ε."""
+    return _around(model, np.arange(model.state_count), choices, _share(epsilon))
+
+
+def _around(model: Model, states: Array, favourites: Array, epsilon: Number) -> Policy:
+    """A row for each of these states, which is ε-greedy for the matching favourite."""
+    if epsilon == 0:
+        return Policy.deterministic(favourites)
+    first, choices = entries_of_rows(model.graph.first_choice, states)
+    rows = row_of_entries(first)
+    counts, kind = np.unique(np.diff(first), return_inverse=True)
+    shares = [epsilon / max(count, 1) for count in counts.tolist()]
+    weights = Numbers.of(weight for share in shares for weight in (share, 1 - epsilon + share))
+    return Policy(first, choices, weights.take(2 * kind[rows] + (choices == favourites[rows])))
+
+
+def _slippery(model: Model, epsilon: Number) -> Model:
+    graph = model.graph
+    mixed = model.dynamics.under(
+        _around(model, graph.owners(), np.arange(graph.choice_count), epsilon)
+    )
+    dynamics = Dynamics(mixed.graph._replace(first_choice=graph.first_choice), *mixed[1:])
+    slippery = Model(
+        model.states, model.actions, model.action_of_choice, dynamics, model.start, model.objective
+    )
+    slippery.final_reward = model.final_reward
+    return slippery
+
+
+def _share(epsilon: object) -> Number:
+    """As an fmpq, so that dividing it stays exact."""
+    try:
+        share = fmpq(from_python(epsilon))
+    except (ValueError, ZeroDivisionError):
+        share = fmpq(-1)
+    if not 0 <= share <= 1:
+        raise SpecError(f"epsilon must be a number from 0 to 1, but is {epsilon}")
+    return share

@@ -1,0 +1,104 @@
+"""A finite horizon, by backward induction."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from mdpc.base.numbers.parametric import current_value
+from mdpc.model.dynamics import Policy
+from mdpc.model.model import Model
+from mdpc.model.numbers import Numbers
+from mdpc.native.kernels import Array
+from mdpc.solvers.accuracy import common_sign
+from mdpc.solvers.certify.backward_induction import induct_in_one_pass
+from mdpc.solvers.certify.floats import LARGEST_VALUE, Floats, largest_magnitude
+from mdpc.solvers.request import Request
+from mdpc.solvers.vectors import Bounds, Exact, Vector
+
+_FEW_STEPS, _LARGE = 4, 20_000
+
+
+class Step(NamedTuple):
+    """The values at a step, and at the one after it."""
+
+    values: Vector
+    later: Vector
+
+
+class Induction:
+    """Under the best actions, one policy, or a policy per step."""
+
+    def __init__(
+        self, model: Model, policy: Policy | Sequence[Policy] | None, request: Request
+    ) -> None:
+        assert model.objective.horizon is not None
+        self.horizon, self._model, self._request = model.objective.horizon, model, request
+        self._discount = current_value(model.objective.discount)
+        self._policies = None if policy is None or isinstance(policy, Policy) else policy
+        self._dynamics = (
+            model.dynamics.under(policy) if isinstance(policy, Policy) else model.dynamics
+        )
+        self._final = model.final_reward or Numbers.repeated(0, model.state_count)
+
+    def at(self, step: int) -> Step:
+        request = self._request
+        if request.mode == "numeric":
+            if self._fits_floats():
+                if found := self._in_one_pass(step):
+                    return found
+                found = self._from(Bounds.of(self._final), self.horizon, step)
+                if self._is_tight(found.values):
+                    return found
+            if not request.may_fall_back(len(self._dynamics.graph.successor) * self.horizon):
+                raise request.out_of_reach()
+        values, later = self._from(Exact.of(self._final), self.horizon, step)
+        assert isinstance(values, Exact) and isinstance(later, Exact)
+        return Step(request.present(values), request.present(later))
+
+    def every_step(self) -> list[Step]:
+        """Steps 0 to horizon - 1, in one pass."""
+        steps = [self.at(self.horizon - 1)]
+        for step in reversed(range(self.horizon - 1)):
+            found = self._from(steps[-1].values, step + 1, step)
+            steps.append(found if self._is_tight(found.values) else self.at(step))
+        return steps[::-1]
+
+    def _in_one_pass(self, step: int) -> Step | None:
+        steps = self.horizon - step - 1
+        if self._policies or steps < _FEW_STEPS or len(self._dynamics.graph.successor) < _LARGE:
+            return None
+        model = Floats.of(self._dynamics, self._discount)
+        later = induct_in_one_pass(model, self._final.rounded, steps, self._sign)
+        found = self._from(later, step + 1, step)
+        # Only both bounds together can prove a value of exactly 0.
+        assert isinstance(found.values, Bounds)
+        nearest_zero = np.clip(0, found.values.lower, found.values.upper)
+        is_paid = self._request.accuracy.at_start(nearest_zero) > 0
+        return found if is_paid and self._is_tight(found.values) else None
+
+    def _from(self, values: Vector, known: int, step: int) -> Step:
+        later = self._back(values, known, min(step + 1, known))
+        return Step(self._back(later, min(step + 1, known), step), later)
+
+    def _back(self, values: Vector, known: int, step: int) -> Vector:
+        if self._policies is None:
+            return values.stepped_back(self._dynamics, self._discount, known - step)
+        for policy in reversed(self._policies[step:known]):
+            values = values.stepped_back(self._dynamics.under(policy), self._discount, 1)
+        return values
+
+    def _fits_floats(self) -> bool:
+        parts: list[Array] = [self._dynamics.reward.rounded.values, self._final.rounded.values]
+        return all(largest_magnitude(part) * self.horizon < LARGEST_VALUE for part in parts)
+
+    def _is_tight(self, values: Vector) -> bool:
+        if isinstance(values, Exact):
+            return True
+        return self._request.accuracy.is_met_by(values, self._sign)
+
+    @cached_property
+    def _sign(self) -> int:
+        sign = common_sign(Floats.of(self._dynamics, 1))
+        return sign if (sign * self._final.rounded.values >= 0).all() else 0

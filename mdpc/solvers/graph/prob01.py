@@ -1,0 +1,51 @@
+"""Where a probability is 0 and where it is 1, from the graph alone.
+
+The probability is that of the episode's end. A terminal state is worth 0.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mdpc.model.graph import Graph, reduce_rows
+from mdpc.model.model import Objective
+from mdpc.native.kernels import Array
+from mdpc.solvers.graph.structure import Structure
+
+
+class Certainty(NamedTuple):
+    """Masks of states."""
+
+    never: Array
+    surely: Array
+
+
+def eventually(graph: Graph, objective: Objective) -> Certainty:
+    structure, terminal = Structure(graph), graph.is_terminal()
+    every, nowhere = structure.every_choice(), np.zeros_like(terminal)
+    if not objective.minimize:
+        possible = structure.attract(nowhere, every, or_end=True).reached
+        return Certainty(~possible, structure.surely_reaching(nowhere, every, or_end=True))
+    if objective.must_end:
+        never = structure.surely_reaching(terminal, every, or_end=False)
+    else:
+        goes_on = structure.within(np.zeros(graph.state_count, graph.successor.dtype), every)
+        never = structure.owning(structure.trim(goes_on, terminal)) | terminal
+    return Certainty(never, ~structure.attract(never, every, or_end=False).reached)
+
+
+def within_steps(graph: Graph, minimize: bool, steps: int, last: Array) -> Certainty:
+    """`last` marks the states that count as the end once the steps are over."""
+    over_choices = np.logical_and if minimize else np.logical_or
+
+    def iterate(over_branches: np.ufunc) -> Array:
+        marked = last
+        for _ in range(steps):
+            hits = np.append(marked, True)[graph.successor]
+            good = reduce_rows(over_branches, hits, graph.first_branch, False)
+            marked, later = reduce_rows(over_choices, good, graph.first_choice, False), marked
+            if np.array_equal(marked, later):
+                break
+        return marked
+
+    return Certainty(~iterate(np.logical_or), iterate(np.logical_and))

@@ -1,0 +1,251 @@
+"""What a graph alone decides: who can reach whom, and where a policy can stay for ever.
+
+A set of states or of choices is a mask. "The end" is the successor that ends an episode.
+"""
+
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from mdpc.model.graph import INDEX, Graph, entries_of_rows, first_marked, offsets
+from mdpc.native.kernels import Array
+from mdpc.native.threads import in_parts
+from mdpc.solvers.graph import kernels
+
+_EVERY_BRANCH = np.empty(0, bool)
+# Under one choice in this many, a graph of their own saves time and memory.
+_FEW = 4
+
+
+class Attraction(NamedTuple):
+    """The states that can reach a target, a choice that leads closer (-1 in the targets and in
+    the unreached), and the reached states from the nearest to the farthest."""
+
+    reached: Array
+    via: Array
+    order: Array
+
+
+class EndComponents(NamedTuple):
+    """A policy that takes only `inside` choices never leaves the states with its label."""
+
+    inside: Array
+    label: Array
+
+
+class Classes(NamedTuple):
+    """The states in end components, the number of each one's component, and a state of each."""
+
+    members: Array
+    number: Array
+    leaders: Array
+
+
+class Descent(NamedTuple):
+    """An order in which no state leads to a later one, except within the stretches `loops`."""
+
+    states: Array
+    loops: Array
+
+
+class Structure:
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+
+    @cached_property
+    def _components(self) -> kernels.Components:
+        return self.components()
+
+    @property
+    def descent(self) -> Descent:
+        return Descent(*self._components[1:])
+
+    @cached_property
+    def circling(self) -> Array:
+        """The choices that cannot leave their component. No others can be kept to for ever."""
+        return self.within(self._components.number, self.every_choice())
+
+    def with_endings(self, choices: Array) -> "Structure":
+        """These choices end the episode instead. They are self-loops, or whole components."""
+        graph, successor = self.graph, self.graph.successor.copy()
+        successor[entries_of_rows(graph.first_branch, np.flatnonzero(choices))[1]] = (
+            graph.state_count
+        )
+        ended = Structure(graph._replace(successor=successor))
+        ended._components, ended.circling = self._components, self.circling & ~choices
+        return ended
+
+    def trapped(self) -> Array:
+        """The states of the components that nothing leaves, terminal ones included."""
+        number = self._components.number
+        is_left = np.zeros(len(number), bool)
+        is_left[number[self.owning(~self.circling)]] = True
+        return np.asarray(~is_left[number])
+
+    @cached_property
+    def _before(self) -> kernels.Predecessors:
+        graph = self.graph
+        before = kernels.Predecessors(
+            np.zeros(graph.state_count + 3, INDEX),
+            np.empty(len(graph.successor), INDEX),
+            np.empty(graph.choice_count, INDEX),
+        )
+        kernels.fill_predecessors(graph, before)
+        return before
+
+    def every_choice(self) -> Array:
+        return np.ones(self.graph.choice_count, bool)
+
+    def marking(self, policy: Array) -> Array:
+        """The choices of a policy, which holds -1 where it has none."""
+        marked = np.zeros(self.graph.choice_count + 1, bool)
+        marked[policy] = True
+        return marked[:-1]
+
+    def count_per_state(self, choices: Array) -> Array:
+        counts = np.empty(self.graph.state_count, INDEX)
+        kernels.count_marked(self.graph.first_choice, choices, counts)
+        return counts
+
+    def owning(self, choices: Array) -> Array:
+        if not choices.any():
+            return np.zeros(self.graph.state_count, bool)
+        return self.count_per_state(choices) > 0
+
+    def choices_of(self, states: Array) -> Array:
+        return _spread(states, self.graph.first_choice)
+
+    def attract(self, targets: Array, allowed: Array, *, or_end: bool) -> Attraction:
+        """Where allowed choices give some chance of reaching a target."""
+        size = self.graph.state_count
+        reached, via = np.append(targets, or_end), np.full(size, -1)
+        queue, length = _queue(reached)
+        order = queue[: kernels.attract(self._before, allowed, reached, via, queue, length)]
+        return Attraction(reached[:-1], via, order[order != size])
+
+    def trim(self, allowed: Array, havens: Array | None = None) -> Array:
+        """The allowed choices that a policy can keep to for ever or, given havens, until it
+        reaches one of them or the end."""
+        options = np.append(self.count_per_state(allowed), INDEX(havens is not None))
+        if havens is not None:
+            options[:-1] += havens
+        kept = allowed.copy()
+        kernels.trim(self._before, kept, options, *_queue(options == 0))
+        return kept
+
+    def surely_reaching(self, targets: Array, allowed: Array, *, or_end: bool) -> Array:
+        """The states from which some policy reaches a target with probability 1."""
+        allowed = allowed & ~self.self_loops(allowed)
+        if not or_end:
+            allowed &= self.within(np.zeros(self.graph.state_count, INDEX), allowed)
+        while True:
+            allowed = self.trim(allowed, targets)
+            reached = self.attract(targets, allowed, or_end=or_end).reached
+            hopeless = allowed & ~self.choices_of(reached)
+            if not hopeless.any():
+                return reached
+            allowed &= ~hopeless
+
+    def within(self, label: Array, allowed: Array) -> Array:
+        """The allowed choices whose successors all share their state's label."""
+        kept = allowed.copy()
+        if kept.any():
+            keep = partial(kernels.keep_within, self.graph, label, kept)
+            in_parts(keep, len(label), len(self.graph.successor))
+        return kept
+
+    def might_repeat(self, choices: Array) -> bool:
+        """False if each of these choices may leave its component, so that no loop holds one."""
+        return bool((choices & self.circling).any())
+
+    def self_loops(self, allowed: Array) -> Array:
+        return self.within(np.arange(self.graph.state_count, dtype=INDEX), allowed)
+
+    def components(
+        self, branches: Array = _EVERY_BRANCH, roots: Array | None = None
+    ) -> kernels.Components:
+        """Along the marked branches. `roots` holds all the states, in the order to search from."""
+        first_choice, first_branch, target = self.graph
+        size = self.graph.state_count
+        number, loops = np.full(size + 1, kernels.UNSEEN, INDEX), np.empty((size // 2, 2), INDEX)
+        found = kernels.Components(number, np.empty(size, INDEX), loops)
+        # Explored states mostly lead to later ones, so from the back each search is short and near.
+        roots = np.arange(size - 1, -1, -1, dtype=INDEX) if roots is None else roots
+        edges = first_branch[first_choice], target, branches
+        work = np.empty(size, INDEX), np.empty((size, 3), INDEX)
+        count = kernels.number_components(edges, roots, work, found)
+        np.subtract(kernels.FINISHED, number, out=number)
+        return found._replace(number=number[:-1], loops=loops[:count].copy())
+
+    def end_components(self, allowed: Array) -> EndComponents:
+        """The largest sets of states in which allowed choices can go round for ever."""
+        allowed = allowed & self.circling
+        # Without its self-loops a state runs out of options, which lets `trim` go on past it.
+        self_loops = self.self_loops(allowed)
+        inside = allowed & ~self_loops
+        if not 0 < np.count_nonzero(inside) < len(inside) // _FEW:
+            inside, label = self._longer_loops(inside)
+            return EndComponents(inside | self_loops, label)
+        is_member = self.owning(inside)
+        inside = self.within(is_member.astype(INDEX), inside)
+        members, choices = np.flatnonzero(is_member), np.flatnonzero(inside)
+        first_choice = offsets(self.count_per_state(inside)[members])
+        few = Structure(self.graph.select(first_choice, choices, offsets(is_member))[0])
+        inside[choices], among_few = few._longer_loops(few.every_choice())
+        label = np.arange(self.graph.state_count, dtype=INDEX)
+        label[members] = members[among_few]
+        return EndComponents(inside | self_loops, label)
+
+    def _longer_loops(self, inside: Array) -> EndComponents:
+        while inside.any() and (inside := self.trim(inside)).any():
+            components = self.components(_spread(inside, self.graph.first_branch)).number
+            kept = self.within(components, inside)
+            if np.array_equal(kept, inside):
+                return EndComponents(inside, components)
+            inside = kept
+        return EndComponents(inside, np.arange(self.graph.state_count, dtype=INDEX))
+
+    def classes(self, components: EndComponents) -> Classes:
+        """Numbered in order of their first states, which lead them."""
+        members = np.flatnonzero(self.owning(components.inside))
+        label = components.label[members]
+        leader = np.empty(self.graph.state_count, np.intp)
+        leader[label[::-1]] = members[::-1]
+        leaders = members[leader[label] == members]
+        leader[components.label[leaders]] = np.arange(len(leaders))
+        return Classes(members, leader[label], leaders)
+
+    def ending_policy(self, preferred: Array, allowed: Array, settled: Array) -> Array:
+        """The preferred policy, changed to allowed choices wherever it could reach neither a
+        settled state nor the end."""
+        fine = self.attract(settled, self.marking(preferred), or_end=True).reached
+        if fine.all():
+            return preferred
+        via = self.attract(fine, allowed, or_end=True).via
+        return np.where(via >= 0, via, preferred)
+
+    def first(self, choices: Array) -> Array:
+        """Each state's first marked choice, or -1."""
+        return first_marked(choices, self.graph.first_choice)
+
+
+def grouped(items: Array, label: Array) -> tuple[Array, Array]:
+    """All the states in a stable order of label, and where each label begins."""
+    first = offsets(np.bincount(label))
+    order = np.empty(len(items), INDEX)
+    kernels.sort_by_label(items.astype(INDEX, copy=False), label, first.copy(), order)
+    return order, first
+
+
+def _spread(marked: Array, first: Array) -> Array:
+    """The entries of the marked rows. `np.repeat` would take 12 bytes a row for it."""
+    entries = np.empty(first[-1], bool)
+    kernels.spread(first, marked, entries)
+    return entries
+
+
+def _queue(marked: Array) -> tuple[Array, int]:
+    queue, members = np.empty(len(marked), INDEX), np.flatnonzero(marked)
+    queue[: len(members)] = members
+    return queue, len(members)

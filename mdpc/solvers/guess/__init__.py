@@ -1,0 +1,1 @@
+"""Numerical methods that approximate the values. Nothing here is trusted."""

@@ -1,0 +1,112 @@
+"""The optimum over an unbounded number of steps, with or without a discount."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from mdpc.base.diagnostics import OverLimit
+from mdpc.base.numbers.derived import Number
+from mdpc.model.dynamics import Dynamics
+from mdpc.model.graph import first_choices
+from mdpc.native.kernels import Array
+from mdpc.solvers.bellman_operator import Terms
+from mdpc.solvers.certify.floats import Floats
+from mdpc.solvers.exact.lumping import lump
+from mdpc.solvers.exact.policy_iteration import iterate_policy
+from mdpc.solvers.exact.state_elimination import Budget
+from mdpc.solvers.graph.structure import Structure
+from mdpc.solvers.guess.warm_start import Leads
+from mdpc.solvers.request import Request
+from mdpc.solvers.vectors import Bounds, Exact, Vector
+
+if TYPE_CHECKING:
+    from mdpc.solvers.total.reduction import Reduction
+
+# Rounds of improvement in floats: where exact arithmetic can take over, and where it cannot.
+_FEW_ROUNDS, _MANY_ROUNDS = 100, 2_000
+# Below this many branches, guessing in floats saves exact policy iteration no time.
+TINY = 400
+# Every near tie that floats get wrong costs a round of exact work.
+_FINE_GUESS = 1e-10
+
+
+class Optimal(NamedTuple):
+    """The policy, one choice per state, is found on demand."""
+
+    values: Vector
+    policy: Callable[[], Array]
+
+
+def solve_discounted(
+    dynamics: Dynamics, discount: Number, request: Request, hint: Array | None = None
+) -> Optimal:
+    values, policy = _solve(dynamics, discount, request, False, Leads(hint))
+    return Optimal(values, lambda: policy)
+
+
+def solve_total(reduction: "Reduction", request: Request) -> Optimal:
+    dynamics, place = reduction.dynamics, reduction.place
+    if place is not None:
+        accuracy = request.accuracy.renumbered(place, dynamics.graph.state_count)
+        request = request._replace(accuracy=accuracy)
+    if reduction.breaks_even and request.mode == "numeric":
+        if not request.may_fall_back(len(dynamics.graph.successor)):
+            raise request.out_of_reach("the rewards of a loop cancel on average")
+        request = request._replace(mode="exact", is_thrifty=True)
+    reduced, policy = _solve(
+        dynamics, 1, request, reduction.may_loop, Leads(descent=reduction.descent)
+    )
+    values = reduction.lift_values(reduced)
+    if reduction.breaks_even:
+        reduction.refuse_breaking_even(values.floats <= 0)
+    return Optimal(values, lambda: reduction.lift(policy))
+
+
+def _solve(
+    dynamics: Dynamics, discount: Number, request: Request, may_loop: bool, leads: Leads
+) -> tuple[Vector, Array]:
+    graph = dynamics.graph
+    branches = len(graph.successor)
+    if request.mode == "exact" and (lumped := lump(dynamics)):
+        merged, _ = _solve(lumped.dynamics, discount, request, may_loop, Leads())
+        return merged.take(lumped.place), first_choices(graph.first_choice)
+    has_exact = request.mode == "exact" or request.may_fall_back(branches)
+    rounds = _FEW_ROUNDS if has_exact else _MANY_ROUNDS
+    if request.mode == "numeric" and not branches:
+        return Bounds.between(*np.zeros((2, graph.state_count))), np.full(graph.state_count, -1)
+    if request.mode == "numeric":
+        from mdpc.solvers.certify.attempts import solve_in_floats
+
+        _, policy, bounds = solve_in_floats(
+            dynamics, discount, request.accuracy, may_loop, rounds, leads
+        )
+        if bounds is not None:
+            return bounds, policy
+        if not has_exact:
+            raise request.out_of_reach()
+    elif branches > TINY and np.diff(graph.first_choice).max() > 1:
+        from mdpc.solvers.certify.bounds import NumericSolver
+
+        fine = request.accuracy._replace(tolerance=_FINE_GUESS)
+        solver = NumericSolver(Floats.of(dynamics, discount), fine, may_loop, rounds)
+        policy = solver.guess(Leads(descent=leads.descent)).policy
+    else:
+        policy = first_choices(graph.first_choice)
+    try:
+        values, policy = _prove(Terms.exact(dynamics, discount), policy, may_loop, request.budget())
+    except OverLimit as fault:
+        raise request.out_of_reach(f"floats cannot hold enough digits, and {fault}") from None
+    return request.present(values), policy
+
+
+def _prove(terms: Terms, policy: Array, may_loop: bool, budget: Budget) -> tuple[Exact, Array]:
+    """The exact optimum, and the policy that takes each first best choice unless it would never
+    end."""
+    structure, terminal = Structure(terms.graph), terms.graph.is_terminal()
+    if may_loop:
+        policy = structure.ending_policy(policy, structure.every_choice(), terminal)
+    values, _, best = iterate_policy(terms, policy, budget)
+    assert values is not None, "the reduction leaves no loop that gains"
+    policy = structure.first(best)
+    return Exact(values), structure.ending_policy(policy, best, terminal) if may_loop else policy

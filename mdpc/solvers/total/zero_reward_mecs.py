@@ -1,0 +1,54 @@
+"""Merges each free loop, whose choices all have mean reward 0, into one state."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mdpc.model.dynamics import Dynamics
+from mdpc.model.graph import INDEX, offsets
+from mdpc.native.kernels import Array
+from mdpc.solvers.graph.structure import EndComponents, Structure
+
+_LARGE = 10_000
+
+
+class Merged(NamedTuple):
+    """State `s` has become `node[s]`. `origin` is the old number of each choice, or -1 for staying
+    in a loop for ever. A loop with no way out may have become a state without choices."""
+
+    dynamics: Dynamics
+    node: Array
+    origin: Array
+
+
+def merge(dynamics: Dynamics, structure: Structure, loops: EndComponents, may_stay: bool) -> Merged:
+    graph = dynamics.graph
+    size, count = graph.state_count, graph.choice_count
+    node = np.arange(size + 1, dtype=INDEX)
+    if not loops.inside.any():
+        return Merged(dynamics, node, np.arange(count, dtype=np.int32))
+    members, loop, leaders = structure.classes(loops)
+    node[members] = leaders[loop]
+    node = offsets(node == np.arange(size + 1))[node]
+    choices = np.flatnonzero(~loops.inside)
+    owners = node[graph.owners()[choices]]
+    counts = np.bincount(owners, minlength=node[-1])
+    staying = node[leaders][counts[node[leaders]] > 0] if may_stay else node[:0]
+    if len(staying):
+        dynamics = dynamics.with_choices(np.array([size]), 0)
+        choices = np.append(choices, np.full(len(staying), count))
+        owners = np.append(owners, staying)
+        counts[staying] += 1
+    if (owners[1:] < owners[:-1]).any():
+        choices = choices[np.argsort(owners, kind="stable")]
+    merged = dynamics.select(offsets(counts), choices, node)
+    return Merged(merged, node, np.where(choices == count, -1, choices).astype(np.int32))
+
+
+def can_end_instead(structure: Structure, loops: EndComponents) -> bool:
+    """Staying is worth what ending is, and ending needs no copy of a large model's numbers. It will
+    do where each loop is one state, or has no way out."""
+    if structure.graph.state_count <= _LARGE:
+        return False
+    longer = structure.owning(loops.inside & ~structure.self_loops(loops.inside))
+    return not (longer.any() and (structure.choices_of(longer) & ~loops.inside).any())

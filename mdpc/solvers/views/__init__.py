@@ -1,0 +1,1 @@
+"""A solution as text, data and plots."""

@@ -1,0 +1,201 @@
+"""A Solution as JSON or CSV, a batch of states at a time."""
+
+import json
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from mdpc.base import progress
+from mdpc.model.graph import entries_of_rows
+from mdpc.model.model import Model
+from mdpc.native.kernels import Array
+from mdpc.render.encoding import cell, dumps, json_members
+from mdpc.solvers.solution import Solution
+from mdpc.solvers.vectors import Vector
+from mdpc.solvers.views.numbers import fields, float_texts, for_json
+
+_BATCH = 5_000
+
+
+class _Batch(NamedTuple):
+    """Some states by position, and their choices packed together."""
+
+    positions: Array
+    first: Array
+    choices: Array
+
+
+def _batches(solution: Solution, every_step: bool) -> Iterator[tuple[Solution, _Batch]]:
+    model = solution.model
+    count = (model.objective.horizon or 1) if every_step else 1
+    for number, step in enumerate(solution.each_step() if every_step else [solution]):
+        for done in range(0, model.state_count, _BATCH):
+            positions = model.states.order[done : done + _BATCH]
+            yield step, _Batch(positions, *entries_of_rows(model.graph.first_choice, positions))
+            progress.report("writing", (number + done / model.state_count) / count)
+
+
+def json_heading(solution: Solution) -> dict[str, str]:
+    """The keys that describe the whole, each with its value as JSON."""
+    model, objective = solution.model, solution.model.objective
+    facts = {
+        "mode": solution.mode,
+        "property": model.question and model.question.text,
+        "objective": objective.noun,
+        "discount": None if objective.average else model.discount,
+        "horizon": objective.horizon,
+        "step": solution.step,
+        "state_count": model.state_count,
+        "index": "rank" if model.states.is_ranked else "mixed radix",
+        "notes": solution.notes,
+    }
+    heading = {key: dumps(value) for key, value in facts.items() if value is not None}
+    if solution.verdict is not None:
+        return heading | {"start_value": dumps({"value": solution.verdict})}
+    return heading | {"start_value": for_json(solution.reported(solution.start))[0]}
+
+
+def as_json(
+    solution: Solution, *, summary: bool = False, every_step: bool = False
+) -> Iterator[str]:
+    heading = json_heading(solution)
+    if every_step:
+        heading.pop("step", None)
+    yield "{" + json_members(heading)
+    if not summary:
+        yield ',\n "states": [\n  '
+        for number, (step, batch) in enumerate(_batches(solution, every_step)):
+            yield ",\n  " * bool(number) + ",\n  ".join(_json_states(step, batch))
+        yield "]"
+    yield "}\n"
+
+
+def _json_states(solution: Solution, batch: _Batch) -> Iterator[str]:
+    model, (positions, first, choices) = solution.model, batch
+    actions = model.action_of_choice[choices]
+    names = np.array([dumps(action) for action in model.actions], object)[actions].tolist()
+    keys = np.array([dumps(str(action)) for action in model.actions], object)[actions].tolist()
+    q = _members(keys, solution.Q.vector.take(choices))
+    best = [
+        name if is_best else ""
+        for name, is_best in zip(names, solution.is_best[choices].tolist(), strict=True)
+    ]
+    biases = _json_biases(solution, batch, keys)
+    step = "" if solution.step is None else f'"step": {solution.step}, '
+    for key, index, v, policy, bias, (low, high) in zip(
+        model.states.keys(positions),
+        model.states.indices[positions].tolist(),
+        for_json(solution.V.vector.take(positions)),
+        _json_policies(solution, positions),
+        biases,
+        pairwise(first.tolist()),
+        strict=True,
+    ):
+        yield (
+            f'{{{step}"state": {_json_key(key)}, "index": {index}, "v": {v}, '
+            f'"best": [{", ".join(filter(None, best[low:high]))}], "policy": {policy}, '
+            f'"q": {{{", ".join(q[low:high])}}}{bias}}}'
+        )
+
+
+def _json_biases(solution: Solution, batch: _Batch, keys: list[str]) -> list[str]:
+    if solution.relative is None:
+        return [""] * len(batch.positions)
+    values, action_values = solution.relative
+    biases = for_json(solution.reported(values.take(batch.positions)))
+    q = _members(keys, solution.reported(action_values.take(batch.choices)))
+    return [
+        f', "bias": {bias}, "bias_q": {{{", ".join(q[low:high])}}}'
+        for bias, (low, high) in zip(biases, pairwise(batch.first.tolist()), strict=True)
+    ]
+
+
+def _members(keys: list[str], vector: Vector) -> list[str]:
+    return [f"{key}: {number}" for key, number in zip(keys, for_json(vector), strict=True)]
+
+
+def _json_key(key: str | int) -> str:
+    return json.encoder.encode_basestring(key) if isinstance(key, str) else str(key)
+
+
+def _json_policies(solution: Solution, positions: Array) -> list[str]:
+    if solution.evaluated is not None:
+        return [dumps(solution.policy_at(at), default=float) for at in positions.tolist()]
+    return _picked(solution, positions, [*map(dumps, solution.model.actions), "null"])
+
+
+def _picked(solution: Solution, positions: Array, spelt: list[str]) -> list[str]:
+    """Each state's action, where the last spelling stands for none."""
+    picks, numbers = solution.choices[positions], np.full(len(positions), -1)
+    numbers[picks >= 0] = solution.model.action_of_choice[picks[picks >= 0]]
+    texts: list[str] = np.array(spelt, object)[numbers].tolist()
+    return texts
+
+
+def value_names(model: Model) -> tuple[str, str]:
+    """The titles of the columns of Q and V."""
+    return ("cost", "v_cost") if model.objective.minimize else ("value", "v")
+
+
+def as_csv(solution: Solution, *, summary: bool = False, every_step: bool = False) -> Iterator[str]:
+    """One row per choice, and one with no action for a terminal state."""
+    if summary:
+        start = fields(solution.reported(solution.start))
+        if solution.verdict is not None:
+            start = {"value": [dumps(solution.verdict)]}
+        yield ",".join(["mode", "state_count", *(f"start_{name}" for name in start)]) + "\n"
+        cells = [solution.mode, str(solution.model.state_count), *(x[0] for x in start.values())]
+        yield ",".join(cells) + "\n"
+        return
+    weights = None
+    for number, (step, batch) in enumerate(_batches(solution, every_step)):
+        if step.evaluated is not None and batch.positions[0] == step.model.states.order[0]:
+            weights = np.zeros(step.model.graph.choice_count)
+            weights[step.evaluated.choices] = step.evaluated.weights.rounded.values
+        columns = _csv_columns(step, batch, weights)
+        if number == 0:
+            yield ",".join(columns) + "\n"
+        yield "\n".join(map(",".join, zip(*columns.values(), strict=True))) + "\n"
+
+
+def _csv_columns(solution: Solution, batch: _Batch, weights: Array | None) -> dict[str, list[str]]:
+    model, (positions, first, choices) = solution.model, batch
+    counts = np.diff(first)
+    state_of_row = np.repeat(np.arange(len(positions)), np.maximum(counts, 1))
+    has_choice = counts[state_of_row] > 0
+
+    def per_state(texts: list[str]) -> list[str]:
+        cells: list[str] = np.array(texts, object)[state_of_row].tolist()
+        return cells
+
+    def per_choice(texts: list[str]) -> list[str]:
+        if has_choice.all():
+            return texts
+        spread = np.full(len(has_choice), "", object)
+        spread[has_choice] = np.array(texts, object)
+        cells: list[str] = spread.tolist()
+        return cells
+
+    actions = [*map(cell, model.actions), ""]
+    q = fields(solution.Q.vector.take(choices))
+    q_name, v_name = value_names(model)
+    columns = {} if solution.step is None else {"step": [str(solution.step)] * len(has_choice)}
+    columns |= {
+        "state": per_state(list(map(cell, model.states.keys(positions)))),
+        "index": per_state(list(map(str, model.states.indices[positions].tolist()))),
+        "action": per_choice([actions[n] for n in model.action_of_choice[choices].tolist()]),
+        q_name: per_choice(q.pop("value")),
+        **{name: per_choice(texts) for name, texts in q.items()},
+        v_name: per_state(float_texts(solution.V.vector.take(positions).floats)),
+        "best": per_choice(np.where(solution.is_best[choices], "true", "false").tolist()),
+    }
+    if solution.relative is not None:
+        values, action_values = solution.relative
+        columns["bias"] = per_state(float_texts(solution.reported(values.take(positions)).floats))
+        bias_q = solution.reported(action_values.take(choices))
+        columns["bias_q"] = per_choice(float_texts(bias_q.floats))
+    if weights is None:
+        return columns | {"policy": per_state(_picked(solution, positions, actions))}
+    return columns | {"probability": per_choice(float_texts(weights[choices]))}

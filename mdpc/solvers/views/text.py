@@ -1,0 +1,214 @@
+"""A Solution for people."""
+
+import numpy as np
+
+from mdpc.base.numbers.numerals import show
+from mdpc.model.graph import entries_of_rows
+from mdpc.model.model import Model
+from mdpc.native.kernels import Array
+from mdpc.render.columns import align, counted, width
+from mdpc.render.grid import Grid, as_grid, label, symbols
+from mdpc.solvers.solution import Solution
+from mdpc.solvers.vectors import Bounds, Vector
+from mdpc.solvers.views.numbers import briefly, digits_for, for_people
+
+_MOST_CHOICES, _MOST_STATES, _SAMPLE = 80, 150, 10
+_MOST_GRID_CELLS, _WIDEST_GRID = 2_500, 180
+_GRID_DIGITS = 3
+_MOST_SHARES = 8
+
+
+def size_of(model: Model) -> str:
+    return f"{counted(model.state_count, 'state')}, {counted(model.graph.choice_count, 'choice')}"
+
+
+def describe(model: Model) -> str:
+    objective, parts = model.objective, [size_of(model)]
+    if model.question is not None and objective.discount == 1:
+        return ", ".join([*parts, model.question.text])
+    if objective.average:
+        parts.append("average reward")
+    elif objective.horizon is None or objective.discount != 1:
+        parts.append(f"discount {show(objective.discount)}")
+    if objective.horizon is not None:
+        parts.append(f"horizon {objective.horizon:,}")
+    return ", ".join(parts)
+
+
+def as_text(
+    solution: Solution, *, summary: bool = False, everything: bool = False, digits: int = 0
+) -> str:
+    """Large models are cut short, unless `everything` is asked for."""
+    digits = digits or digits_for()
+    model = solution.model
+    sections = [[describe(model), _method(solution)]]
+    if not summary:
+        grid = as_grid(model) if model.state_count <= _MOST_GRID_CELLS else None
+        grids = [] if grid is None else _grids(solution, grid)
+        sections += [*grids, *_tables(solution, digits, bool(grids), everything)]
+    notes = list(solution.notes)
+    if model.states.is_ranked and not summary:
+        notes.append("the domains are vast, so a state's index is its rank among those reachable")
+    sections.append([_start(solution, digits), *(f"note: {note}" for note in notes)])
+    return "\n\n".join("\n".join(lines) for lines in sections) + "\n"
+
+
+def _method(solution: Solution) -> str:
+    kind = "costs" if solution.model.is_in_costs else "values"
+    what = f"optimal {kind}" if solution.evaluated is None else f"{kind} of the policy"
+    if solution.step is not None:
+        what += f" at step {solution.step:,}"
+    values = solution.values
+    if not isinstance(values, Bounds):
+        return f"{what}, exact"
+    finite = np.isfinite(values.floats)
+    widest = np.subtract(values.upper, values.lower, out=np.zeros(len(finite)), where=finite).max()
+    return f"{what}, numeric, with proved bounds at most {widest * 1.05:.2g} apart"
+
+
+def _start(solution: Solution, digits: int) -> str:
+    start = solution.reported(solution.start)
+    if solution.verdict is not None:
+        return f"start value: {str(solution.verdict).lower()}"
+    line = f"start {solution.model.value_noun}: {for_people(start, digits)[0]}"
+    if isinstance(start, Bounds) and start.lower[0] != start.upper[0]:
+        line += f", between {float(start.lower[0])!r} and {float(start.upper[0])!r}"
+    return line
+
+
+def _tables(solution: Solution, digits: int, has_grid: bool, everything: bool) -> list[list[str]]:
+    model = solution.model
+    is_small = model.graph.choice_count <= _MOST_CHOICES and model.state_count <= _MOST_STATES
+    if everything or is_small:
+        return [_by_choice(solution, model.states.order, digits)]
+    hint = "--all shows every Q, and so do --format csv and --format json"
+    if has_grid:
+        return [[hint]]
+    if model.state_count <= _MOST_STATES:
+        return [_by_state(solution, model.states.order, digits), [hint]]
+    rows = _by_state(solution, np.arange(_SAMPLE), digits)
+    rest = f"… and {model.state_count - _SAMPLE:,} more states, farther from the start; {hint}"
+    return [[*rows, rest], _overview(solution, digits)]
+
+
+def _state_columns(solution: Solution) -> dict[str, Vector]:
+    if solution.relative is None:
+        return {"V": solution.V.vector}
+    return {"gain": solution.V.vector, "bias": solution.reported(solution.relative.values)}
+
+
+def _choice_columns(solution: Solution) -> dict[str, Vector]:
+    if solution.relative is None:
+        return {"Q": solution.Q.vector, "advantage": solution.advantage.vector}
+    bias = solution.reported(solution.relative.action_values)
+    return {"its gain": solution.Q.vector, "its bias": bias}
+
+
+def _cells(columns: dict[str, Vector], places: Array, digits: int) -> list[tuple[str, ...]]:
+    return list(zip(*(for_people(x.take(places), digits) for x in columns.values()), strict=True))
+
+
+def _by_choice(solution: Solution, positions: Array, digits: int) -> list[str]:
+    model = solution.model
+    first, choices = entries_of_rows(model.graph.first_choice, positions)
+    per_state, per_choice = _state_columns(solution), _choice_columns(solution)
+    values, q = _cells(per_state, positions, digits), _cells(per_choice, choices, digits)
+    rows = [["state", *per_state, "action", *per_choice, ""]]
+    for nth, name in enumerate(model.states.names(positions)):
+        head, marks = [name, *values[nth]], _marks(solution, int(positions[nth]))
+        if not marks:
+            rows.append([*head, _no_action(solution)])
+        for at, mark in enumerate(marks, int(first[nth])):
+            rows.append([*head, str(model.action(choices[at])), *q[at], mark])
+            head = [""] * len(head)
+    return align(rows)
+
+
+def _no_action(solution: Solution) -> str:
+    is_over = solution.step is not None and solution.step == solution.model.objective.horizon
+    return "(no step is left)" if is_over else "(terminal)"
+
+
+def _marks(solution: Solution, position: int) -> list[str]:
+    choices = solution.model.graph.choices(position)
+    if solution.evaluated is None:
+        tie = "= tie" if solution.mode == "exact" else "≈ tie"
+        pick, is_best = solution.choices[position], solution.is_best
+        return ["← best" if c == pick else tie if is_best[c] else "" for c in choices]
+    first, taken, weights = solution.evaluated
+    entries = np.arange(first[position], first[position + 1])
+    shares = dict(zip(taken[entries].tolist(), weights.exact_at(entries), strict=True))
+    return [
+        "" if c not in shares else "← taken" if len(shares) == 1 else f"← with {show(shares[c])}"
+        for c in choices
+    ]
+
+
+def _by_state(solution: Solution, positions: Array, digits: int) -> list[str]:
+    columns = _state_columns(solution)
+    values, names = _cells(columns, positions, digits), solution.model.states.names(positions)
+    rows = [["state", *columns, "best" if solution.evaluated is None else "policy"]]
+    for position, name, value in zip(positions.tolist(), names, values, strict=True):
+        actions = [str(solution.model.action(choice)) for choice in _shown(solution, position)]
+        more = f" and {len(actions) - 4:,} more" if len(actions) > 4 else ""
+        rows.append([name, *value, ", ".join(actions[:4]) + more or _no_action(solution)])
+    return align(rows)
+
+
+def _shown(solution: Solution, position: int) -> list[int]:
+    """What an evaluated policy takes, or the optimal policy's choice and then its ties."""
+    if solution.evaluated is not None:
+        first, taken, _ = solution.evaluated
+        choices: list[int] = taken[first[position] : first[position + 1]].tolist()
+        return choices
+    best = [c for c in solution.model.graph.choices(position) if solution.is_best[c]]
+    return sorted(best, key=lambda choice: choice != solution.choices[position])
+
+
+def _overview(solution: Solution, digits: int) -> list[str]:
+    model, (what, vector) = solution.model, _state_columns(solution).popitem()
+    floats = vector.floats
+    extremes = np.array([np.argmin(floats), np.argmax(floats)])
+    values, names = for_people(vector.take(extremes), digits), model.states.names(extremes)
+    rows = [
+        [word, value, f"in {name}"]
+        for word, value, name in zip(
+            (f"lowest {what}", f"highest {what}"), values, names, strict=True
+        )
+    ]
+    lines = align(rows)
+    if solution.evaluated is None and len(model.actions) > 1:
+        picks = model.action_of_choice[solution.choices[solution.choices >= 0]]
+        counts = np.bincount(picks, minlength=len(model.actions))
+        common = [n for n in np.argsort(-counts, kind="stable")[:_MOST_SHARES] if counts[n]]
+        shares = [[f"  {model.actions[n]}", counted(int(counts[n]), "state")] for n in common]
+        lines += ["the policy's most common actions:", *align(shares)]
+    return lines
+
+
+def _grids(solution: Solution, grid: Grid) -> list[list[str]]:
+    if grid.position.size > _MOST_GRID_CELLS:
+        return []
+    model, marks = solution.model, symbols(solution.model, grid)
+    name, vector = _state_columns(solution).popitem()
+    values = _draw(grid, briefly(vector, _GRID_DIGITS))
+    cells = []
+    for position in range(model.state_count):
+        shown = [marks[model.action_of_choice[choice]] for choice in _shown(solution, position)]
+        cells.append(("".join(shown) if grid.drift is not None else "".join(shown[:1])) or "■")
+    policy = _draw(grid, cells)
+    title = "policy" if solution.evaluated is not None or grid.drift is None else "best actions"
+    if grid.drift is not None:
+        policy.append(
+            "  ".join(f"{x} {name}" for x, name in zip(marks, model.actions, strict=True))
+        )
+    drawn = [[f"{name}, rounded", *values], [title + " (■ is terminal)" * ("■" in cells), *policy]]
+    return [] if max(map(width, values + policy)) > _WIDEST_GRID else drawn
+
+
+def _draw(grid: Grid, cells: list[str]) -> list[str]:
+    down, along = grid.variables
+    rows = [[f"{down.name}\\{along.name}", *(label(along, value) for value in grid.column_values)]]
+    for value, positions in zip(grid.row_values, grid.position.tolist(), strict=True):
+        rows.append([label(down, value), *("·" if at < 0 else cells[at] for at in positions)])
+    return align(rows, right=range(len(rows[0])))

@@ -1,0 +1,120 @@
+"""From what a user asks for to a Job, refusing at once what would fail at every point."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from mdpc.base import scratch
+from mdpc.base.diagnostics import Diagnostic, SpecError, listing, suggest
+from mdpc.base.files import PathLike, read_text
+from mdpc.io.loading import PRISM_SUFFIXES
+from mdpc.io.policies import asks_for_a_solve
+from mdpc.io.saving import save
+from mdpc.lang.mdp.lower import Spec
+from mdpc.lang.mdp.settings import Settings
+from mdpc.model.model import Model
+from mdpc.sweeps.axes import Setting
+from mdpc.sweeps.job import File, Job, Text
+from mdpc.sweeps.worker import parsed
+
+_OBJECTIVE = ("discount", "horizon")
+_MOST_ANCHORS = 64
+
+
+def plan(
+    spec: PathLike | Model,
+    axes: Mapping[str, Sequence[Setting]],
+    settings: Settings,
+    asked: str | int | None,
+    properties: PathLike | None,
+    policy: Any,
+    states: Any,
+    how: Mapping[str, Any],
+) -> Job:
+    for name in axes:
+        if name in settings.values or (name in _OBJECTIVE and getattr(settings, name) is not None):
+            raise SpecError(f"`{name}` is both set and swept; keep one of the two")
+    source: Text | File | str
+    if isinstance(spec, Model):
+        source, settings = _of_model(spec, settings, axes)
+    else:
+        source = _of_path(os.fspath(spec), asked is not None or properties is not None)
+    kinds, policies = _declared(source, [*axes, *settings.values])
+    # A graph is reused along a parameter, so the longest such axis makes the lines.
+    lines = [(kinds.get(name) != "const", len(axis)) for name, axis in axes.items()]
+    along = max(reversed(range(len(axes))), key=lambda nth: (lines[nth][1] > 3, *lines[nth]))
+    return Job(
+        source,
+        settings,
+        asked,
+        None if properties is None else File.read(properties),
+        _policy(policy, policies),
+        None if states == "all" else (states,) if isinstance(states, str | int) else tuple(states),
+        how,
+        tuple(axes),
+        tuple(name for name in axes if name in _OBJECTIVE and name not in kinds),
+        along,
+        _anchors(list(axes.values())[along]),
+    )
+
+
+def _of_path(path: str, has_property: bool) -> Text | File | str:
+    if path.startswith("gym:"):
+        return path
+    if has_property or path.lower().endswith((*PRISM_SUFFIXES, ".npz")):
+        return File.read(path)
+    return Text(path, read_text(path))
+
+
+def _of_model(
+    model: Model, more: Settings, axes: Mapping[str, Any]
+) -> tuple[Text | File, Settings]:
+    """A model keeps the settings that it was loaded with, but for those given now."""
+    if not isinstance(model.origin, Spec):
+        if model.question is not None:
+            raise SpecError("to sweep a PRISM model, give the path of its file and the property")
+        with scratch.folder() as folder:
+            save(model, path := os.path.join(folder, "model.npz"))
+            return File.read(path)._replace(name="model.npz"), more
+    values, discount, horizon = model.origin.settings
+    replaced = {*axes}
+    if "discount" in axes or more.discount is not None:
+        replaced.add(getattr(model.objective.discount, "name", ""))
+        discount = more.discount
+    values = {name: value for name, value in values.items() if name not in replaced}
+    horizon = horizon if more.horizon is None else more.horizon
+    source = model.origin.tree.span.source
+    return Text(*source), Settings({**values, **more.values}, discount, horizon)
+
+
+def _declared(source: Text | File | str, names: list[str]) -> tuple[dict[str, str], list[str]]:
+    """Whether each of a spec's names is a `const` or a `param`, and the names of its policies."""
+    if not isinstance(source, Text):
+        return {}, ["uniform"]
+    nodes = parsed(source).children
+    kinds = {x.children[0].text: x.kind for x in nodes if x.kind in ("const", "param")}
+    known = [*kinds, *_OBJECTIVE]
+    for name in names:
+        if name not in known:
+            notes = (*suggest(name, known), f"those that can be swept are {listing(known)}")
+            message = f"the spec has no constant or parameter `{name}`"
+            raise SpecError(Diagnostic(message, notes=notes))
+    return kinds, ["uniform", *(x.children[0].text for x in nodes if x.kind == "policy")]
+
+
+def _policy(policy: Any, known: list[str]) -> File | str | None:
+    if policy is None or (isinstance(policy, str) and policy in known):
+        return policy
+    if asks_for_a_solve(known, policy):
+        return str(policy)
+    if not isinstance(policy, str | os.PathLike):
+        raise SpecError("a sweep takes a policy by its name or as a file")
+    if isinstance(policy, str) and policy.isidentifier() and not os.path.exists(policy):
+        notes = (*suggest(policy, known), f"the policies are {listing(known)}")
+        raise SpecError(Diagnostic(f"there is no policy called `{policy}`", notes=notes))
+    return File.read(policy)
+
+
+def _anchors(axis: Sequence[Setting]) -> tuple[Any, ...]:
+    values = sorted(setting.value for setting in axis if setting.is_number)
+    return tuple(sorted({*values[:2], *values[:: 1 + len(values) // _MOST_ANCHORS], *values[-2:]}))

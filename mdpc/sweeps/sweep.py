@@ -1,0 +1,174 @@
+"""`mdpc.sweep`, and its result."""
+
+import math
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor
+from contextlib import closing
+from fractions import Fraction
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mdpc.base import progress
+from mdpc.base.diagnostics import LimitError, SpecError, SpecWarning
+from mdpc.base.display import Displayed, Tabular
+from mdpc.base.files import PathLike
+from mdpc.base.workers import open_executor
+from mdpc.lang.mdp.settings import Settings
+from mdpc.model.model import Model
+from mdpc.solvers.accuracy import DEFAULT_TOLERANCE
+from mdpc.solvers.request import check_tolerance
+from mdpc.sweeps import dispatch
+from mdpc.sweeps.axes import Setting, check_count, read_axis
+from mdpc.sweeps.journal import open_journal
+from mdpc.sweeps.planning import plan
+from mdpc.sweeps.points import Failed, Solved
+
+_MOST_WARNINGS = 10
+
+
+class Point(NamedTuple):
+    """One solve. `was_journalled` says that an earlier run did it."""
+
+    at: Mapping[str, Setting]
+    result: Solved | Failed
+    was_journalled: bool = False
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Numbers are Fractions."""
+        return {name: setting.value for name, setting in self.at.items()}
+
+    @property
+    def error(self) -> str | None:
+        return self.result.error if isinstance(self.result, Failed) else None
+
+    @property
+    def solved(self) -> Solved:
+        """The result, or the point's error raised again."""
+        if isinstance(self.result, Failed):
+            kind = LimitError if self.result.is_over_limit else SpecError
+            raise kind(f"at {self}: {self.result.error.removeprefix('error: ')}")
+        return self.result
+
+    @property
+    def start_value(self) -> Fraction | float:
+        return self.solved.start.item
+
+    def __str__(self) -> str:
+        return ", ".join(f"{name}={setting.text}" for name, setting in self.at.items())
+
+
+class Sweep(Displayed, Tabular):
+    """The points in order, with the last name changing fastest."""
+
+    def __init__(self, names: Sequence[str], points: list[Point], has_states: bool) -> None:
+        self.names, self.points, self.has_states = tuple(names), points, has_states
+
+    @property
+    def failures(self) -> list[Point]:
+        return [point for point in self.points if point.error is not None]
+
+    def __iter__(self) -> Iterator[Point]:
+        return iter(self.points)
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    def __getitem__(self, number: int) -> Point:
+        return self.points[number]
+
+    def __repr__(self) -> str:
+        failed = f", {len(self.failures):,} failed" if self.failures else ""
+        return f"<Sweep over {', '.join(self.names)}: {len(self):,} points{failed}>"
+
+
+def sweep(
+    spec: PathLike | Model,
+    over: Mapping[str, Any],
+    settings: Mapping[str, Any] | None = None,
+    *,
+    discount: Any = None,
+    horizon: Any = None,
+    property: str | int | None = None,
+    properties: PathLike | None = None,
+    policy: PathLike | None = None,
+    states: Any = (),
+    mode: str | None = None,
+    tolerance: float = DEFAULT_TOLERANCE,
+    relative: bool = True,
+    step: int = 0,
+    executor: Executor | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    journal: PathLike | None = None,
+    reuse: bool = True,
+    on_point: Callable[[Point], None] | None = None,
+) -> Sweep:
+    """Solve a spec at every combination of the values in `over`, which maps a parameter, a
+    constant, "discount" or "horizon" to a list, a range, or text such as "0..1:0.1".
+
+    Each point keeps its start value, and V, Q and the best actions of `states`, a list or "all".
+    Points run in local processes, or through `executor`, or on the Dask `scheduler` at an address;
+    one worker means this process. A point that fails holds its error. Results go into the file
+    `journal` and to `on_point` as they arrive, and those already there are not solved again.
+    """
+    if not over:
+        raise SpecError("a sweep needs at least one name to go over")
+    check_tolerance(tolerance)
+    axes = {name: read_axis(name, values) for name, values in over.items()}
+    check_count(math.prod(map(len, axes.values())))
+    how = {"mode": mode, "tolerance": tolerance, "relative": relative, "step": step}
+    fixed = Settings(settings or {}, discount, horizon)
+    job = plan(spec, axes, fixed, property, properties, policy, states, how)._replace(reuse=reuse)
+    grid = list(product(*axes.values()))
+    done: dict[int, Point] = {}
+
+    def texts(number: int) -> dict[str, str]:
+        return {name: setting.text for name, setting in zip(axes, grid[number], strict=True)}
+
+    def arrive(number: int, result: Solved | Failed, was_journalled: bool) -> None:
+        done[number] = Point(dict(zip(axes, grid[number], strict=True)), result, was_journalled)
+        if on_point is not None:
+            on_point(done[number])
+
+    with open_journal(journal, job.fingerprint()) as kept:
+        for number in range(len(grid)) if kept else ():
+            if kept and (known := kept.find(texts(number))) is not None:
+                arrive(number, known, True)
+        todo = {n: grid[n] for n in _by_line(list(axes.values()), job.along) if n not in done}
+        with (
+            open_executor(len(todo), executor, workers, scheduler) as pool,
+            closing(dispatch.results(job, todo, pool)) as arriving,
+        ):
+            for number, result in arriving:
+                if kept and isinstance(result, Solved):
+                    kept.add(texts(number), result)
+                arrive(number, result, False)
+                progress.report("sweeping", len(done) / len(grid))
+    points = [done[number] for number in range(len(grid))]
+    _warn(points)
+    return Sweep(list(axes), points, job.states != ())
+
+
+def _by_line(axes: list[list[Setting]], along: int) -> list[int]:
+    """The points' numbers, with each line's together."""
+
+    numbers = np.arange(math.prod(map(len, axes))).reshape([len(axis) for axis in axes])
+    order: list[int] = np.moveaxis(numbers, along, -1).ravel().tolist()
+    return order
+
+
+def _warn(points: list[Point]) -> None:
+    """Each different warning or note once, with where it applies unless that is everywhere."""
+    places: dict[str, list[Point]] = {}
+    solved = [point for point in points if point.error is None]
+    for point in solved:
+        for note in point.solved.notes:
+            places.setdefault(note, []).append(point)
+    for note, found in list(places.items())[:_MOST_WARNINGS]:
+        others = f" and {len(found) - 1:,} more" if len(found) > 1 else ""
+        where = "" if len(found) == len(points) else f"\n  at {found[0]}{others}"
+        warnings.warn(SpecWarning(note + where), stacklevel=3)

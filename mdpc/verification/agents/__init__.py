@@ -1,0 +1,1 @@
+"""Whole agents, trained on probe environments."""

@@ -1,0 +1,1 @@
+"""`mdpc.show`: pictures, the HTML report and notebook displays."""

@@ -1,0 +1,269 @@
+"""The state-action graph, whole or around one state."""
+
+import textwrap
+from collections.abc import Iterator, Sequence
+from itertools import count, pairwise
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from mdpc.base.diagnostics import Diagnostic, LimitError, SpecError
+from mdpc.model.model import Model
+from mdpc.render.columns import shortened
+from mdpc.render.plots import palette
+from mdpc.render.plots.graphviz import Diagram, escaped
+from mdpc.solvers.solution import Solution
+from mdpc.solvers.views.marks import marked_choices
+from mdpc.visualization.arrows import END, OTHERS, Arrow, Fan, fan_of
+from mdpc.visualization.wording import brief, entry, equation, heading, setting_of
+
+MOST_BRANCHES = 5_000
+# What fits on a slide.
+_SLIDE_BRANCHES, _SLIDE_STATES = 40, 12
+_MOST_STARTS, _LINE = 3, 30
+_NEAR_CHOICES, _NEAR_ARROWS = 5, 20
+_FONT = 'fontname="Helvetica,Arial,Noto Sans CJK SC,sans-serif"'
+_PLAIN = f'fillcolor=white, color="{palette.GREY}", penwidth=1'
+_MARKED = f'fillcolor="{palette.PALE_BLUE}", color="{palette.BLUE}", penwidth=2.6'
+
+
+class _Box(NamedTuple):
+    """Choices that do the very same share one."""
+
+    choices: list[int]
+    fan: Fan
+
+
+def fits_a_slide(model: Model) -> bool:
+    """States that have only names have no better picture, so theirs may be busier."""
+    is_named = len(model.states.shape) == 1 and not model.states.layout.variables[0].name
+    most = _SLIDE_BRANCHES if is_named else _SLIDE_BRANCHES // 2
+    return len(model.graph.successor) <= most and model.state_count <= _SLIDE_STATES
+
+
+def whole_graph(model: Model, solution: Solution | None = None, is_live: bool = False) -> Diagram:
+    """With values and marks, given a solution. A live one leaves title and marks to a script."""
+    if len(model.graph.successor) > MOST_BRANCHES:
+        message = f"a graph of over {MOST_BRANCHES:,} branches cannot be read"
+        raise LimitError(Diagnostic(message, notes=("draw one state's part, with --state",)))
+    drawing, starts = _Drawing(model, solution, is_live), model.start.graph.successor
+    levels = _levels(model, starts[:1].tolist(), model.state_count)
+    levels |= {at: len(levels) for at in range(model.state_count) if at not in levels}
+    drawing.network(levels, list(levels))
+    acting = int(np.count_nonzero(~model.graph.is_terminal()))
+    if len(starts) == 1 or len(starts) < min(acting, _MOST_STARTS + 1):
+        for position, chance in zip(starts, model.start.probability.exact, strict=True):
+            drawing.start(position, "" if chance == 1 else brief(chance, 3))
+    return drawing.finish("states and actions")
+
+
+def neighbourhood(solution: Solution, position: int, depth: int = 1) -> Diagram:
+    """What a state leads to within so many steps. One step is drawn as a tree, like a backup."""
+    if depth < 1:
+        raise SpecError(f"the depth must be at least 1, but is {depth}")
+    drawing, name = (
+        _Drawing(solution.model, solution),
+        shortened(solution.model.states.name(position)),
+    )
+    if depth == 1:
+        drawing.tree(position, solution)
+        return drawing.finish(f"one step from {name}")
+    levels = _levels(solution.model, [position], depth)
+    drawing.network(levels, [at for at, level in levels.items() if level < depth])
+    return drawing.finish(f"{depth} steps from {name}")
+
+
+def _levels(model: Model, roots: list[int], depth: int) -> dict[int, int]:
+    """Each state's distance from the roots, up to the depth."""
+    graph, levels, branches = model.graph, dict.fromkeys(roots, 0), 0
+    queue = list(levels)
+    for position in queue:
+        low, high = graph.first_branch[graph.first_choice[position : position + 2]].tolist()
+        if levels[position] == depth:
+            break
+        if (branches := branches + high - low) > MOST_BRANCHES:
+            message = f"this part has over {MOST_BRANCHES:,} branches, which cannot be read"
+            raise LimitError(Diagnostic(message, notes=("ask for a smaller --depth",)))
+        for successor in graph.successor[low:high].tolist():
+            if successor not in levels and successor < graph.state_count:
+                levels[successor] = levels[position] + 1
+                queue.append(successor)
+    return levels
+
+
+def _wrapped(name: str) -> list[str]:
+    """A long name in lines that break after commas."""
+    spaced = shortened(name, 5 * _LINE).replace(",", ", ")
+    return [line.replace(", ", ",") for line in textwrap.wrap(spaced, _LINE)]
+
+
+class _Drawing:
+    """A state's node has the id `state-POSITION`, and a choice's `choice-NUMBER`."""
+
+    def __init__(self, model: Model, solution: Solution | None, is_live: bool = False) -> None:
+        self._model, self._solution, self._is_live = model, solution, is_live
+        self._marks, self._lines = np.zeros(model.graph.choice_count, bool), list[str]()
+        if solution is not None and not is_live:
+            self._marks = marked_choices(solution)
+        self._notes = [setting_of(model)]
+        self._fresh = (f"n{number}" for number in count())
+
+    def network(self, levels: dict[int, int], expanded: list[int]) -> None:
+        for position in levels:
+            self._state(f"s{position}", position)
+        for position in expanded:
+            for box in self._boxes(list(self._model.graph.choices(position)), MOST_BRANCHES):
+                node, end = self._action(f"s{position}", box), None
+                for arrow in box.fan.arrows:
+                    if arrow.successor == END:
+                        self._arrow(node, end := end or self._end(), box, arrow)
+                    else:
+                        is_back = levels[arrow.successor] <= levels[position]
+                        self._arrow(node, f"s{arrow.successor}", box, arrow, is_back)
+
+    def tree(self, position: int, solution: Solution) -> None:
+        self._lines.append("graph [splines=line, ranksep=0.7, nodesep=0.15]")
+        self._state("root", position)
+        choices = np.array(self._model.graph.choices(position), int)
+        is_timed = solution.step is not None and len(choices) > 0
+        later = solution.at_step((solution.step or 0) + 1) if is_timed else solution
+        q = solution.action_values.floats[choices]
+        shown = np.sort(choices[np.lexsort((-q, ~self._marks[choices]))][:_NEAR_CHOICES]).tolist()
+        for box in self._boxes(shown, min(8, max(3, _NEAR_ARROWS // max(len(shown), 1)))):
+            node = self._action("root", box)
+            self._edge(
+                node, self._outcomes(box.fan.arrows, later), "", f"weight=9, {self._stroke(box)}"
+            )
+        if len(shown) < len(choices):
+            self._notes.append(f"{len(shown)} of {len(choices):,} actions")
+
+    def start(self, position: int, chance: str) -> None:
+        self._edge(self._remark("start"), f"s{position}", chance, "")
+
+    def finish(self, subject: str) -> Diagram:
+        solution, notes = self._solution, self._notes
+        if solution is not None:
+            notes.append("" if solution.step is None else f"step {solution.step:,}")
+            notes.append("★ is best" if solution.evaluated is None else "★ is taken by the policy")
+        below = escaped("; ".join(filter(None, notes)))
+        title = (
+            f'<<font point-size="19">{escaped(heading(self._model, subject))}</font><br/>'
+            '<font point-size="5"> </font><br/>'
+            f'<font color="{palette.GREY}">{below} </font><br/> >'
+        )
+        lines = [
+            f"graph [rankdir=LR, nodesep=0.3, ranksep=0.4, pad=0.2, {_FONT}, labelloc=t, "
+            f"fontsize=13{'' if self._is_live else f', label={title}'}]",
+            f"node [{_FONT}, fontsize=14, width={0.75 + 0.65 * self._is_live}, "
+            f'fontcolor="{palette.INK}"]',
+            f'edge [{_FONT}, fontsize=13, color="{palette.GREY}", arrowsize=0.8]',
+            *self._lines,
+        ]
+        return Diagram("digraph mdp {\n" + "".join(f"  {line}\n" for line in lines) + "}\n")
+
+    def _boxes(self, choices: list[int], most_arrows: int) -> Iterator[_Box]:
+        alike: dict[object, _Box] = {}
+        for choice in choices:
+            fan = fan_of(self._model, choice, most_arrows)
+            family, has_arguments, _ = str(self._model.action(choice)).partition("(")
+            # Arrows are rounded, so only the exact outcomes can show that two choices are alike.
+            is_plain = has_arguments and len(choices) > 4 and len(fan.arrows) == 1
+            key = (family, repr(self._model.law.of(choice))) if is_plain else choice
+            alike.setdefault((key, bool(self._marks[choice])), _Box([], fan)).choices.append(choice)
+        yield from alike.values()
+
+    def _worth(self, solution: Solution, name: Literal["V", "Q"], at: int) -> str:
+        """Gains are mostly equal, and only the bias then shows why an action is best."""
+        text = entry(getattr(solution, name).vector, at)
+        if solution.relative is None or self._is_live:
+            return equation(name, text)
+        bias = solution.reported(solution.relative[name == "Q"])
+        return f"{equation('gain', text)}<br/>{equation('bias', entry(bias, at))}"
+
+    def _state(self, node: str, position: int) -> None:
+        is_terminal = not self._model.graph.choices(position)
+        name = "<br/>".join(map(escaped, _wrapped(self._model.states.name(position))))
+        value = self._solution and "<br/>" + self._worth(self._solution, "V", position)
+        self._lines.append(
+            f'{node} [id="state-{position}", label=<<b>{name}</b>{value or ""}>, shape=ellipse, '
+            f'style=filled, fillcolor="#F6F6F6", penwidth=1.4, peripheries={1 + is_terminal}]'
+        )
+
+    def _outcomes(self, arrows: Sequence[Arrow], later: Solution) -> str:
+        """A table with a row for each: probability, next state, reward and value."""
+        rows, node = [], next(self._fresh)
+        for successor, chance, reward, outcomes in arrows:
+            name, value = "end" if successor == END else f"{outcomes:,} others", ""
+            if successor not in (END, OTHERS):
+                name = shortened(self._model.states.name(successor))
+                name += "" if self._model.graph.choices(successor) else " (terminal)"
+                value = self._worth(later, "V", successor).replace("<br/>", ", ")
+            texts = (chance or "1", name, reward, value)
+            cells = (f'<td align="left">{escaped(text)} </td>' for text in texts)
+            rows.append(f"<tr>{''.join(cells)}</tr>")
+        frame = (
+            f'border="1" cellborder="0" cellspacing="1" color="{palette.GREY}" bgcolor="#F6F6F6"'
+        )
+        self._lines.append(f"{node} [shape=plain, label=<<table {frame}>{''.join(rows)}</table>>]")
+        return node
+
+    def _action(self, owner: str, box: _Box) -> str:
+        first, node = box.choices[0], f"c{box.choices[0]}"
+        names = [shortened(self._model.action(choice)) for choice in box.choices]
+        name = ", ".join(names) if len(names) < 3 else f"{names[0]} and {len(names) - 1} alike"
+        solution = self._solution
+        value = "" if solution is None else self._worth(solution, "Q", first)
+        is_marked = bool(self._marks[first])
+        facts = ", ".join(filter(None, [self._share(first), box.fan.reward]))
+        lines = "<br/>".join(filter(None, ["★ " * is_marked + escaped(name), facts, value]))
+        self._lines.append(
+            f'{node} [id="choice-{first}", label=<{lines}>, shape=box, style=filled, '
+            f'margin="0.2,0.06", {_MARKED if is_marked else _PLAIN}]'
+        )
+        style = f"arrowhead=none, style=dashed, weight=3, {self._stroke(box)}"
+        self._edge(owner, f"{node}:w" if owner == "root" else node, "", style)
+        return node
+
+    def _share(self, choice: int) -> str:
+        if self._solution is None or (policy := self._solution.evaluated) is None:
+            return ""
+        weights = policy.weights.exact_at(np.flatnonzero(policy.choices == choice))
+        return "".join(equation("π", brief(weight, 3)) for weight in weights if weight != 1)
+
+    def _arrow(self, node: str, to: str, box: _Box, arrow: Arrow, is_back: bool = False) -> None:
+        """A label sits on its arrow, since one beside it may seem to belong to the next."""
+        style, way = self._stroke(box), [node, to]
+        if label := ", ".join(filter(None, [arrow.chance, arrow.reward])):
+            way.insert(1, next(self._fresh))
+            self._lines.append(
+                f"{way[1]} [label=<{escaped(label)}>, shape=box, style=rounded, fontsize=13, "
+                'color="#BBBBBB", width=0, height=0.26, margin="0.07,0.02"]'
+            )
+        for tail, head in pairwise(way):
+            ending = "dir=none" if head != to else "dir=back" if is_back else "dir=forward"
+            ends = (head, tail) if is_back else (tail, head)
+            self._edge(*ends, "", f"{ending}, {style}")
+
+    def _stroke(self, box: _Box) -> str:
+        own = f'class="of-{box.choices[0]}"'
+        return f'{own}, color="{palette.BLUE}", penwidth=2' if self._marks[box.choices[0]] else own
+
+    def _edge(self, tail: str, head: str, label: str, style: str) -> None:
+        attributes = ", ".join(filter(None, [label and f"label=< {escaped(label)} >", style]))
+        self._lines.append(f"{tail} -> {head} [{attributes}]")
+
+    def _end(self) -> str:
+        node = next(self._fresh)
+        self._lines.append(
+            f'{node} [label=end, shape=box, style=filled, fillcolor="{palette.INK}", '
+            "fontcolor=white, width=0.5, height=0.3]"
+        )
+        return node
+
+    def _remark(self, text: str) -> str:
+        node = next(self._fresh)
+        self._lines.append(
+            f'{node} [label="{text}", shape=plaintext, width=0, height=0.3, '
+            f'fontcolor="{palette.GREY}"]'
+        )
+        return node
