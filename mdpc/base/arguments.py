@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection
+from importlib.util import find_spec
 from numbers import Integral, Real
 from typing import TypeVar
 
@@ -33,3 +34,10 @@ def between(what: str, given: object, low: float = -math.inf, high: float = math
         span = f"a number from {low:g} to {high:g}" if math.isfinite(high) else "a finite number"
         raise SpecError(f"{what} must be {span}, but is {given!r}")
     return float(given)
+
+
+def require(library: str, extra: str, job: str) -> None:
+    if find_spec(library) is None:
+        message = f"{job} needs {library}, which comes with the extra mdpc[{extra}]"
+        advice = f"run `pip install '.[{extra}]'` in mdpc's folder, or `pip install {library}`"
+        raise SpecError(Diagnostic(message, notes=(advice,)))

@@ -10,7 +10,7 @@ import zlib
 from contextlib import suppress
 from functools import cache
 
-from mdpc.base import scratch
+from mdpc.base import files
 
 MOST_BYTES = 50_000_000
 _SUFFIX = ".cached"
@@ -33,7 +33,7 @@ def load(name: str) -> bytes | None:
 def store(name: str, content: bytes) -> None:
     with suppress(OSError):
         folder = _folder()
-        with scratch.draft_of(os.path.join(folder, name + _SUFFIX), 0o600) as file:
+        with files.atomic_write(os.path.join(folder, name + _SUFFIX), 0o600) as file:
             file.write(_checksum(name, content) + content)
         _drop_oldest(folder)
 

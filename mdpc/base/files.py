@@ -1,11 +1,11 @@
 """Reading and writing users' files, with errors that name the file and nothing half-written."""
 
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import IO, Any, Literal, TypeAlias
 
-from mdpc.base import limits, scratch
+from mdpc.base import limits
 from mdpc.base.diagnostics import LimitError, SpecError, listing
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -54,7 +54,11 @@ def read_text(path: PathLike, limit: SizeLimit = "SPEC_BYTES") -> str:
 def replacing(path: PathLike) -> Iterator[IO[bytes]]:
     """A file that takes the place of `path` once it is complete."""
     try:
-        with open(path, "ab") if _is_stream(path) else _draft_of(os.path.realpath(path)) as file:
+        with (
+            open(path, "ab")
+            if _is_stream(path)
+            else _replacement_for(os.path.realpath(path)) as file
+        ):
             yield file
     except BrokenPipeError:
         raise
@@ -85,10 +89,58 @@ def _is_stream(path: PathLike) -> bool:
     return is_descriptor or (os.path.exists(path) and not os.path.isfile(path))
 
 
-def _draft_of(target: str) -> AbstractContextManager[IO[bytes]]:
+def _replacement_for(target: str) -> AbstractContextManager[IO[bytes]]:
     """A file that is replaced stays as private as it was, and a read-only one is not replaced."""
     if not os.path.exists(target):
-        return scratch.draft_of(target)
+        return atomic_write(target)
     if not os.access(target, os.W_OK):
         raise OSError("the file is read-only")
-    return scratch.draft_of(target, os.stat(target).st_mode & 0o777)
+    return atomic_write(target, os.stat(target).st_mode & 0o777)
+
+
+# Each is told of a path twice: before it is made, and once it is gone.
+watchers: list[Callable[[str], None]] = []
+_LONGEST_STEM = 40
+
+
+@contextmanager
+def atomic_write(target: str, mode: int = 0o666) -> Iterator[IO[bytes]]:
+    """A new file that becomes `target`, in one step, if the block finishes."""
+    parent, name = os.path.split(target)
+    with _passing(parent, f".{name[:_LONGEST_STEM]}", ".part") as path:
+        with open(path, "xb", opener=lambda path, flags: os.open(path, flags, mode)) as file:
+            yield file
+        os.replace(path, target)
+
+
+@contextmanager
+def temporary_folder() -> Iterator[str]:
+    from tempfile import gettempdir
+
+    with _passing(gettempdir(), "mdpc") as path:
+        os.mkdir(path, 0o700)
+        yield path
+
+
+def remove(path: str) -> None:
+    """A file, or a folder of files."""
+    with suppress(OSError):
+        if os.path.isdir(path):
+            for name in os.listdir(path):
+                os.unlink(os.path.join(path, name))
+            os.rmdir(path)
+        else:
+            os.unlink(path)
+
+
+@contextmanager
+def _passing(parent: str, stem: str, suffix: str = "") -> Iterator[str]:
+    path = os.path.join(parent, f"{stem}-{os.urandom(8).hex()}{suffix}")
+    for tell in watchers:
+        tell(path)
+    try:
+        yield path
+    finally:
+        remove(path)
+        for tell in watchers:
+            tell(path)

@@ -3,13 +3,16 @@
 Read a limit as `limits.NAME` at the moment of use, since `set_limits` may change it.
 """
 
+import mmap
+import os
+import sys
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from decimal import Decimal, InvalidOperation
-from functools import partial
+from functools import cache, partial
 from typing import Any, TypeVar
 
-from mdpc.base.diagnostics import Diagnostic, SpecError, listing, suggest
+from mdpc.base.diagnostics import Diagnostic, LimitError, SpecError, listing, suggest
 
 # Specs
 SPEC_BYTES = 100_000_000
@@ -73,7 +76,7 @@ def set_limits(**given: float | str) -> ExitStack:
     return undoing
 
 
-def carried(function: Callable[..., _T]) -> Callable[..., _T]:
+def with_current_limits(function: Callable[..., _T]) -> Callable[..., _T]:
     """The function with the present limits, to be run in another process."""
     return partial(_call_under, {name: globals()[name] for name in DEFAULTS}, function)
 
@@ -97,3 +100,41 @@ def _checked(given_name: str, given: object) -> tuple[str, int]:
         pass
     wanted = f"a whole number from 0 to {most:,}, written like 500000 or 5e5"
     raise SpecError(f"the limit {name} must be {wanted}, but is {given!r}")
+
+
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+# The rest is for the system, and for what is taken between two checks.
+_SHARE = 0.9
+
+
+def check_memory(size: int, *notes: str) -> None:
+    """Refuse a job that needs so many bytes, if that is too many."""
+    if size > (most := MEMORY or int(_SHARE * _total())):
+        message = f"this job needs more than the {most / 1e9:.3g} GB of memory that it may use"
+        raise LimitError(Diagnostic(message, notes=notes), limit="MEMORY")
+
+
+def check_table(size: int, what: str, *advice: str) -> None:
+    """Before making a dense table of so many bytes, most of which may stand for nothing."""
+    if size > TABLE_BYTES:
+        message = f"{what} would take {size:,} bytes, over the limit of {TABLE_BYTES:,}"
+        raise LimitError(Diagnostic(message, notes=advice), limit="TABLE_BYTES")
+    check_memory(size, *advice)
+
+
+def check_memory_use() -> None:
+    """Only Linux has this file. It alone kills; other systems swap, or refuse an allocation."""
+    with suppress(OSError), open("/proc/self/statm", "rb") as file:
+        _, resident, shared = map(int, file.read().split()[:3])
+        check_memory((resident - shared) * mmap.PAGESIZE)
+
+
+@cache
+def _total() -> int:
+    if sys.platform == "win32":
+        return sys.maxsize
+    sizes = [mmap.PAGESIZE * os.sysconf("SC_PHYS_PAGES")]
+    for path in _CONTAINER_LIMITS:
+        with suppress(OSError, ValueError), open(path, "rb") as file:
+            sizes.append(int(file.read()))
+    return min(sizes)

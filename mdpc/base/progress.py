@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from time import monotonic
 
-from mdpc.base import memory
+from mdpc.base import limits
 
 Listener = Callable[[str, float | None], None]
 listener: ContextVar[Listener | None] = ContextVar("progress", default=None)
@@ -18,6 +18,6 @@ def report(activity: str, fraction_done: float | None = None) -> None:
     global _last_check
     if (now := monotonic()) > _last_check + _SECONDS_BETWEEN_CHECKS:
         _last_check = now
-        memory.check_use()
+        limits.check_memory_use()
     if (listen := listener.get()) is not None:
         listen(activity, fraction_done)

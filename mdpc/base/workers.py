@@ -19,9 +19,8 @@ from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from typing import Any
 
-from mdpc.base.arguments import whole
+from mdpc.base.arguments import require, whole
 from mdpc.base.diagnostics import Diagnostic, LimitError, SpecError, SpecWarning
-from mdpc.base.extras import require
 
 _MOST_WORKERS = 1024
 _CONNECTING_SECONDS = 10

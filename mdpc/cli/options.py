@@ -4,8 +4,8 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from typing import Any
 
 from mdpc.base import limits
+from mdpc.base.arguments import require
 from mdpc.base.diagnostics import SpecError
-from mdpc.base.extras import require
 from mdpc.io.loading import load
 from mdpc.model.model import Model
 from mdpc.solvers.accuracy import DEFAULT_TOLERANCE

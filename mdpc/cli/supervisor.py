@@ -13,7 +13,7 @@ from contextlib import suppress
 from time import sleep
 from typing import NoReturn
 
-from mdpc.base import memory, scratch
+from mdpc.base import files, limits
 from mdpc.base.diagnostics import LimitError
 from mdpc.cli.console import INCONCLUSIVE, tell
 
@@ -61,7 +61,7 @@ def _supervise(child: int, hearing: int, stops: list[signal.Signals]) -> NoRetur
     _handle([*stops, signal.SIGALRM], lambda *_: None)
     code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     for path in leftovers:
-        scratch.remove(path)
+        files.remove(path)
     if code < 0 and sys.stderr.isatty():
         tell(_CLEAR_LINE_AND_SHOW_CURSOR, end="")
     if code < 0 and not heard:
@@ -98,14 +98,14 @@ def _report_to(parent: int, telling: int) -> None:
             while os.getppid() == parent:
                 sleep(_SECONDS_BETWEEN_CHECKS)
                 with suppress(MemoryError):
-                    memory.check_use()
+                    limits.check_memory_use()
         except LimitError as error:
             tell(error)
         for path in list(paths):
-            scratch.remove(path)
+            files.remove(path)
         os._exit(INCONCLUSIVE)
 
-    scratch.watchers.append(name)
+    files.watchers.append(name)
     start_new_thread(watch, ())
 
 

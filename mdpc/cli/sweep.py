@@ -7,8 +7,8 @@ from contextlib import ExitStack
 from functools import partial
 from typing import IO
 
+from mdpc.base.arguments import require
 from mdpc.base.diagnostics import SpecError
-from mdpc.base.extras import require
 from mdpc.base.files import append_whole, checked_suffix, replacing
 from mdpc.cli import console
 from mdpc.cli.options import (

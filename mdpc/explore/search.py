@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple, Protocol
 
-from mdpc.base import limits, memory
+from mdpc.base import limits
 from mdpc.base.diagnostics import LimitError
 from mdpc.explore.blocks import Block
 from mdpc.model.dynamics import Dynamics
@@ -62,4 +62,4 @@ def check_size(states: int, branches: int, size: int) -> None:
         raise LimitError(f"the model has over {limits.BRANCHES:,} branches", limit="BRANCHES")
     if size > _ALWAYS_FITS:
         so_far = f"the model takes {size / 1e9:.3g} GB, with {states:,} states so far"
-        memory.check_need(2 * size, f"{so_far}, and solving it as much again")
+        limits.check_memory(2 * size, f"{so_far}, and solving it as much again")

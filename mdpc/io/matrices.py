@@ -12,7 +12,7 @@ from mdpc.io.floats import Floats, Rows, epsilon_of
 from mdpc.model.graph import INDEX, offsets, reduce_rows, row_of_entries
 from mdpc.model.numbers import objects
 from mdpc.native.kernels import Array, kernel
-from mdpc.native.threads import in_parts
+from mdpc.native.threads import parallel_for
 
 Arrays = tuple[Array, ...]
 
@@ -87,7 +87,7 @@ def _over_rows(
             run = partial(sparse, (matrix.indptr, matrix.indices, matrix.data), choices, into)
         else:
             run = partial(dense, matrix, choices, into)
-        in_parts(run, len(choices), matrix.size)
+        parallel_for(run, len(choices), matrix.size)
 
 
 def entries_at(blocks: Sequence[Block], first: Array, columns: Array) -> Array:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpc.base import limits, memory, progress
+from mdpc.base import limits, progress
 from mdpc.base.arguments import one_of, whole
 from mdpc.base.diagnostics import Diagnostic, SpecError
 from mdpc.base.display import Displayed, Tabular
@@ -85,7 +85,7 @@ class Learning(Displayed, Tabular):
         if self.kind.learns == "q":
             places = [indices[model.graph.owners()], model.action_of_choice]
             shape.append(len(model.actions))
-        memory.check_table(8 * len(entries) * math.prod(shape), "the learned table")
+        limits.check_table(8 * len(entries) * math.prod(shape), "the learned table")
         table = np.full((len(entries), *shape), np.nan)
         table.reshape(len(entries), -1)[:, np.ravel_multi_index(places, shape)] = entries
         return table if model.objective.horizon is not None else np.asarray(table[0])
@@ -159,7 +159,7 @@ def learn(
     with open_executor(seeds, executor, workers, scheduler) as pool:
         trained: Iterator[Iterable[tuple[Snapshot, Array]]] = map(job.run, all_seeds)
         if pool is not None:
-            trained = pool.map(limits.carried(job.run_all), all_seeds)
+            trained = pool.map(limits.with_current_limits(job.run_all), all_seeds)
         for own, snapshots in zip(all_seeds, trained, strict=True):
             curve, before = [], None
             for now, updates in snapshots:  # noqa: B007

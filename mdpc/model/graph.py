@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpc.native.kernels import Array
-from mdpc.native.threads import in_parts
+from mdpc.native.threads import parallel_for
 
 # Unsigned, so that compiled loops need no test for a negative index.
 INDEX = np.uint32
@@ -75,7 +75,7 @@ def offsets(counts: Array | list[int]) -> Array:
 
 def largest(indices: Array) -> int:
     """-1 if there are none."""
-    parts = in_parts(
+    parts = parallel_for(
         lambda low, high: indices[low:high].max(initial=0), len(indices), len(indices) // 8
     )
     return int(max(parts)) if len(indices) else -1

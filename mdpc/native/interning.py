@@ -12,7 +12,7 @@ FEW = 10_000
 _MULTIPLIER = 0x2545F4914F6CDD1D
 
 
-class Register(NamedTuple):
+class InternTable(NamedTuple):
     """Sequence `n` is `words[first[n]:first[n + 1]]`. A slot holds such an `n` plus 1, or 0."""
 
     words: Array
@@ -21,25 +21,25 @@ class Register(NamedTuple):
     size: Array
 
     @classmethod
-    def with_room(cls, sequences: int, words: int) -> "Register":
+    def with_room(cls, sequences: int, words: int) -> "InternTable":
         first = np.empty(sequences + 1, np.int64)
         first[0] = 0
         slots = np.zeros(1 << (2 * sequences).bit_length(), np.uint32)
         return cls(np.empty(words, np.int64), first, slots, np.zeros(1, np.int64))
 
 
-class Alike(NamedTuple):
+class EqualItems(NamedTuple):
     """Item `i` is like item `leaders[place[i]]`."""
 
     leaders: Array
     place: Array
 
     @classmethod
-    def with_room(cls, items: int) -> "Alike":
+    def with_room(cls, items: int) -> "EqualItems":
         return cls(np.empty(items, np.int64), np.empty(items, np.int64))
 
 
-def equal_rows(*columns: Array) -> Alike:
+def equal_rows(*columns: Array) -> EqualItems:
     """Each column has 64 bits an entry, and these are compared: so objects go by identity."""
     size, words = len(columns[0]), np.stack([as_words(column) for column in columns])
     if size < FEW:
@@ -47,9 +47,9 @@ def equal_rows(*columns: Array) -> Alike:
         rows = zip(*words.tolist(), strict=True)
         firsts = np.array([known.setdefault(row, at) for at, row in enumerate(rows)], np.int64)
         leaders = np.array([*known.values()], np.int64)
-        return Alike(leaders, np.searchsorted(leaders, firsts))
-    register = Register.with_room(size, size * len(columns))
-    found = Alike.with_room(size)
+        return EqualItems(leaders, np.searchsorted(leaders, firsts))
+    register = InternTable.with_room(size, size * len(columns))
+    found = EqualItems.with_room(size)
     _number_rows(words, register, found)
     return found._replace(leaders=found.leaders[: register.size[0]])
 
@@ -62,7 +62,7 @@ def as_words(column: Array) -> Array:
 
 
 @kernel
-def _number_rows(columns: Array, register: Register, found: Alike) -> None:
+def _number_rows(columns: Array, register: InternTable, found: EqualItems) -> None:
     for row in range(len(found.place)):
         end = next_word(register)
         for column in range(len(columns)):
@@ -72,14 +72,14 @@ def _number_rows(columns: Array, register: Register, found: Alike) -> None:
 
 
 @helper
-def next_word(register: Register) -> int:
+def next_word(register: InternTable) -> int:
     """Where to write the next sequence."""
     start: int = register.first[register.size[0]]
     return start
 
 
 @helper
-def enter(register: Register, end: int, item: int, found: Alike) -> None:
+def enter(register: InternTable, end: int, item: int, found: EqualItems) -> None:
     """Place an item by its sequence, which has just been written up to `end`."""
     known = register.size[0]
     found.place[item] = number = number_of(register, end)
@@ -88,7 +88,7 @@ def enter(register: Register, end: int, item: int, found: Alike) -> None:
 
 
 @helper
-def number_of(register: Register, end: int) -> int:
+def number_of(register: InternTable, end: int) -> int:
     """That of the sequence which has just been written up to `end`."""
     words, first, slots, size = register
     start, mask = next_word(register), len(slots) - 1
@@ -105,7 +105,7 @@ def number_of(register: Register, end: int) -> int:
 
 
 @helper
-def _is_repeat(register: Register, number: np.int64, start: int, end: int) -> bool:
+def _is_repeat(register: InternTable, number: np.int64, start: int, end: int) -> bool:
     shift = start - register.first[number]
     if register.first[number + 1] + shift != end:
         return False

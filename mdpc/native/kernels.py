@@ -86,3 +86,44 @@ def _largest(value: object) -> int:
     if isinstance(value, tuple):
         return max(map(_largest, value), default=0)
     return value.size if isinstance(value, np.ndarray) else 0
+
+
+_TO_READ, _TO_KEEP_CLOSE, _DATA = 0, 3, 1
+
+
+class _Prefetch:
+    def __call__(self, vector: Array, index: int) -> None:
+        """An interpreted loop is never waiting for memory."""
+
+    @cached_property
+    def _numba_type_(self) -> Any:
+        """numba asks this of an object that it does not know, so only compiling imports numba."""
+        import numba
+        from numba.core.registry import cpu_target
+        from numba.extending import intrinsic
+
+        function = intrinsic(lambda _, vector, index: (numba.void(vector, numba.int64), _emit))
+        cpu_target.typing_context.refresh()
+        return cpu_target.typing_context.resolve_value_type(function)
+
+
+def _emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+    from llvmlite import ir
+
+    entries = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+    pointer = builder.bitcast(builder.gep(entries, [arguments[1]]), ir.IntType(8).as_pointer())
+    operands = [pointer, *map(ir.IntType(32), (_TO_READ, _TO_KEEP_CLOSE, _DATA))]
+    kind = ir.FunctionType(ir.VoidType(), [operand.type for operand in operands])
+    builder.call(builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind), operands)
+
+
+prefetch = _Prefetch()
+
+
+@helper
+def next_uniform(seed: Any) -> tuple[Any, Any]:
+    """The next uint64 seed, and a float in [0, 1): SplitMix64 (Steele, Lea and Flood, 2014)."""
+    seed = seed + np.uint64(0x9E3779B97F4A7C15)
+    bits = (seed ^ (seed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return seed, np.int64((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53

@@ -19,15 +19,15 @@ _WORK_PER_TURN, _MOST_TURNS = 1_000_000, 7
 _MOST_THREADS = 8
 
 
-def in_parts(run: Callable[[int, int], _T], size: int, work: int) -> list[_T]:
+def parallel_for(run: Callable[[int, int], _T], size: int, work: int) -> list[_T]:
     """Call `run(low, high)` on stretches that cover `range(size)`."""
     threads = max(1, min(_thread_count(), work // _LEAST_WORK_PER_THREAD))
     count = threads * (1 + min(work // threads // _WORK_PER_TURN, _MOST_TURNS))
     bounds = [size * part // count for part in range(count + 1)]
-    return together([partial(run, low, high) for low, high in pairwise(bounds)], work)
+    return run_parallel([partial(run, low, high) for low, high in pairwise(bounds)], work)
 
 
-def together(calls: Sequence[Callable[[], _T]], work: int) -> list[_T]:
+def run_parallel(calls: Sequence[Callable[[], _T]], work: int) -> list[_T]:
     """This thread takes the first call. Then each takes the next that is left, so none waits for
     one that the system has put aside. Once a call fails, no other is begun."""
     threads = min(_thread_count(), len(calls))

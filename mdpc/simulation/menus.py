@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from mdpc.base import memory
+from mdpc.base import limits
 from mdpc.model.graph import INDEX, entries_of_rows, row_of_entries
 from mdpc.model.model import Model
 from mdpc.native.kernels import Array
@@ -29,7 +29,7 @@ class Menus:
         if self._grid is not None:
             return np.asarray(self._grid.take(states, axis=0) >= 0).view(np.int8)
         first, entries = entries_of_rows(self.first, states)
-        memory.check_table(len(states) * self.action_count, "the action masks")
+        limits.check_table(len(states) * self.action_count, "the action masks")
         masks = np.zeros((len(states), self.action_count), np.int8)
         masks[row_of_entries(first), self.actions[entries]] = 1
         return masks

@@ -13,8 +13,7 @@ import numpy as np
 from mdpc.base.arguments import whole
 from mdpc.model.dynamics import Policy
 from mdpc.model.graph import INDEX, offsets
-from mdpc.native.kernels import Array, helper
-from mdpc.native.randomness import next_uniform
+from mdpc.native.kernels import Array, helper, next_uniform
 from mdpc.simulation.categorical import Lottery, pick
 from mdpc.simulation.simulator import Simulator, Table
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from mdpc.base import memory
+from mdpc.base import limits
 from mdpc.model.model import Model
 from mdpc.native.kernels import Array
 from mdpc.solvers.vectors import Bounds, Vector
@@ -100,7 +100,7 @@ class ChoiceValues(StateValues):
 
 def _blank(*shape: int) -> Array:
     advice = "look values up by state instead, or go through `.items()`"
-    memory.check_table(8 * math.prod(shape), f"an array of shape {shape}", advice)
+    limits.check_table(8 * math.prod(shape), f"an array of shape {shape}", advice)
     return np.full(shape, np.nan)
 
 

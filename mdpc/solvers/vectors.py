@@ -14,7 +14,7 @@ from mdpc.model.dynamics import Dynamics
 from mdpc.model.graph import Graph, reduce_rows
 from mdpc.model.numbers import Numbers, Rounded, objects
 from mdpc.native.kernels import Array
-from mdpc.native.threads import together
+from mdpc.native.threads import run_parallel
 from mdpc.solvers.bellman_operator import Terms
 from mdpc.solvers.certify.floats import Floats, backup, step_back
 from mdpc.solvers.exact.backward_induction import induct
@@ -155,7 +155,7 @@ class Bounds:
             # The first calls are short, since they may be interpreted.
             count = min(steps - done, done + 1, 1 + _SHIFT // work)
             calls = [partial(step_back, model, *side, count) for side in sides]
-            is_still = all(together(calls, count * work))
+            is_still = all(run_parallel(calls, count * work))
             done += count
             progress.report("solving", done / steps)
         return Bounds.between(lower[:-1], upper[:-1])

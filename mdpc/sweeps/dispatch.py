@@ -28,7 +28,7 @@ def results(
     waiting = deque(points)
     in_flight: dict[Future[Any], list[int]] = {}
     finished: SimpleQueue[Future[Any]] = SimpleQueue()
-    solve, batch_size = limits.carried(solve_batch), 1
+    solve, batch_size = limits.with_current_limits(solve_batch), 1
 
     def send(numbers: list[int]) -> None:
         try:

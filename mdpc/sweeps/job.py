@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mdpc import __version__
-from mdpc.base import scratch
-from mdpc.base.files import PathLike, read_bytes
+from mdpc.base.files import PathLike, read_bytes, temporary_folder
 from mdpc.lang.mdp.settings import Settings
 from mdpc.sweeps.axes import Setting, spelt
 
@@ -76,7 +75,7 @@ def unpacked(*files: Any) -> Iterator[dict[str, str]]:
     if not wanted:
         yield {}
         return
-    with scratch.folder() as folder:
+    with temporary_folder() as folder:
         paths = {}
         for number, file in enumerate(wanted):
             paths[file.name] = os.path.join(folder, f"{number}-{Path(file.name).name[-50:]}")

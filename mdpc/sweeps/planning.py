@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from mdpc.base import scratch
+from mdpc.base import files
 from mdpc.base.diagnostics import Diagnostic, SpecError, listing, suggest
 from mdpc.base.files import PathLike, read_text
 from mdpc.io.loading import PRISM_SUFFIXES
@@ -73,7 +73,7 @@ def _of_model(
     if not isinstance(model.origin, Spec):
         if model.question is not None:
             raise SpecError("to sweep a PRISM model, give the path of its file and the property")
-        with scratch.folder() as folder:
+        with files.temporary_folder() as folder:
             save(model, path := os.path.join(folder, "model.npz"))
             return File.read(path)._replace(name="model.npz"), more
     values, discount, horizon = model.origin.settings

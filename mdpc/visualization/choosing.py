@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Protocol
 
+from mdpc.base.arguments import require
 from mdpc.base.diagnostics import SpecError
-from mdpc.base.extras import require
 from mdpc.base.files import PathLike
 from mdpc.render.plots.planes import natural_dimensions, plane_of, shape_in
 from mdpc.solvers.solution import Solution

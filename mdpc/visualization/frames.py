@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mdpc.base.extras import require
+from mdpc.base.arguments import require
 from mdpc.base.numbers.numerals import to_python
 from mdpc.learning.learn import Learning
 from mdpc.model.graph import entries_of_rows, row_of_entries

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from mdpc.api import evaluate, solve
+from mdpc.base.arguments import require
 from mdpc.base.diagnostics import Diagnostic, MdpcError, SpecError, listing
-from mdpc.base.extras import require
 from mdpc.base.files import PathLike, checked_suffix
 from mdpc.base.numbers.parametric import Parameter
 from mdpc.io.loading import load

@@ -28,11 +28,11 @@ pytestmark = on_linux
 DEAF_JOB = """
 import sys
 from mdpc.cli.supervisor import supervised
-from mdpc.base import scratch
+from mdpc.base import files
 from mdpc.base.files import replacing
 
 def job():
-    with replacing(sys.argv[1] + "/out") as file, scratch.folder() as folder:
+    with replacing(sys.argv[1] + "/out") as file, files.temporary_folder() as folder:
         file.write(b"half")
         print(folder, flush=True)
         sum(range(10**18))

@@ -13,7 +13,7 @@ from flint import fmpq
 
 import mdpc
 from mdpc.base import limits
-from mdpc.base.numbers.sums import add_up
+from mdpc.base.numbers.arithmetic import add_up
 from mdpc.cli import COMMANDS
 from tests.lang.test_hostile_sizes import REFUSED, lines, steps
 from tests.robustness.processes import INVEST, SPECS, on_linux, run

@@ -27,7 +27,7 @@ from mdpc.model.graph import INDEX, Graph
 from mdpc.model.numbers import Rounded
 from mdpc.model.variables import Layout
 from mdpc.native.kernels import Array
-from mdpc.native.threads import together
+from mdpc.native.threads import run_parallel
 
 # Characters of LLVM. Past this, optimising takes far longer, and cannot be interrupted.
 _LARGEST_OPTIMISED = 1_500_000
@@ -72,7 +72,7 @@ class NativeMenu:
             partial(native.expand.compiled, *given, self._paths, self._arrivals),
             partial(pages.make_resident, *self._due),
         ]
-        status, _ = together(calls, sum(stretch.nbytes for stretch in self._due))
+        status, _ = run_parallel(calls, sum(stretch.nbytes for stretch in self._due))
         assert status is not None
         # The start does not count, since it may have had to compile the kernel.
         if not self.is_start:

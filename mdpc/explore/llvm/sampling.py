@@ -12,8 +12,7 @@ from mdpc.explore.llvm.hashing import address
 from mdpc.explore.llvm.memos import Memos
 from mdpc.explore.llvm.successors import FLOAT_COUNT, Run
 from mdpc.model.variables import Layout
-from mdpc.native.kernels import Array, kernel
-from mdpc.native.randomness import next_uniform
+from mdpc.native.kernels import Array, kernel, next_uniform
 
 
 class Walker:

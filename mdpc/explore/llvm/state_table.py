@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpc.explore.llvm.hashing import are_equal, hash_of, unsigned
-from mdpc.native.kernels import Array, helper, kernel
-from mdpc.native.prefetch import prefetch
+from mdpc.native.kernels import Array, helper, kernel, prefetch
 
 # The successor of a branch that ends the episode, until the number of states is known.
 ENDED = 0xFFFFFFFF

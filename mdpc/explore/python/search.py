@@ -8,8 +8,8 @@ from flint import fmpq
 
 from mdpc.base import limits, progress
 from mdpc.base.diagnostics import Fault, OverLimit
+from mdpc.base.numbers.arithmetic import add_few, add_up, include
 from mdpc.base.numbers.derived import Derived, Number
-from mdpc.base.numbers.sums import add_few, add_up, include
 from mdpc.explore.blocks import Block, Offer
 from mdpc.explore.python.emitter import Arrived, Frame, Offered, PythonMachine, State
 from mdpc.explore.search import MOST_FAULTS, Code, Coded, Explored, check_size

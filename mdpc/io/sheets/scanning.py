@@ -11,9 +11,9 @@ from functools import partial
 import numpy as np
 
 from mdpc.io.sheets.sheet import Repeating
-from mdpc.native.interning import Register, next_word, number_of
+from mdpc.native.interning import InternTable, next_word, number_of
 from mdpc.native.kernels import Array, helper, kernel
-from mdpc.native.threads import together
+from mdpc.native.threads import run_parallel
 
 _LINE_FEED, _RETURN, _SPACE, _QUOTE = b'\n\r "'
 _IRREGULAR = -1
@@ -36,13 +36,13 @@ def scan_columns(
         if rows == _IRREGULAR:
             return None
         found.append(
-            together([partial(_column, text, spans[:rows], at) for at in places], len(text))
+            run_parallel([partial(_column, text, spans[:rows], at) for at in places], len(text))
         )
     return [Repeating.joined(pieces) for pieces in zip(*found, strict=True)]
 
 
 def _column(text: Array, spans: Array, place: int) -> tuple[list[str], Array]:
-    register = Register.with_room(len(spans), len(spans) + len(text) // 8)
+    register = InternTable.with_room(len(spans), len(spans) + len(text) // 8)
     codes = np.empty(len(spans), np.int64)
     _number_cells(text, spans, place, register, codes)
     lines = register.words[: next_word(register)].astype("<i8").tobytes().replace(b"\0", b"")
@@ -91,7 +91,9 @@ def _ends_line(byte: int) -> bool:
 
 
 @kernel
-def _number_cells(text: Array, spans: Array, place: int, register: Register, codes: Array) -> None:
+def _number_cells(
+    text: Array, spans: Array, place: int, register: InternTable, codes: Array
+) -> None:
     """A cell is registered as its bytes and a line feed, eight to a word."""
     for row in range(len(spans)):
         end, word, shift = next_word(register), np.int64(0), 0

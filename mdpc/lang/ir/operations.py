@@ -15,10 +15,10 @@ from flint import fmpq
 from mdpc.base import limits
 from mdpc.base.diagnostics import Fault, OverLimit
 from mdpc.base.numbers import arithmetic
+from mdpc.base.numbers.arithmetic import add_up
 from mdpc.base.numbers.derived import Derived, Number
 from mdpc.base.numbers.numerals import show
 from mdpc.base.numbers.reals import Real
-from mdpc.base.numbers.sums import add_up
 from mdpc.lang.ir import distributions
 from mdpc.lang.ir.members import is_derived, set_of
 

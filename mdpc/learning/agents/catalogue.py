@@ -5,7 +5,7 @@ from functools import partial
 from importlib import import_module
 from typing import Any, Literal, NamedTuple
 
-from mdpc.base.extras import require
+from mdpc.base.arguments import require
 from mdpc.learning.agents import update_rules as rules
 from mdpc.learning.agents.interface import Agent, Settings
 from mdpc.learning.agents.tabular import TabularAgent

@@ -11,7 +11,7 @@ from mdpc.base import progress
 from mdpc.base.numbers.numerals import EPSILON, UNDERFLOW
 from mdpc.model.numbers import Rounded
 from mdpc.native.kernels import Array, kernel
-from mdpc.native.threads import in_parts
+from mdpc.native.threads import parallel_for
 from mdpc.solvers.certify.floats import Floats, largest_magnitude, q_value
 from mdpc.solvers.vectors import Bounds
 
@@ -21,7 +21,7 @@ def induct_in_one_pass(model: Floats, final: Rounded, steps: int, sign: int) -> 
     values, spare = np.append(final.values, 0), np.zeros(len(final.values) + 1)
     largest = largest_magnitude(values)
     for step in range(steps):
-        parts = in_parts(
+        parts = parallel_for(
             partial(_step, model, values, spare), model.state_count, len(model.successor)
         )
         values, spare, largest = spare, values, max(largest, *(size for size, _ in parts))

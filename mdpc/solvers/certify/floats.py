@@ -11,7 +11,7 @@ from mdpc.model.dynamics import Dynamics
 from mdpc.model.graph import Graph
 from mdpc.model.numbers import Rounded
 from mdpc.native.kernels import Array, helper, kernel
-from mdpc.native.threads import in_parts
+from mdpc.native.threads import parallel_for
 
 # Values past this could overflow in a sum, and overflow would pass for a proof of infinity.
 LARGEST_VALUE = 1e280
@@ -126,7 +126,7 @@ def _back_up(model: Floats, values: Array, side: float, into: Array, low: int, h
 
 def backup(model: Floats, values: Array, side: float) -> Array:
     q = np.empty(len(model.reward))
-    in_parts(partial(_back_up, model, values, side, q), len(q), len(model.successor))
+    parallel_for(partial(_back_up, model, values, side, q), len(q), len(model.successor))
     return q
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from mdpc.base.numbers.numerals import UNDERFLOW
 from mdpc.native.kernels import Array, helper, kernel
-from mdpc.native.threads import in_parts
+from mdpc.native.threads import parallel_for
 from mdpc.solvers.certify.floats import Floats, largest_magnitude, reward_error
 
 
@@ -71,7 +71,7 @@ def enclose_residuals(model: Floats, values: Array) -> tuple[Array, Array]:
     """Lower and upper bounds, from a value per state."""
     values, (lower, upper) = np.append(values, 0), np.empty((2, len(model.reward)))
     enclose = partial(_enclose, model, values, _underflow(values), lower, upper)
-    in_parts(enclose, model.state_count, len(model.successor))
+    parallel_for(enclose, model.state_count, len(model.successor))
     return lower, upper
 
 
@@ -94,7 +94,9 @@ def _is_well_formed(model: Floats, guess: Guess, state: int) -> bool:
 
 def survey(model: Floats, guess: Guess, floor: float) -> Survey:
     """A value counts as `floor` larger than it is."""
-    parts = in_parts(partial(_survey, model, guess, floor), model.state_count, len(model.successor))
+    parts = parallel_for(
+        partial(_survey, model, guess, floor), model.state_count, len(model.successor)
+    )
     return Survey(*map(max, zip(*parts, strict=True)))
 
 
@@ -121,7 +123,7 @@ def _survey(
 def proves(model: Floats, guess: Guess, errors: Array) -> bool:
     """Whether slack + γPx ≤ x at every choice, for errors x with a last 0."""
     check = partial(_proves, model, guess, errors, _underflow(errors))
-    return all(in_parts(check, model.state_count, len(model.successor)))
+    return all(parallel_for(check, model.state_count, len(model.successor)))
 
 
 @kernel

@@ -9,7 +9,15 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpc.model.graph import INDEX, Graph
-from mdpc.native.interning import FEW, Alike, Register, as_words, enter, next_word, number_of
+from mdpc.native.interning import (
+    FEW,
+    EqualItems,
+    InternTable,
+    as_words,
+    enter,
+    next_word,
+    number_of,
+)
 from mdpc.native.kernels import Array, helper, kernel
 from mdpc.solvers.bellman_operator import Terms
 from mdpc.solvers.graph.structure import Structure, grouped
@@ -34,13 +42,13 @@ class _Equations(NamedTuple):
         graph, size = terms.graph, terms.graph.state_count
         if len(graph.successor) < FEW:
             return None
-        register = Register.with_room(size, 2 * graph.choice_count + len(graph.successor))
-        shapes = Alike.with_room(size)
+        register = InternTable.with_room(size, 2 * graph.choice_count + len(graph.successor))
+        shapes = EqualItems.with_room(size)
         _number_shapes(graph, as_words(terms.probability), as_words(terms.reward), register, shapes)
         return cls(shapes.place, graph.first_branch[graph.first_choice], graph.successor)
 
-    def register(self) -> Register:
-        return Register.with_room(len(self.shape), len(self.shape) + len(self.successor))
+    def register(self) -> InternTable:
+        return InternTable.with_room(len(self.shape), len(self.shape) + len(self.successor))
 
 
 class Likeness:
@@ -54,7 +62,7 @@ class Likeness:
         if self._equations is None:
             return None
         size = self._terms.graph.state_count
-        register, found = self._equations.register(), Alike.with_room(size)
+        register, found = self._equations.register(), EqualItems.with_room(size)
         _number_states(self._equations, np.append(as_words(values), id(0)), register, found)
         if 2 * register.size[0] > size:
             self._equations = None
@@ -70,7 +78,7 @@ def merged_chain(chain: Terms) -> Merged | None:
     components = grouped(np.arange(size), Structure(graph).components().number)
     is_unpaid = graph.is_terminal()
     is_unpaid[~is_unpaid] = as_words(chain.reward) == id(0)
-    found, homes = Alike.with_room(size + 1), np.empty(size, np.int64)
+    found, homes = EqualItems.with_room(size + 1), np.empty(size, np.int64)
     found.place[size] = size
     work = equations.register(), homes
     count = _merge(equations, is_unpaid, bool(chain.discount == 1), components, work, found)
@@ -82,7 +90,7 @@ def merged_chain(chain: Terms) -> Merged | None:
 
 @kernel
 def _number_shapes(
-    graph: Graph, probability: Array, reward: Array, register: Register, found: Alike
+    graph: Graph, probability: Array, reward: Array, register: InternTable, found: EqualItems
 ) -> None:
     (first_choice, first_branch, _), words = graph, register.words
     for state in range(len(found.place)):
@@ -98,7 +106,9 @@ def _number_shapes(
 
 
 @kernel
-def _number_states(equations: _Equations, values: Array, register: Register, found: Alike) -> None:
+def _number_states(
+    equations: _Equations, values: Array, register: InternTable, found: EqualItems
+) -> None:
     for state in range(len(found.place)):
         end = _write(equations, state, values, register.words, next_word(register))
         enter(register, end, state, found)
@@ -110,8 +120,8 @@ def _merge(
     is_unpaid: Array,
     is_undiscounted: bool,
     components: tuple[Array, Array],
-    work: tuple[Register, Array],
-    found: Alike,
+    work: tuple[InternTable, Array],
+    found: EqualItems,
 ) -> int:
     """Each component comes after those that it leads to, and is kept if its system is new."""
     (order, first_member), (register, homes), (leaders, place) = components, work, found

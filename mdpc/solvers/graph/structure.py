@@ -10,7 +10,7 @@ import numpy as np
 
 from mdpc.model.graph import INDEX, Graph, entries_of_rows, first_marked, offsets
 from mdpc.native.kernels import Array
-from mdpc.native.threads import in_parts
+from mdpc.native.threads import parallel_for
 from mdpc.solvers.graph import kernels
 
 _EVERY_BRANCH = np.empty(0, bool)
@@ -152,7 +152,7 @@ class Structure:
         kept = allowed.copy()
         if kept.any():
             keep = partial(kernels.keep_within, self.graph, label, kept)
-            in_parts(keep, len(label), len(self.graph.successor))
+            parallel_for(keep, len(label), len(self.graph.successor))
         return kept
 
     def might_repeat(self, choices: Array) -> bool:

@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpc.native.kernels import Array, helper
-from mdpc.native.prefetch import prefetch
+from mdpc.native.kernels import Array, helper, prefetch
 from mdpc.solvers.certify.floats import Floats
 from mdpc.solvers.certify.residuals import Guess, slack
 

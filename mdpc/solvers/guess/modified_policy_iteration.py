@@ -13,7 +13,7 @@ import numpy as np
 from mdpc.base import progress
 from mdpc.model.graph import INDEX, first_choices, offsets
 from mdpc.native.kernels import Array, kernel
-from mdpc.native.threads import in_parts
+from mdpc.native.threads import parallel_for
 from mdpc.solvers.accuracy import Accuracy
 from mdpc.solvers.certify.floats import NO_ERRORS, Floats, q_value
 from mdpc.solvers.certify.residuals import Guess
@@ -89,7 +89,7 @@ class _Mixer:
             self._backed_up = values.copy()
         bounds = self._ceilings, self._rise
         greedy = partial(_improve, model, values, self._policy, bounds, self._next)
-        parts = in_parts(greedy, self._size, len(model.successor))
+        parts = parallel_for(greedy, self._size, len(model.successor))
         switches, least, most = zip(*parts, strict=True)
         self._spread = max(most) - min(least)
         self._target = self._accuracy.uniform_error(values, self._sign) * model.leak * 0.9
@@ -116,7 +116,7 @@ class _Mixer:
                 self._values[:] = values
                 return spread <= goal
             step = partial(_step, model, rows, values, following)
-            least, most = zip(*in_parts(step, self._size, work + 2 * self._size), strict=True)
+            least, most = zip(*parallel_for(step, self._size, work + 2 * self._size), strict=True)
             steps, spread = steps + 1, max(most) - min(least)
 
     def _mean_staying(self, model: Floats, rows: Array) -> float:
@@ -138,7 +138,7 @@ class _Mixer:
         successor, probability = (part[:count] for part in self._room)
         arrays = self._chain_first, first, successor, probability, np.empty(len(picks)), NO_ERRORS
         chain = Floats._make([*arrays, *model[6:]])
-        in_parts(partial(_copy_rows, model, picks, chain), len(picks), count)
+        parallel_for(partial(_copy_rows, model, picks, chain), len(picks), count)
         return chain
 
 

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from mdpc.base import progress
-from mdpc.native.threads import together
+from mdpc.native.threads import run_parallel
 from mdpc.solvers.certify.floats import Floats
 from mdpc.solvers.guess.gauss_seidel import MOST_BRANCHES_SWEPT, march, settle_small
 from mdpc.solvers.guess.goals import Goal
@@ -48,7 +48,7 @@ def improve(
             sizes = loops[loop:stop, BRANCHES]
             largest_first = (loop + np.argsort(-sizes)).tolist()
             work = int(sizes.sum()) * _USUAL_SWEEPS
-            together([partial(settle_hard, each) for each in largest_first], work)
+            run_parallel([partial(settle_hard, each) for each in largest_first], work)
             loop = stop
         done = int(loops[loop - 1, HIGH])
         progress.report("solving", done / model.state_count)
