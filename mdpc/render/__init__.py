@@ -1,1 +1,1 @@
-"""Writing results as text, JSON, CSV, HTML and plots."""
+"""The document model, and its renderers: text, Markdown, LaTeX, HTML, JSON, CSV and plots."""

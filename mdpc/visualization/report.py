@@ -150,7 +150,7 @@ def _page(model: Model, sections: Sequence[Section], script: Html | None) -> Rep
         tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
         tag("meta", name="generator", content=f"mdpc {__version__}"),
         tag("title", title),
-        tag("style", asset("style.css"), asset("report.css")),
+        tag("style", asset("style.css"), asset("report.css", "mdpc.visualization")),
     )
     anchors = [name.split()[0].lower() for name, _ in sections]
     pairs = list(zip(anchors, sections, strict=True))

@@ -72,7 +72,7 @@ def slider(solution: SymbolicSolution) -> Html:
 
 
 def script() -> Html:
-    return tag("script", asset("slider.js"))
+    return tag("script", asset("slider.js", "mdpc.visualization"))
 
 
 def live_grid(solution: SymbolicSolution, plane: Plane) -> Html:
