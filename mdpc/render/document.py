@@ -7,14 +7,15 @@ notebooks, `to_dataframe` and `mdpc.show` use only these two classes.
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from mdpc.base.arguments import require
 from mdpc.base.diagnostics import SpecError
-from mdpc.base.extras import require
 from mdpc.render.blocks import Picture, Section
-from mdpc.render.encoding import JsonLayout, Row, as_json, csv_row
 from mdpc.render.text import as_latex, as_markdown, as_text
 
 if TYPE_CHECKING:
     import pandas
+
+    from mdpc.render.encoding import JsonLayout, Row
 
 
 class Detail(NamedTuple):
@@ -49,7 +50,7 @@ class Document:
     A part is computed only when a format needs it.
     """
 
-    json_layout: JsonLayout = "members"
+    json_layout: "JsonLayout" = "members"
     # The kinds of picture that `mdpc.show` may ask for.
     kinds: Sequence[str] = ()
 
@@ -61,7 +62,7 @@ class Document:
         """The members of a JSON object, of which an iterator is streamed; see `as_json`."""
         raise NotImplementedError
 
-    def rows(self) -> Iterable[Row]:
+    def rows(self) -> Iterable["Row"]:
         """A tidy table for CSV, with the column names first."""
         raise NotImplementedError
 
@@ -88,9 +89,11 @@ class Document:
 
     def render(self, form: str) -> Iterator[str]:
         """In pieces, as "text" or "table", "markdown", "latex", "html", "json" or "csv"."""
-        if form == "json":
-            return as_json(self.data(), self.json_layout)
-        if form == "csv":
+        if form in ("json", "csv"):
+            from mdpc.render.encoding import as_json, csv_row
+
+            if form == "json":
+                return as_json(self.data(), self.json_layout)
             return map(csv_row, self.rows())
         whole = {"markdown": self.markdown, "latex": self.latex, "html": self.html}
         return iter([(whole | {"text": self.text, "table": self.text})[form]()])
