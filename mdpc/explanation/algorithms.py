@@ -179,7 +179,7 @@ def _most_sweeps(book: Textbook, asked: int | None) -> int:
 
 
 def _textbook(model: Model, policy: Policy | None, mode: str | None) -> Textbook:
-    if model.objective.average:
+    if model.objective.is_per_step:
         raise SpecError("these algorithms need a discount or a horizon, not `average reward`")
     check_mode(mode)
     is_rational = model.is_rational and (policy is None or policy.weights.is_rational)

@@ -96,7 +96,7 @@ class Bellman:
         return self.number(-amount if self.model.objective.minimize else amount)
 
     def equations(self, state: State, of: Of, step: Step = None) -> Iterator[Equation]:
-        letters = ("g", "h") if self.model.objective.average else ("V",)
+        letters = ("g", "h") if self.model.objective.is_per_step else ("V",)
         for letter in letters:
             if of == "Q":
                 for row in self.tableau.rows(state):

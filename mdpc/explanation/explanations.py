@@ -109,7 +109,7 @@ class _Explanation:
             blocks.append("Even one state's equations are too long to read; --all shows them.")
         if of == "V":
             blocks += rules.caveats(
-                objective, is_optimum and objective.average and bool(self.bellman.gain_losers)
+                objective, is_optimum and objective.is_per_step and bool(self.bellman.gain_losers)
             )
         kind = "optimality" if is_optimum else "expectation"
         return Section(f"{kind}_{of.lower()}", f"Bellman {kind} equations for {of}", blocks)

@@ -2,7 +2,7 @@
 
 from mdpc.explanation.bellman import Of
 from mdpc.explanation.documents import Rule
-from mdpc.model.model import Objective
+from mdpc.model.objectives import Objective
 
 _IN_LATEX = {
     "max_a'": r"\max_{a'}",
@@ -35,11 +35,11 @@ def bellman(objective: Objective, of: Of, is_optimum: bool) -> Rule:
 
     here, there, mean = decide("s", "a"), decide("s'", "a'"), "Σ_s' p(s' | s, a)"
     reward = "c(s, a)" if objective.minimize else "r(s, a)"
-    if objective.average and of == "V":
+    if objective.is_per_step and of == "V":
         return _rule(
             f"g(s) = {here} {mean} g(s')", f"h(s) = {here} [{reward} − g(s) + {mean} h(s')]"
         )
-    if objective.average:
+    if objective.is_per_step:
         return _rule(
             f"Q(s, a) = {mean} {there} Q(s', a')",
             f"h(s, a) = {reward} − g(s) + {mean} {there} h(s', a')",
@@ -51,7 +51,7 @@ def bellman(objective: Objective, of: Of, is_optimum: bool) -> Rule:
 
 
 def caveats(objective: Objective, some_lose_gain: bool) -> list[str]:
-    if objective.average:
+    if objective.is_per_step:
         losers = " Only the actions that attain g, at the present values, compete for h."
         return [
             "g is the gain, the long-run reward per step, and h the bias. The equations leave a "
@@ -59,7 +59,7 @@ def caveats(objective: Objective, some_lose_gain: bool) -> list[str]:
             + losers
             * some_lose_gain
         ]
-    if objective.horizon is None and objective.discount == 1:
+    if objective.may_diverge:
         return [
             "At discount 1 these equations have other solutions, or no finite one, if a policy can "
             "go on for ever. V is the expected total reward"
@@ -70,7 +70,7 @@ def caveats(objective: Objective, some_lose_gain: bool) -> list[str]:
 
 
 def matrix_form(objective: Objective) -> Rule:
-    if objective.average:
+    if objective.is_per_step:
         return _rule("g = Pg", "h = r − g + Ph")
     if objective.horizon is not None:
         return _rule("V_t = r + γPV_{t+1}")
@@ -79,6 +79,6 @@ def matrix_form(objective: Objective) -> Rule:
 
 def about_matrix(objective: Objective, is_regular: bool) -> list[str]:
     costs = ["r holds costs."] * objective.minimize
-    if is_regular or objective.average or objective.horizon is not None:
+    if is_regular or objective.is_per_step or objective.horizon is not None:
         return costs
     return [*costs, "At discount 1 this policy can go on for ever, so I − γP has no inverse."]

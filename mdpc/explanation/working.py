@@ -42,7 +42,7 @@ class Working:
         solution, model = self._solution, self._model
         state, choices = model.states.name(position), model.graph.choices(position)
         q, values = solution.Q.vector, solution.V.vector
-        is_average = model.objective.average
+        is_average = model.objective.is_per_step
         for choice in choices:
             left = Unknown("Q", state, str(model.action(choice)), solution.step)
             right = self._mean(choice, values) if is_average else self._backup(choice)

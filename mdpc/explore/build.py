@@ -61,7 +61,7 @@ class _Builder:
         self.model = self._assemble(explored)
         if holds_all_named and not search.has_dormant:
             unreached = range(reachable_count, len(explored.words))
-            self.model.warnings += map(self._unreachable, unreached)
+            self.model = self.model.with_warnings(*map(self._unreachable, unreached))
 
     def _assemble(self, explored: Explored) -> Model:
         program, numbered_words, dormant_actions = self._program, None, []
@@ -73,26 +73,28 @@ class _Builder:
             dormant_actions = list(compress(widest.actions.values, most))
         first_choice, name = explored.dynamics.graph.first_choice, program.action_name
         numbers, actions = number_actions(first_choice, explored.actions, dormant_actions)
-        model = Model(
-            StateSpace(program.layout, explored.words, numbered_words),
+        terms = [term for term, _ in actions]
+        # What lives on with the model should not hold a second number for every choice.
+        self._explored = explored._replace(actions=Coded(numbers, terms))
+        self._witnesses = Witnesses(program, self._explored, self._reachable_count)
+        states, final = StateSpace(program.layout, explored.words, numbered_words), None
+        if program.final_reward is not None:
+            codes, values = self._in_each_state(
+                (Act(program.final_reward, (), program.start_span),)
+            )
+            final = Numbers.of(0 if x is None else x for x in values).take(codes)
+        return Model(
+            states,
             [f"{name(x)}#{earlier + 1}" if earlier else name(x) for x, earlier in actions],
             numbers,
             explored.dynamics,
             explored.start.under(Policy.uniform(explored.start.graph)),
             program.objective,
+            final,
+            ProgramLaw(program, self._code, states, explored.dynamics, self._witnesses.notes),
+            {name: cache(partial(self._policy, name)) for name in program.policies},
+            action_terms=terms,
         )
-        model.action_terms = [term for term, _ in actions]
-        # What lives on with the model should not hold a second number for every choice.
-        self._explored = explored._replace(actions=Coded(numbers, list(model.action_terms)))
-        self._witnesses = Witnesses(program, self._explored, self._reachable_count)
-        model.law = ProgramLaw(program, self._code, model, self._witnesses.notes)
-        model.policies = {name: cache(partial(self._policy, name)) for name in program.policies}
-        if program.final_reward is not None:
-            codes, values = self._in_each_state(
-                (Act(program.final_reward, (), program.start_span),)
-            )
-            model.final_reward = Numbers.of(0 if x is None else x for x in values).take(codes)
-        return model
 
     def _policy(self, name: str) -> Policy:
         picks = self._in_each_state(self._program.policies[name].menu)

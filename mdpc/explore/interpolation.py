@@ -14,8 +14,9 @@ from flint import fmpq
 from mdpc.base.numbers.derived import Number
 from mdpc.base.numbers.numerals import EPSILON, to_float
 from mdpc.model.dynamics import Dynamics
-from mdpc.model.model import Model, Objective
+from mdpc.model.model import Model
 from mdpc.model.numbers import Numbers, Rounded
+from mdpc.model.objectives import Objective
 from mdpc.native.kernels import Array
 
 # Probabilities that have lost more digits than this, against explored ones, are explored too.
@@ -63,13 +64,10 @@ class Interpolation:
         """The value must lie between the nodes, unless there is only one."""
         weights, first = lagrange_weights(self._nodes, value), self._first
         dynamics, start = self._dynamics.at(weights), self._start.at(weights)
-        model = Model(
-            first.states, first.actions, first.action_of_choice, dynamics, start, objective
+        final = None if self._final is None else self._final.rewards(weights)
+        return first.replace(
+            dynamics=dynamics, start=start, objective=objective, final_reward=final, origin=None
         )
-        model.final_reward = None if self._final is None else self._final.rewards(weights)
-        model.policies, model.action_terms = first.policies, first.action_terms
-        model.warnings = first.warnings
-        return model
 
 
 class _Moving:

@@ -19,8 +19,8 @@ from mdpc.explore.python.search import Expander, PythonSearch
 from mdpc.explore.reward_tracking import Ledger
 from mdpc.explore.search import Code, Explored, Search
 from mdpc.lang.ir.statements import Program, Reward
+from mdpc.model.dynamics import Dynamics
 from mdpc.model.graph import INDEX, reduce_rows
-from mdpc.model.model import Model
 from mdpc.model.outcomes import (
     Draws,
     Feature,
@@ -32,6 +32,7 @@ from mdpc.model.outcomes import (
     spreads,
     with_noise,
 )
+from mdpc.model.states import StateSpace
 from mdpc.model.variables import sort_keys
 from mdpc.native.kernels import Array
 
@@ -47,11 +48,16 @@ class ProgramLaw(Law):
     """`notes` says where a state is, for an error in what is observed there."""
 
     def __init__(
-        self, program: Program, code: Code, model: Model, notes: Callable[[int], list[str]]
+        self,
+        program: Program,
+        code: Code,
+        states: StateSpace,
+        dynamics: Dynamics,
+        notes: Callable[[int], list[str]],
     ) -> None:
         self._program, self._code, self._notes = program, code, notes
-        self._states, self._dynamics, self._graph = model.states, model.dynamics, model.graph
-        self.choice_count = model.graph.choice_count
+        self._states, self._dynamics, self._graph = states, dynamics, dynamics.graph
+        self.choice_count = dynamics.graph.choice_count
 
     @cached_property
     def left(self) -> Array:

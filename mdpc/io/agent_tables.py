@@ -57,7 +57,7 @@ def _read(model: Model, wanted: Wanted, given: Any, observation: str | None) -> 
     places, width = entries.positions, model.state_count
     if wanted.is_per_action:
         places, width = model.find_choices(places, entries.actions), model.graph.choice_count
-    shape = 1 if entries.steps is None else model.objective.horizon or 1, width
+    shape = 1 if entries.steps is None else model.objective.stage_count, width
     if shape[0] * shape[1] * 8 > limits.TABLE_BYTES:
         size = f"{shape[0]:,} steps of {width:,} entries"
         raise LimitError(

@@ -87,16 +87,17 @@ def from_arrays(
     )
     if paid is not None:
         ended = np.zeros(len(successor), bool)
-        model.law = ListedLaw(model.states, rows.first, probability, successor, paid, ended)
+        law = ListedLaw(model.states, rows.first, probability, successor, paid, ended)
+        model = model.replace(joint_law=law)
     if final_reward is not None:
         finals = as_numbers(final_reward, "final_reward")
         if horizon is None or finals.shape != (count,):
             raise SpecError(
                 f"final_reward needs a horizon, and one number for each of {count:,} states"
             )
-        model.final_reward = _rewards(finals * ~is_terminal, sign, "ending in state {}".format)
-    model.warnings += notices + start_notices
-    return announced(model)
+        final = _rewards(finals * ~is_terminal, sign, "ending in state {}".format)
+        model = model.replace(final_reward=final)
+    return announced(model.with_warnings(*notices, *start_notices))
 
 
 def _by_action(P: Any, R: Any) -> _Pairs:

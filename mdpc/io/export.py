@@ -72,7 +72,7 @@ def to_arrays(
     final, objective = None, model.objective
     if model.final_reward is not None:
         final = np.bincount(index[:-1], model.final_reward.rounded.values, count)
-    discount = None if objective.average else model.discount
+    discount = None if objective.is_per_step else model.discount
     rest = start, absorbing, objective.horizon, final
     if layout == "pairs":
         return Arrays(P if sparse else P.toarray(), R, discount, states, actions, *rest)

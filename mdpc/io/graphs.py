@@ -50,13 +50,10 @@ class Labelled:
         self._model, self._exact = model, exact
         self._number: Callable[[Any], Any] = to_python if exact else float
         self._keys = model.states.keys(np.arange(model.state_count))
-        discount, horizon, minimize, must_end, average = model.objective
-        self.attributes: dict[str, Any] = {
-            "discount": self._number(current_value(discount)),
-            "minimize": minimize,
-            "must_end": must_end,
-            "average": average,
-        } | ({} if horizon is None else {"horizon": horizon})
+        stored = {**model.objective.stored()}
+        stored["discount"] = self._number(current_value(model.objective.discount))
+        horizon = stored.pop("horizon")
+        self.attributes: dict[str, Any] = stored | ({} if horizon is None else {"horizon": horizon})
 
     def nodes(self) -> Iterator[tuple[Key, dict[str, Any]]]:
         model, number = self._model, self._number

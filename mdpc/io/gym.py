@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from copy import deepcopy
-from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -63,9 +62,7 @@ def import_environment(env: Any, discount: Any, horizon: Any, start: Any = None)
     model = build_model(table, start, objective)
     if hasattr(inner, "step") and not inner.step.__module__.startswith("gymnasium.envs.toy_text."):
         notices += _try_out(inner, name, table)
-    model.recipe = partial(build_model, table, deepcopy(start), objective)
-    model.warnings += [Diagnostic(notice, severity="note") for notice in notices]
-    return model
+    return model.with_warnings(*(Diagnostic(notice, severity="note") for notice in notices))
 
 
 def make_environment(name: str, settings: Mapping[str, Any]) -> Any:

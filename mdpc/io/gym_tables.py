@@ -14,8 +14,9 @@ from mdpc.io.floats import Floats, Rows, epsilon_of
 from mdpc.io.listing import model_of_outcomes
 from mdpc.io.options import read_start, starting_in
 from mdpc.model.graph import INDEX, offsets, reduce_rows, row_of_entries
-from mdpc.model.model import Model, Objective
+from mdpc.model.model import Model
 from mdpc.model.numbers import Numbers, objects
+from mdpc.model.objectives import Objective
 from mdpc.model.states import StateSpace
 from mdpc.native.kernels import Array
 
@@ -92,8 +93,7 @@ def build_model(table: Table, start: Any, objective: Objective) -> Model:
         reward=reward.take(kept).numbers(),
         ended=ended[kept],
     )
-    model.warnings += notices + scaled
-    return model
+    return model.with_warnings(*notices, *scaled)
 
 
 def _is_over(state: int, options: dict[int, list[Entry]]) -> bool:

@@ -14,8 +14,9 @@ from mdpc.base.numbers.parametric import current_value
 from mdpc.io.floats import simplest_fraction
 from mdpc.model.dynamics import Dynamics
 from mdpc.model.graph import INDEX, Graph, first_marked, offsets, reduce_rows, row_of_entries
-from mdpc.model.model import Model, Objective
+from mdpc.model.model import Model
 from mdpc.model.numbers import Numbers, objects
+from mdpc.model.objectives import Objective
 from mdpc.model.outcomes import NO_NOISE, ListedLaw, Noise, Outcomes
 from mdpc.model.states import StateSpace
 from mdpc.native.kernels import Array
@@ -162,9 +163,8 @@ def model_of_outcomes(
         mean = reward.weighted(probability).row_sums(first)
     graph = Graph(first_choice, first, np.where(ended, len(states), successor).astype(INDEX))
     dynamics = Dynamics(graph, probability, mean)
-    model = Model(states, actions, action_of_choice, dynamics, start, objective)
-    model.law = ListedLaw(states, first, probability, successor, reward, ended, **law)
-    return model
+    joint = ListedLaw(states, first, probability, successor, reward, ended, **law)
+    return Model(states, actions, action_of_choice, dynamics, start, objective, joint_law=joint)
 
 
 def _is_short(numbers: Numbers) -> bool:

@@ -72,9 +72,7 @@ def as_model(given: Model | PathLike) -> Model:
 def build(spec: "Spec") -> Model:
     with building_trees(), spec.shallow():
         model = build_model(spec.program)
-    model.origin = spec
-    model.warnings = in_source_order([*spec.warnings, *model.warnings])
-    return model
+    return model.replace(origin=spec, warnings=in_source_order([*spec.warnings, *model.warnings]))
 
 
 def _compile(
@@ -94,7 +92,7 @@ def _compile(
         with building_trees():
             model = build(Spec(parser.parse(source), settings))
             _check_policies(model)
-    model.recipe = partial(_compile, name, text, settings, asked, properties)
+    model = model.replace(recipe=partial(_compile, name, text, settings, asked, properties))
     for warning in model.warnings:
         warnings.warn(SpecWarning(warning), stacklevel=3)
     return model

@@ -16,8 +16,9 @@ from mdpc.io.floats import Floats, Rows
 from mdpc.io.matrices import as_numbers
 from mdpc.model.dynamics import Dynamics
 from mdpc.model.graph import INDEX, Graph, offsets
-from mdpc.model.model import Model, Objective
+from mdpc.model.model import Model
 from mdpc.model.numbers import Numbers
+from mdpc.model.objectives import AverageReward, Objective, objective_for
 from mdpc.native.kernels import Array
 
 _LONGEST_SETTING = 1000
@@ -29,7 +30,7 @@ def read_objective(
     if average:
         if discount is not None or horizon is not None:
             raise SpecError("average reward takes neither a discount nor a horizon")
-        return Objective(1, minimize=minimize, average=True)
+        return AverageReward(minimize=minimize)
     if discount is None and horizon is None:
         hint = "give a discount from 0 to 1 (discount=0.99, or --discount 0.99), or a horizon"
         raise SpecError(Diagnostic("this model has no discount", notes=(hint,)))
@@ -41,7 +42,7 @@ def read_objective(
     factor = 1 if discount is None else _setting(discount)
     if factor is None or not 0 <= factor <= 1:
         raise SpecError(f"the discount must be a number from 0 to 1, not {discount}")
-    return Objective(factor, steps, minimize)
+    return objective_for(factor, steps, minimize=minimize)
 
 
 def read_states(given: Any, count: int, name: str) -> Array:

@@ -13,6 +13,7 @@ from mdpc.lang.prism.lower import PrismSpec
 from mdpc.lang.prism.parser import parse
 from mdpc.lang.prism.properties import Properties
 from mdpc.model.model import Model
+from mdpc.model.objectives import TotalReward
 from mdpc.solvers.graph.structure import Structure
 
 _WAYS_TO_ASK = (
@@ -40,10 +41,9 @@ def compile_prism(
         raise LimitError(f"{source.name}: an expression is nested too deeply") from None
     if spec.query is not None and spec.query.question.is_endless:
         model = _paid_for_lasting(model)
-    model.origin = spec
-    model.warnings = [*spec.warnings, *_deadlocks(model, spec.deadlock)]
+    model = model.replace(origin=spec, warnings=[*spec.warnings, *_deadlocks(model, spec.deadlock)])
     if spec.query is not None:
-        model.question = spec.query.question
+        model = model.replace(question=spec.query.question)
         _check_start(model, spec.query)
         _check_loops(model, spec.query)
     return model
@@ -65,10 +65,8 @@ def _paid_for_lasting(model: Model) -> Model:
     end, reward = np.array([graph.state_count]), objective.sign
     choices = np.where(settles, graph.choice_count, np.arange(graph.choice_count))
     dynamics = model.dynamics.with_choices(end, reward).select(graph.first_choice, choices)
-    objective = objective._replace(must_end=objective.minimize)
-    return Model(
-        model.states, model.actions, model.action_of_choice, dynamics, model.start, objective
-    )
+    total = TotalReward(minimize=objective.minimize, must_end=objective.minimize)
+    return model.replace(dynamics=dynamics, objective=total)
 
 
 def _deadlocks(model: Model, action: str) -> list[Diagnostic]:

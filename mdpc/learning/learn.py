@@ -171,7 +171,7 @@ def learn(
 
 
 def _check_learnable(model: Model) -> None:
-    if model.objective.average:
+    if model.objective.is_per_step:
         advice = "give it a discount, such as --discount 0.99"
         message = "the reference agents do not learn an average reward"
         raise SpecError(Diagnostic(message, notes=(advice,)))

@@ -1,73 +1,95 @@
 """Model: an explored MDP, with what is asked of it."""
 
+import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple, SupportsIndex
+from typing import Any, Protocol, SupportsIndex, TypedDict, Unpack
 
 import numpy as np
 
-from mdpc.base.diagnostics import Diagnostic, SpecError, listing, suggest
+from mdpc.base.diagnostics import Diagnostic, Source, SpecError, listing, suggest
 from mdpc.base.display import Displayed, Tabular
-from mdpc.base.numbers.derived import Number
 from mdpc.base.numbers.numerals import to_float
 from mdpc.model.dynamics import Dynamics, Policy
 from mdpc.model.graph import Graph
 from mdpc.model.numbers import Numbers
+from mdpc.model.objectives import Objective
 from mdpc.model.outcomes import Law, ListedLaw
 from mdpc.model.question import Question
 from mdpc.model.states import StateSpace
 from mdpc.native.kernels import Array
 
 
-class Objective(NamedTuple):
-    """Solvers always maximise reward; `minimize` only flips the sign of what is reported.
-
-    With `must_end`, a policy that may go on for ever is reported as worth infinity, whatever it
-    collects. Without it, a free loop is worth 0.
-    """
-
-    discount: Number
-    horizon: int | None = None
-    minimize: bool = False
-    must_end: bool = False
-    average: bool = False
+class Origin(Protocol):
+    """The compiled text that a model was explored from: a `Spec` or a `PrismSpec`."""
 
     @property
-    def sign(self) -> int:
-        """The factor between rewards and what is reported."""
-        return -1 if self.minimize else 1
-
-    @property
-    def noun(self) -> str:
-        return "cost" if self.minimize else "reward"
+    def source(self) -> Source: ...
 
 
+class _Changes(TypedDict, total=False):
+    states: StateSpace
+    action_of_choice: Array
+    dynamics: Dynamics
+    start: Dynamics
+    objective: Objective
+    final_reward: Numbers | None
+    joint_law: Law | None
+    policies: Mapping[str, Callable[[], Policy]]
+    warnings: Sequence[Diagnostic]
+    question: Question | None
+    origin: Origin | None
+    recipe: "Callable[[], Model] | None"
+
+
+@dataclasses.dataclass(eq=False, repr=False)
 class Model(Displayed, Tabular):
-    """`start` has one state with one choice, whose branches are the start distribution.
+    """A finite MDP with its objective. It never changes; `replace` makes variants.
 
-    `origin` belongs to whoever built the model, who may use it to build variants. `recipe` builds
-    it again, which is how a model that holds compiled code is pickled.
+    A *position* is a state's row in the arrays, and a *choice* is a pair of a state and an action.
+
+    Attributes:
+        action_of_choice: Each choice's index into `actions`, shape (choices,).
+        start: One state with one choice, whose branches are the start distribution.
+        final_reward: What each state pays when the horizon is reached.
+        joint_law: Given where more is known than each choice's mean reward. Read `law`.
+        policies: The spec's named policies, each built on first use.
+        question: What a PRISM property asks about the values.
+        action_terms: Each action as a value of the origin's language.
     """
 
-    def __init__(
-        self,
-        states: StateSpace,
-        actions: Sequence[str | int],
-        action_of_choice: Array,
-        dynamics: Dynamics,
-        start: Dynamics,
-        objective: Objective,
-    ) -> None:
-        self.states, self.actions, self.action_of_choice = states, tuple(actions), action_of_choice
-        self.dynamics, self.start, self.objective = dynamics, start, objective
-        self.final_reward: Numbers | None = None
-        self.policies: Mapping[str, Callable[[], Policy]] = {}
-        self.warnings: list[Diagnostic] = []
-        self.question: Question | None = None
-        self.origin: object = None
-        self.recipe: Callable[[], Model] | None = None
-        # Each action as a value of the origin's language.
-        self.action_terms: Sequence[object] = ()
+    states: StateSpace
+    actions: Sequence[str | int]
+    action_of_choice: Array
+    dynamics: Dynamics
+    start: Dynamics
+    objective: Objective
+    final_reward: Numbers | None = None
+    joint_law: Law | None = None
+    policies: Mapping[str, Callable[[], Policy]] = dataclasses.field(default_factory=dict)
+    warnings: Sequence[Diagnostic] = dataclasses.field(default_factory=list)
+    question: Question | None = None
+    origin: Origin | None = None
+    action_terms: Sequence[object] = ()
+    recipe: "Callable[[], Model] | None" = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "actions", tuple(self.actions))
+
+    def replace(self, **changes: Unpack[_Changes]) -> "Model":
+        """A variant that shares all else. New dynamics discard the old joint law."""
+        if "dynamics" in changes:
+            changes.setdefault("joint_law", None)
+        changes.setdefault("recipe", None)
+        return dataclasses.replace(self, **changes)
+
+    def with_warnings(self, *warnings: Diagnostic) -> "Model":
+        return self.replace(warnings=[*self.warnings, *warnings])
+
+    @property
+    def source(self) -> Source | None:
+        """The text that the model was compiled from, if any."""
+        return None if self.origin is None else self.origin.source
 
     @property
     def graph(self) -> Graph:
@@ -84,8 +106,8 @@ class Model(Displayed, Tabular):
 
     @cached_property
     def law(self) -> Law:
-        """The joint law. Whoever knows more than each choice's mean reward assigns their own."""
-        return ListedLaw.from_dynamics(self.states, self.dynamics)
+        """The joint distribution of next state, reward and termination, for each choice."""
+        return self.joint_law or ListedLaw.from_dynamics(self.states, self.dynamics)
 
     @property
     def is_rational(self) -> bool:
@@ -103,7 +125,7 @@ class Model(Displayed, Tabular):
 
     @property
     def value_noun(self) -> str:
-        return ("cost" if self.is_in_costs else "value") + " per step" * self.objective.average
+        return ("cost" if self.is_in_costs else "value") + self.objective.unit
 
     def action(self, choice: int) -> str | int:
         return self.actions[int(self.action_of_choice[choice])]
@@ -146,12 +168,6 @@ class Model(Displayed, Tabular):
     def _action_numbers(self) -> dict[str, int]:
         by_name = {"".join(str(action).split()): n for n, action in enumerate(self.actions)}
         return {str(number): number for number in range(len(self.actions))} | by_name
-
-    def __copy__(self) -> "Model":
-        """A copy is made to be changed, so the recipe does not describe it."""
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self), recipe=None)
-        return twin
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         return super().__reduce_ex__(protocol) if self.recipe is None else (self.recipe, ())

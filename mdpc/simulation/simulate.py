@@ -102,7 +102,7 @@ def simulate(
         record(pieces)
     for _ in pieces:
         pass
-    scale = model.objective.sign / (max_steps if model.objective.average else 1)
+    scale = model.objective.sign / (max_steps if model.objective.is_per_step else 1)
     expected = _within(model, followed, max_steps, scale)
     if expected is None:
         notes.append("the exact value within the step limit would take too long; lower the limit")

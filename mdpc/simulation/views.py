@@ -13,8 +13,8 @@ _ROUNDING = 1e-9
 
 def as_text(result: Simulation, policy: str) -> str:
     objective, (low, high) = result.model.objective, result.interval
-    what = "cost" if result.model.is_in_costs else "reward" if objective.average else "return"
-    what += " per step" * objective.average
+    what = "cost" if result.model.is_in_costs else "reward" if objective.is_per_step else "return"
+    what += objective.unit
     interval = f"{CONFIDENCE:.0%} interval {rounded(low, 6)} to {rounded(high, 6)}"
     rows = [[f"mean {what}", rounded(result.mean_return, 6), interval]]
     if result.expected is not None:

@@ -58,11 +58,7 @@ def _slippery(model: Model, epsilon: Number) -> Model:
         _around(model, graph.owners(), np.arange(graph.choice_count), epsilon)
     )
     dynamics = Dynamics(mixed.graph._replace(first_choice=graph.first_choice), *mixed[1:])
-    slippery = Model(
-        model.states, model.actions, model.action_of_choice, dynamics, model.start, model.objective
-    )
-    slippery.final_reward = model.final_reward
-    return slippery
+    return model.replace(dynamics=dynamics, question=None)
 
 
 def _share(epsilon: object) -> Number:

@@ -1,7 +1,8 @@
 """Chooses the solver for a model's objective."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from mdpc.base.diagnostics import LimitError, SpecError
 from mdpc.base.numbers.parametric import current_value
 from mdpc.model.dynamics import Policy
 from mdpc.model.model import Model
+from mdpc.model.objectives import AverageReward, Discounted, FiniteHorizon, Objective, TotalReward
 from mdpc.native.kernels import Array
 from mdpc.solvers.accuracy import DEFAULT_TOLERANCE
 from mdpc.solvers.finite_horizon import Induction
@@ -16,6 +18,22 @@ from mdpc.solvers.infinite_horizon import solve_discounted, solve_total
 from mdpc.solvers.request import NO_STEPS, Request
 from mdpc.solvers.solution import HorizonSolution, Solution
 from mdpc.solvers.total.cycles import Names
+
+
+class Problem(NamedTuple):
+    """What every solver is given. `policy` is the one to evaluate, or None for the optimum."""
+
+    model: Model
+    policy: Policy | Sequence[Policy] | None
+    request: Request
+    step: int
+    warm_start: Array | None
+
+    def stationary_policy(self) -> Policy | None:
+        """For an objective with no horizon, where a step or a policy per step is refused."""
+        if self.step or not (self.policy is None or isinstance(self.policy, Policy)):
+            raise SpecError(NO_STEPS)
+        return self.policy
 
 
 def solve_model(
@@ -35,7 +53,7 @@ def solve_model(
     exact solve raises LimitError where it would take long.
     """
     request = Request.of(model, mode, tolerance, relative)._replace(is_thrifty=thrifty)
-    backups = len(model.graph.successor) * (model.objective.horizon or 1)
+    backups = len(model.graph.successor) * model.objective.stage_count
     if thrifty and request.mode == "exact" and not request.may_fall_back(backups):
         raise LimitError("the model is too large to solve exactly unless that is asked for")
     policies = [] if policy is None else [policy] if isinstance(policy, Policy) else policy
@@ -43,24 +61,34 @@ def solve_model(
         if mode == "exact":
             raise SpecError("this policy has irrational weights, so its value is not a fraction")
         request = request._replace(mode="numeric", is_rational=False)
-    if model.objective.horizon is not None:
-        return HorizonSolution(model, policy, Induction(model, policy, request), step)
-    if step or not (policy is None or isinstance(policy, Policy)):
-        raise SpecError(NO_STEPS)
-    if model.objective.average:
-        from mdpc.solvers.average.solution import solve_average
+    return SOLVERS[type(model.objective)](Problem(model, policy, request, step, hint))
 
-        return solve_average(model, policy, request)
-    dynamics = model.dynamics.under(policy)
-    discount = current_value(model.objective.discount)
-    if discount != 1:
-        values, choices = solve_discounted(dynamics, discount, request, hint)
-        return Solution(model, values, policy or choices)
+
+def _finite_horizon(problem: Problem) -> Solution:
+    model, policy, request, step, _ = problem
+    return HorizonSolution(model, policy, Induction(model, policy, request), step)
+
+
+def _average(problem: Problem) -> Solution:
+    from mdpc.solvers.average.solution import solve_average
+
+    return solve_average(problem.model, problem.stationary_policy(), problem.request)
+
+
+def _discounted(problem: Problem) -> Solution:
+    model, policy = problem.model, problem.stationary_policy()
+    dynamics, discount = model.dynamics.under(policy), current_value(model.objective.discount)
+    values, choices = solve_discounted(dynamics, discount, problem.request, problem.warm_start)
+    return Solution(model, values, policy or choices)
+
+
+def _total(problem: Problem) -> Solution:
     from mdpc.solvers.total.reduction import Reduction
 
-    reduction = Reduction(dynamics, model.objective, _names(model, policy))
+    model, policy = problem.model, problem.stationary_policy()
+    reduction = Reduction(model.dynamics.under(policy), model.objective, _names(model, policy))
     reduction.refuse_undefined(model.graph, _names(model, None))
-    values, choices = solve_total(reduction, request)
+    values, choices = solve_total(reduction, problem.request)
 
     def notes(solution: Solution) -> list[str]:
         # In PRISM, never reaching the target is an outcome like any other.
@@ -81,3 +109,12 @@ def _action_name(model: Model, policy: Policy | None, choice: int) -> str | None
     state = np.flatnonzero(~model.graph.is_terminal())[choice]
     taken = policy.choices[policy.first[state] : policy.first[state + 1]]
     return str(model.action(taken[0])) if len(taken) == 1 else None
+
+
+# Looked up by exact class, so that a new criterion is never solved as the one that it extends.
+SOLVERS: dict[type[Objective], Callable[[Problem], Solution]] = {
+    Discounted: _discounted,
+    TotalReward: _total,
+    FiniteHorizon: _finite_horizon,
+    AverageReward: _average,
+}

@@ -93,7 +93,7 @@ def _best_at(solution: Solution, position: int) -> list[Action]:
     """Backing up every choice of a large model would take much of a warm solve's time."""
     model, objective = solution.model, solution.model.objective
     choices = np.array(model.graph.choices(position), np.intp)
-    if objective.average or objective.horizon is not None or not len(choices):
+    if objective.is_per_step or objective.horizon is not None or not len(choices):
         return solution.best_actions(position)
     own = model.dynamics.select(offsets([len(choices)]), choices)
     is_best = solution.values.backed_up(own, current_value(objective.discount)).best(own.graph)

@@ -17,7 +17,8 @@ from mdpc.explore.interpolation import (
     have_same_graph,
     lagrange_weights,
 )
-from mdpc.model.model import Model, Objective
+from mdpc.model.model import Model
+from mdpc.model.objectives import Objective
 from mdpc.native.kernels import Array
 from mdpc.solvers.solution import Solution
 

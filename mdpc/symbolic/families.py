@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from copy import copy
 from typing import Any
 
 import numpy as np
@@ -44,7 +43,7 @@ class Family:
     def at(self, values: Sequence[Number]) -> Instance:
         """Raises SpecError where the model is invalid."""
         if self._known.keys().isdisjoint(self.names):
-            return self._instance(copy(self.model), values)
+            return self._instance(self.model, values)
         spec = self.spec_at(values)
         narrow = self._instance(self._built(spec, None), values)
         held = np.concatenate([narrow.model.states.words, self._kept])
@@ -56,7 +55,7 @@ class Family:
     def _instance(self, model: Model, values: Sequence[Number]) -> Instance:
         for name, value in zip(self.names, values, strict=True):
             if name not in self._known:
-                model.objective = model.objective._replace(discount=value)
+                model = model.replace(objective=model.objective.with_discount(value))
         policy = self._policy
         if isinstance(policy, str):
             return Instance(model, model.named_policy(policy))
@@ -82,9 +81,7 @@ class Family:
         is_traced = any(isinstance(x.value, Traced) for x, _ in spec.names.parameters.values())
         emitter: Emitter | None = "python" if is_traced else None
         with spec.shallow():
-            model = build_model(spec.program, emitter, also)
-        model.origin = spec
-        return model
+            return build_model(spec.program, emitter, also).replace(origin=spec)
 
     def _moved(self, policy: Policy, model: Model) -> Policy:
         """The same policy in another member's numbering."""

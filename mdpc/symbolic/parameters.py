@@ -45,7 +45,7 @@ def read_names(model: Model, given: Any) -> list[str]:
             has = f"the parameters are {listing(known)}" if known else "the model has none"
             notes = *suggest(name, known), f"{has}; `discount` stands for the discount"
             raise SpecError(Diagnostic(f"there is no parameter `{name}`", notes=notes))
-        if model.objective.average:
+        if model.objective.is_per_step:
             raise SpecError("`average reward` has no discount; give one with --discount")
         if isinstance(discount, Parameter):
             names[at] = discount.name

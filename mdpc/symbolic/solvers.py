@@ -68,7 +68,7 @@ def _prepare(instance: Instance, probe: Probe, step: int) -> Solver:
         return _Horizon(instance, probe, step)
     model, policy, _ = instance
     assert policy is None or isinstance(policy, Policy)
-    if objective.average:
+    if objective.is_per_step:
         return _Average(model, policy, probe)
     kind = _Total if probe.sign(1 - form_of(objective.discount)) == 0 else _Discounted
     return kind(model, policy, probe)

@@ -33,7 +33,7 @@ def as_text(solution: SymbolicSolution, *, summary: bool = False, everything: bo
     sections = [[describe(solution.model), report.title()]]
     if not summary:
         sections += [*(report.regions() or [report.values()]), report.action_values()]
-        sections.append([_ABOUT_GAINS] * solution.model.objective.average)
+        sections.append([_ABOUT_GAINS] * solution.model.objective.is_per_step)
     sections += [report.breakpoints(), report.conditions(), report.start()]
     if report.is_shortened:
         sections.append(["--all shows everything, and so does --format json"])

@@ -67,7 +67,7 @@ def setting_of(model: Model, without: str | None = None) -> str:
     objective, parts = model.objective, []
     if model.question is not None:
         parts.append(shortened(model.question.text, 70))
-    elif objective.average:
+    elif objective.is_per_step:
         parts.append("average reward")
     elif getattr(objective.discount, "name", None) is None and (
         without not in DISCOUNT_NAMES and (objective.horizon is None or objective.discount != 1)

@@ -25,7 +25,7 @@ def run(command, arguments: str, code: int = 0) -> str:
 def unknowns_of(solution) -> dict:
     """Each unknown's value, by the name that the equations give it."""
     known, horizon = {}, solution.model.objective.horizon
-    is_average = solution.model.objective.average
+    is_average = solution.model.objective.is_per_step
     for each in map(solution.at_step, range((horizon or 0) + 1)):
         below = "" if horizon is None else f"_{each.step}"
         tables = [("g" if is_average else "V", each.V), ("Q", each.Q)]

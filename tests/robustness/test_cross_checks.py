@@ -94,7 +94,7 @@ def return_within(tables, objective, steps):
         }
         values = {x: sum(p * q[x, a] for a, p in policy[x].items()) for x in policy}
     total = sum(chance * values[state] for state, chance in tables.start.items())
-    return total * (-1 if objective.minimize else 1) / (steps if objective.average else 1)
+    return total * (-1 if objective.minimize else 1) / (steps if objective.is_per_step else 1)
 
 
 def check_simulator(model, tables, seed):

@@ -20,8 +20,9 @@ from mdpc.io.options import read_objective, starting_in
 from mdpc.io.sheets.documents import read_npz
 from mdpc.model.dynamics import Policy
 from mdpc.model.graph import INDEX, offsets, reduce_rows, row_of_entries
-from mdpc.model.model import Model, Objective
+from mdpc.model.model import Model
 from mdpc.model.numbers import Numbers
+from mdpc.model.objectives import Objective, objective_for
 from mdpc.model.outcomes import Feature, Noise
 from mdpc.model.question import Filter, Question, Threshold
 from mdpc.model.states import StateSpace
@@ -50,9 +51,9 @@ def read_archive(path: PathLike, discount: Any = None, horizon: Any = None) -> M
             )
         if "spec" in arrays:
             return archive.text("spec")
-        model = archive.model(discount, horizon)
-        model.recipe = partial(_Archive(arrays).model, discount, horizon)
-        return model
+        return archive.model(discount, horizon).replace(
+            recipe=partial(_Archive(arrays).model, discount, horizon)
+        )
     except MdpcError:
         raise
     except KeyError as error:
@@ -145,21 +146,20 @@ class _Archive:
             ],
         )
         if "final_reward" in self._arrays:
-            model.final_reward = self._numbers("final_reward", count)
+            final = self._numbers("final_reward", count)
             _require(self.header["horizon"] is not None, "final_reward")
-            _require(
-                model.final_reward.rounded.values[model.graph.is_terminal()] == 0, "final_reward"
-            )
+            _require(final.rounded.values[model.graph.is_terminal()] == 0, "final_reward")
+            model = model.replace(final_reward=final)
         policies = {
             str(name): self._policy(n, model) for n, name in enumerate(self.header["policies"])
         }
-        model.policies = {name: partial(policies.__getitem__, name) for name in policies}
+        model = model.replace(policies={x: partial(policies.__getitem__, x) for x in policies})
         if "question" in self.header:
             if discount is not None or horizon is not None:
                 raise SpecError(
                     "this model holds a PRISM property, so it takes no discount or horizon"
                 )
-            model.question = _question(self.header["question"])
+            model = model.replace(question=_question(self.header["question"]))
         return model
 
     def _objective(self, discount: Any, horizon: Any) -> Objective:
@@ -171,17 +171,21 @@ class _Archive:
             or (type(header["horizon"]) is int and 1 <= header["horizon"] <= limits.HORIZON),
             "horizon",
         )
-        stored = Objective(
-            _fraction(header["discount"]), header["horizon"], minimize, must_end, average
+        stored = objective_for(
+            _fraction(header["discount"]),
+            header["horizon"],
+            minimize=minimize,
+            must_end=must_end,
+            average=average,
         )
         _require(0 <= stored.discount <= 1, "discount")
         if discount is None and horizon is None:
             return stored
         given = read_objective(discount, horizon)
-        return Objective(
+        return objective_for(
             stored.discount if discount is None else given.discount,
             stored.horizon if horizon is None else given.horizon,
-            minimize,
+            minimize=minimize,
         )
 
     def _states(self, layout: Layout, name: str) -> Array:

@@ -74,7 +74,7 @@ class ArchiveWriter:
 
     def _put_frame(self) -> None:
         model, question = self._model, self._model.question
-        self._header |= model.objective._asdict() | {
+        self._header |= {**model.objective.stored()} | {
             "discount": exact_text(rational(model.objective.discount)),
             "rational": model.is_rational,
             "variables": [variable._asdict() for variable in model.states.layout.variables],

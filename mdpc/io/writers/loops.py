@@ -23,7 +23,7 @@ class Loops(NamedTuple):
         signs = model.dynamics.reward.signs(every)
         if model.final_reward is not None:
             signs = np.append(signs, model.final_reward.signs(np.ones(model.state_count, bool)))
-        may_last = objective.discount == 1 and objective.horizon is None and not objective.average
+        may_last = objective.may_diverge
         return cls(
             may_last and bool(structure.trim(every).any()),
             may_last and bool(structure.trim(signs[: len(every)] == 0).any()),

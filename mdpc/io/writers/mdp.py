@@ -61,7 +61,7 @@ class SpecWriter:
         objective, final = self._model.objective, self._model.final_reward
         yield (
             "average reward\n"
-            if objective.average
+            if objective.is_per_step
             else f"discount {numeral(rational(objective.discount))}\n"
         )
         if objective.horizon is not None:

@@ -169,7 +169,7 @@ def _property(model: Model, loops: Loops) -> tuple[int, str]:
     sign, is_mixed = objective.sign, loops.has_gains and loops.has_losses
     if loops.has_gains != loops.has_losses and not objective.must_end:
         sign = 1 if loops.has_gains else -1
-    if objective.average:
+    if objective.is_per_step:
         path = "S"
     elif is_mixed and objective.horizon is not None:
         path = f"C<={objective.horizon + 2}"

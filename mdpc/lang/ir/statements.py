@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 from mdpc.base.diagnostics import Span
 from mdpc.lang.ir.expressions import Apply, Const, Expr, Local
-from mdpc.model.model import Objective
+from mdpc.model.objectives import Objective
 from mdpc.model.variables import Layout
 
 

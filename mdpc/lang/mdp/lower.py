@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TypeVar
 
-from mdpc.base.diagnostics import Diagnostic, LimitError, Span, SpecError, in_source_order
+from mdpc.base.diagnostics import Diagnostic, LimitError, Source, Span, SpecError, in_source_order
 from mdpc.lang.ir.expressions import FALSE, Const, Expr
 from mdpc.lang.ir.folding import any_of, apply, select
 from mdpc.lang.ir.statements import Body, NamedPolicy, Program
@@ -17,7 +17,7 @@ from mdpc.lang.mdp.settings import Settings
 from mdpc.lang.mdp.start import lower_start, start_where
 from mdpc.lang.mdp.types import NUMBER
 from mdpc.lang.parsing import Node, building_trees
-from mdpc.model.model import Objective
+from mdpc.model.objectives import TotalReward
 
 _T = TypeVar("_T")
 _SINGLE = (
@@ -47,6 +47,10 @@ class Spec:
             for claim in self.claims:
                 self._attempt(self._check_claim, None, claim)
         self.warnings = self._finish()
+
+    @property
+    def source(self) -> Source:
+        return self.tree.span.source
 
     def lower_claim(self, node: Node) -> Claim:
         with self.shallow():
@@ -104,7 +108,7 @@ class Spec:
         names, scope, single = self.names, self.names.in_state, self._single_declarations()
         top = Span(self.tree.span.source, 0, 0)
         objective = self._attempt(
-            lower_objective, Objective(1), single, self.settings, top, names.scope
+            lower_objective, TotalReward(), single, self.settings, top, names.scope
         )
         menu = lower_menu(self._declarations, names)
         if objective.minimize:

@@ -10,7 +10,7 @@ from mdpc.lang.mdp.scope import Scope, gather
 from mdpc.lang.mdp.settings import Settings, setting_node
 from mdpc.lang.mdp.types import INTEGER, NUMBER
 from mdpc.lang.parsing import Node
-from mdpc.model.model import Objective
+from mdpc.model.objectives import Objective, objective_for
 
 
 def lower_objective(
@@ -41,7 +41,7 @@ def lower_objective(
             lambda: _horizon(horizon, scope) if horizon else None,
         ],
     )
-    return Objective(factor, steps, minimize="minimize_cost" in single, average=bool(average))
+    return objective_for(factor, steps, minimize="minimize_cost" in single, average=bool(average))
 
 
 def _discount(node: Node, scope: Scope) -> Number:

@@ -10,7 +10,7 @@ from mdpc.lang.ir.expressions import FALSE, TRUE, Expr
 from mdpc.lang.ir.folding import apply, both
 from mdpc.lang.parsing import Node
 from mdpc.lang.prism.expressions import Scope, operands
-from mdpc.model.model import Objective
+from mdpc.model.objectives import Objective, TotalReward
 from mdpc.model.question import OF_VERDICTS, Filter, Question, Threshold
 
 _FILTER_SIGNS = {"+": "sum", "&": "forall", "|": "exists"}
@@ -112,20 +112,20 @@ class Query:
     def goal(self, is_due: Expr) -> Goal:
         """`is_due` says that the first step that counts has come."""
         path, condition, last = self._path, self._scope.condition, self._last_step
-        objective = Objective(1, minimize=self._minimizes)
+        objective = TotalReward(minimize=self._minimizes)
         if path.kind == "cumulative":
-            return Goal(objective._replace(horizon=last or 1), stops=FALSE if last else TRUE)
+            return Goal(objective.with_horizon(last or 1), stops=FALSE if last else TRUE)
         holds = condition(path.children[-1])
         if self.letter != "P":
-            return Goal(objective._replace(must_end=True), stops=holds)
+            return Goal(TotalReward(minimize=self._minimizes, must_end=True), stops=holds)
         if path.kind == "always" and last != 0:
             fails = both(is_due, _not(holds))
-            return Goal(objective._replace(horizon=last), stops=fails, lasting_wins=True)
+            return Goal(objective.with_horizon(last), stops=fails, lasting_wins=True)
         # Being paid takes a step of its own.
-        objective = objective._replace(horizon=None if last is None else last + 1)
+        bounded = objective.with_horizon(None if last is None else last + 1)
         wins = both(is_due, holds)
         may_go_on = condition(path.children[0]) if path.kind == "until" else TRUE
-        return Goal(objective, wins, both(_not(may_go_on), _not(wins)))
+        return Goal(bounded, wins, both(_not(may_go_on), _not(wins)))
 
 
 def _not(condition: Expr) -> Expr:

@@ -19,7 +19,7 @@ from mdpc.lang.prism.properties import Properties, parse_property
 from mdpc.lang.prism.rewards import Rewards, UnknownLabel, find_structure, lower_rewards
 from mdpc.lang.prism.start import Start
 from mdpc.lang.prism.system import Move, compose
-from mdpc.model.model import Objective
+from mdpc.model.objectives import TotalReward
 from mdpc.model.variables import Layout, Variable
 
 
@@ -38,7 +38,8 @@ class PrismSpec:
         discount: Any = None,
         horizon: Any = None,
     ) -> None:
-        self.tree, self._top = tree, Span(tree.span.source, 0, 0)
+        self.tree, self.source = tree, tree.span.source
+        self._top = Span(self.source, 0, 0)
         self._names = names = Declarations(settings)
         self._laws, self._actions = Laws(), dict[str, int]()
         self._moves: list[Move] = []
@@ -143,7 +144,7 @@ class PrismSpec:
             is_due = apply("eq", steps, first, whole=True)
         layout = Layout(variables or [Variable("state", 0, 0)])
         goal = self._overridden(
-            query.goal(is_due) if query else Goal(Objective(1)), discount, horizon
+            query.goal(is_due) if query else Goal(TotalReward()), discount, horizon
         )
         sign = Const(goal.objective.sign)
         writer = MenuWriter(self._rewards(sign), always, self._action)
@@ -196,9 +197,7 @@ class PrismSpec:
                 )
             if query and factor != 1 and (query.question.threshold or goal.lasting_wins):
                 raise Fault("a threshold or a `G` cannot be discounted", span=query.node.span)
-            objective = objective._replace(
-                discount=factor, must_end=objective.must_end and factor == 1
-            )
+            objective = objective.with_discount(factor)
         if horizon is not None:
             node = setting_node("--horizon", horizon)
             if query and (query.letter == "P" or objective.horizon):
@@ -210,7 +209,7 @@ class PrismSpec:
                 raise OverLimit(
                     f"a horizon may be at most {limits.HORIZON:,}", span=node.span, limit="HORIZON"
                 )
-            objective = objective._replace(horizon=steps, must_end=False)
+            objective = objective.with_horizon(steps)
         return goal._replace(objective=objective)
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpc.model.graph import Graph, reduce_rows
-from mdpc.model.model import Objective
+from mdpc.model.objectives import Objective
 from mdpc.native.kernels import Array
 from mdpc.solvers.graph.structure import Structure
 

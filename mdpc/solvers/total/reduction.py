@@ -13,7 +13,7 @@ import numpy as np
 from mdpc.base.diagnostics import Diagnostic, SpecError
 from mdpc.model.dynamics import Dynamics
 from mdpc.model.graph import Graph, offsets
-from mdpc.model.model import Objective
+from mdpc.model.objectives import Objective
 from mdpc.native.kernels import Array
 from mdpc.solvers.graph.structure import Descent, Structure
 from mdpc.solvers.total.cycles import Names, show_loop

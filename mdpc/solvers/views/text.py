@@ -26,7 +26,7 @@ def describe(model: Model) -> str:
     objective, parts = model.objective, [size_of(model)]
     if model.question is not None and objective.discount == 1:
         return ", ".join([*parts, model.question.text])
-    if objective.average:
+    if objective.is_per_step:
         parts.append("average reward")
     elif objective.horizon is None or objective.discount != 1:
         parts.append(f"discount {show(objective.discount)}")

@@ -33,12 +33,14 @@ class Answer:
 
     def __init__(self, model: Model, goal: Goal, per_action: bool, step: int | None = None) -> None:
         self.model, self.goal, self.per_action, self.step = model, goal, per_action, step
-        self.solution, horizon = goal.solve(model), model.objective.horizon or 1
+        self.solution, horizon = goal.solve(model), model.objective.stage_count
         is_whole = step is None or (
             horizon <= _MOST_UNROLLED_STEPS
             and horizon * len(model.graph.successor) <= _MOST_UNROLLED_BRANCHES
         )
-        self.has_learner = is_whole and not model.objective.average and model.graph.choice_count > 0
+        self.has_learner = (
+            is_whole and not model.objective.is_per_step and model.graph.choice_count > 0
+        )
         self.steps = self.solution.every_step() if is_whole else [self.solution.at_step(step or 0)]
         self.width = model.graph.choice_count if per_action else model.state_count
         vectors = [each.action_values if per_action else each.values for each in self.steps]

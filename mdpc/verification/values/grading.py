@@ -51,7 +51,7 @@ class Grading:
         floor = floor_of(answer, self.training, share, self.submission.epsilon)
         if self.noise is None or not answer.judged.any():
             return Allowance(floor, floor, floor)
-        if answer.model.objective.average:
+        if answer.model.objective.is_per_step:
             raise SpecError("there are no noise bands for `average reward`; give a tolerance")
         if not answer.has_learner:
             raise LimitError("the horizon is too long to derive noise bands; give a tolerance")

@@ -91,12 +91,12 @@ def _diagnoses(
     model: Model, loss: Loss, training: Training, everywhere: bool
 ) -> Iterator[Diagnosis]:
     """The mistaken learners for which the policy's likeliest actions are the best."""
-    steps = model.objective.horizon or 1
+    steps = model.objective.stage_count
     is_large = (
         steps * model.state_count > MOST_STATES
         or steps * len(model.graph.successor) > MOST_OUTCOMES
     )
-    if is_large or model.objective.average:
+    if is_large or model.objective.is_per_step:
         return
     answer = Answer(model, Goal(), per_action=True)
     case = Case.of(

@@ -135,7 +135,7 @@ def _standard(grading: Grading) -> str:
 
 def _scope(grading: Grading) -> Iterator[str]:
     answer = grading.answer
-    if answer.step is not None and (answer.model.objective.horizon or 1) > 1:
+    if answer.step is not None and answer.model.objective.stage_count > 1:
         yield f"the table has one step, so only step {answer.step} of the horizon is judged"
     if answer.model.objective.minimize:
         yield "values here are rewards, that is, minus the spec's costs"

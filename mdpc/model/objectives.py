@@ -1,0 +1,132 @@
+"""What is optimised: one class for each optimality criterion (Puterman 1994, chapters 4 to 9).
+
+An objective only describes the criterion. `SOLVERS` in `mdpc.solvers.solve` pairs each class with
+its solver.
+"""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import ClassVar, TypedDict
+
+from mdpc.base.numbers.derived import Number
+from mdpc.base.numbers.parametric import current_value
+
+
+class Stored(TypedDict):
+    """An objective as `.npz` headers and graph attributes spell it; see `objective_for`."""
+
+    discount: Number
+    horizon: int | None
+    minimize: bool
+    must_end: bool
+    average: bool
+
+
+@dataclass(frozen=True)
+class Objective:
+    """What all criteria have. Solvers always maximise reward: `minimize` only flips the sign of
+    what is reported. `discount` is exact, and may be a parameter.
+
+    `horizon` is the number of decisions, or None if there is no limit. With `must_end`, a policy
+    that may go on for ever is worth infinity, whatever it collects, as in PRISM.
+    """
+
+    discount: Number = 1
+    horizon: int | None = None
+    _: KW_ONLY
+    minimize: bool = False
+    must_end: bool = False
+
+    # Whether values are gains, which are rewards per step and come with a bias, and not sums.
+    is_per_step: ClassVar[bool] = False
+    # Whether a value is a sum that is finite only if episodes end, so that end components matter.
+    may_diverge: ClassVar[bool] = False
+
+    @property
+    def average(self) -> bool:
+        return self.is_per_step
+
+    @property
+    def sign(self) -> int:
+        """The factor between rewards and what is reported."""
+        return -1 if self.minimize else 1
+
+    @property
+    def noun(self) -> str:
+        return "cost" if self.minimize else "reward"
+
+    @property
+    def unit(self) -> str:
+        """What follows the noun for a value, as in "cost per step"."""
+        return ""
+
+    @property
+    def stage_count(self) -> int:
+        """How many decision rules an optimal policy needs: 1 if it is stationary."""
+        return 1
+
+    def with_discount(self, discount: Number) -> "Objective":
+        """The same sum under another discount, which may make it another criterion."""
+        return objective_for(discount, self.horizon, minimize=self.minimize, must_end=self.must_end)
+
+    def with_horizon(self, horizon: int | None) -> "Objective":
+        """The same sum over at most `horizon` steps, or with no limit."""
+        must_end = self.must_end and horizon is None
+        return objective_for(self.discount, horizon, minimize=self.minimize, must_end=must_end)
+
+    def stored(self) -> Stored:
+        return Stored(
+            discount=self.discount,
+            horizon=self.horizon,
+            minimize=self.minimize,
+            must_end=self.must_end,
+            average=self.is_per_step,
+        )
+
+
+class Discounted(Objective):
+    """The expected sum of γ^t r_t over all steps t, with γ < 1."""
+
+
+class TotalReward(Objective):
+    """The expected sum of all rewards, undiscounted, as in a stochastic shortest path problem.
+    Staying for ever in an end component that pays nothing is worth 0, unless `must_end`."""
+
+    may_diverge = True
+
+
+class FiniteHorizon(Objective):
+    """The expected sum of γ^t r_t over `horizon` steps, plus the model's final reward."""
+
+    horizon: int
+
+    @property
+    def stage_count(self) -> int:
+        return self.horizon
+
+
+class AverageReward(Objective):
+    """The gain: the long-run mean reward per step. The bias breaks ties between equal gains."""
+
+    is_per_step = True
+
+    @property
+    def unit(self) -> str:
+        return " per step"
+
+
+def objective_for(
+    discount: Number = 1,
+    horizon: int | None = None,
+    *,
+    minimize: bool = False,
+    must_end: bool = False,
+    average: bool = False,
+) -> Objective:
+    """The criterion that these settings select. The caller has checked their ranges."""
+    if average:
+        return AverageReward(minimize=minimize)
+    if horizon is not None:
+        return FiniteHorizon(discount, horizon, minimize=minimize)
+    if current_value(discount) == 1:
+        return TotalReward(discount, minimize=minimize, must_end=must_end)
+    return Discounted(discount, minimize=minimize)
