@@ -1,7 +1,6 @@
 """`mdpc solve`."""
 
 from argparse import ArgumentParser, Namespace
-from typing import Any
 
 from mdpc.api import evaluate, solve
 from mdpc.cli import console
@@ -13,7 +12,6 @@ from mdpc.cli.options import (
     how_to_solve,
     load_model,
 )
-from mdpc.model.model import Model
 from mdpc.solvers.views import data as solution_data
 from mdpc.solvers.views.numbers import digits_for
 from mdpc.solvers.views.text import as_text
@@ -40,45 +38,31 @@ def execute(options: Namespace) -> int:
     model = load_model(options)
     how = how_to_solve(options)
     if options.symbolic is not None:
-        return _symbolically(model, how, options)
+        how |= {"symbolic": options.symbolic.split(","), "time_limit": options.time_limit}
     if options.policy is None:
         solution = solve(model, **how)
     else:
         solution = evaluate(model, options.policy, **how)
-    if options.format == "table":
+    every_step = options.all and solution.mode != "symbolic"
+    if options.format == "table" and solution.mode == "symbolic":
+        from mdpc.symbolic.text_views import as_text as closed_forms
+
+        console.write(closed_forms(solution, summary=options.summary, everything=options.all))
+    elif options.format == "table":
         digits = digits_for(options.tolerance)
         console.write(
             as_text(solution, summary=options.summary, everything=options.all, digits=digits)
         )
     elif options.format == "json":
         console.write(
-            solution_data.as_json(solution, summary=options.summary, every_step=options.all)
+            solution_data.as_json(solution, summary=options.summary, every_step=every_step)
         )
     else:
         console.write(
-            solution_data.as_csv(solution, summary=options.summary, every_step=options.all)
+            solution_data.as_csv(solution, summary=options.summary, every_step=every_step)
         )
         for note in solution.notes:
             console.tell(f"note: {note}")
-    return console.DONE
-
-
-def _symbolically(model: Model, how: dict[str, Any], options: Namespace) -> int:
-    from mdpc.symbolic import data_views as symbolic_data
-    from mdpc.symbolic import text_views as symbolic_text
-
-    names, how = options.symbolic.split(","), how | {"time_limit": options.time_limit}
-    if options.policy is None:
-        solution = solve(model, symbolic=names, **how)
-    else:
-        solution = evaluate(model, options.policy, symbolic=names, **how)
-    if options.format == "table":
-        console.write(
-            symbolic_text.as_text(solution, summary=options.summary, everything=options.all)
-        )
-    else:
-        write = symbolic_data.as_json if options.format == "json" else symbolic_data.as_csv
-        console.write(write(solution, summary=options.summary))
-        if options.all and solution.step is not None:
-            console.tell(f"note: these are the closed forms of step {solution.step} only")
+    if options.all and not every_step and options.format != "table" and solution.step is not None:
+        console.tell(f"note: these are the closed forms of step {solution.step} only")
     return console.DONE

@@ -45,7 +45,9 @@ def read_policy(
         return given.as_policy()
     if isinstance(given, Solution):
         given = (
-            [step.policy for step in given.every_step()] if given.step is not None else given.policy
+            [step.policy for step in given.current.every_step()]
+            if given.step is not None
+            else given.policy
         )
     entries = read_entries(model, POLICY, given, observation)
     acts = ~model.graph.is_terminal()[entries.positions] & (entries.actions != NO_ACTION)

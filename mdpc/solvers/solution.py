@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from fractions import Fraction
 from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -41,8 +41,12 @@ class PolicyTable(ByState[Any]):
 
 
 class Solution(Displayed, Tabular):
-    """`V`, `Q`, `advantage`, `best`, `policy` and `start_value` are for users, and are costs under
-    `minimize cost`. The vectors and arrays beside them go by position and are always rewards.
+    """The values and the policy of a model, each computed when it is first asked for.
+
+    `V`, `Q`, `advantage`, `best`, `policy` and `start_value` are keyed as users name states and
+    actions, and are costs under `minimize cost`. They and every output format are derived from
+    `values`, `action_values`, `start`, `is_best` and `choices`, which go by position and are always
+    rewards. A new kind of solution overrides those, and adds its own results in `extra_fields`.
 
     `evaluated` is the policy whose value this is, or None for the optimum.
     """
@@ -64,8 +68,18 @@ class Solution(Displayed, Tabular):
         self._find_notes = notes
 
     @property
-    def mode(self) -> Mode:
+    def mode(self) -> Mode | Literal["symbolic"]:
         return "exact" if isinstance(self.values, Exact) else "numeric"
+
+    @property
+    def current(self) -> "Solution":
+        """The solution in plain numbers: itself or, if it is symbolic, the one at the parameters'
+        current values."""
+        return self
+
+    def extra_fields(self, *, summary: bool) -> dict[str, object]:
+        """What this kind of solution adds to its JSON. An iterator is written one item a line."""
+        return {}
 
     @cached_property
     def action_values(self) -> Vector:

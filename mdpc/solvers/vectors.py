@@ -8,7 +8,7 @@ import numpy as np
 
 from mdpc.base import progress
 from mdpc.base.numbers.derived import Number
-from mdpc.base.numbers.numerals import enclose, to_float, to_python
+from mdpc.base.numbers.numerals import enclose, exact_text, to_float, to_python
 from mdpc.base.numbers.reals import INFINITY, MINUS_INFINITY, Real
 from mdpc.model.dynamics import Dynamics
 from mdpc.model.graph import Graph, reduce_rows
@@ -41,6 +41,10 @@ class Exact:
 
     def item(self, at: int) -> Fraction | float:
         return to_python(self.numbers[at])
+
+    def texts(self) -> list[str]:
+        """Each entry in full, as `sympy.sympify` reads it."""
+        return list(map(exact_text, self.numbers))
 
     def enclosed(self) -> "Bounds":
         lower, upper = np.array([enclose(x) for x in self.numbers]).reshape(-1, 2).T.copy()

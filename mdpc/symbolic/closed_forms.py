@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from itertools import islice, product
 from typing import Any
 
@@ -54,7 +55,8 @@ def solve_symbolically(
             cells, conditions = list(_along(family, step)), []
     given = model.named_policy(policy) if isinstance(policy, str) else policy
     current = solve_model(model, given, mode="exact", step=step)
-    return SymbolicSolution(current, names, family.current, cells, conditions)
+    at_step = partial(solve_symbolically, model, names, policy, seconds=seconds)
+    return SymbolicSolution(current, names, family.current, cells, conditions, at_step)
 
 
 def _along(family: Family, step: int) -> Iterator[Cell]:

@@ -16,7 +16,7 @@ from mdpc.symbolic.algebraic import Algebraic
 from mdpc.symbolic.forms import shortfall, value_at
 from mdpc.symbolic.solved import Solved
 
-Quantity = Literal["V", "Q", "advantage", "start", "bias"]
+Quantity = Literal["V", "Q", "advantage", "start", "bias", "bias_Q"]
 _T = TypeVar("_T")
 
 
@@ -70,6 +70,8 @@ class Piece:
             return None
         if quantity in ("V", "bias"):
             return (solved.values if quantity == "V" else solved.bias)[place]
+        if quantity == "bias_Q":
+            return solved.bias_backup.action_value(place) - solved.values[solved.owners[place]]
         q = solved.action_value(place)
         return q if quantity == "Q" else shortfall(q, solved.values[solved.owners[place]])
 

@@ -1,50 +1,70 @@
 """SymbolicSolution and Region: closed forms, keyed the way users name states and actions."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any, Literal
 
-from mdpc.base.display import Displayed, Tabular
+import numpy as np
+
 from mdpc.base.numbers.derived import Number
 from mdpc.base.numbers.intervals import Interval
-from mdpc.base.numbers.numerals import from_python
+from mdpc.base.numbers.numerals import from_python, json_float, to_float
+from mdpc.model.dynamics import Policy
+from mdpc.model.graph import first_marked
 from mdpc.model.model import Model
 from mdpc.native.kernels import Array
-from mdpc.solvers.solution import Action, PolicyTable, Solution
+from mdpc.solvers.request import check_step
+from mdpc.solvers.solution import Action, Relative, Solution
 from mdpc.solvers.tables import ByState, ChoiceValues, StateValues
 from mdpc.solvers.vectors import Exact, Vector
 from mdpc.symbolic.algebraic import Algebraic
 from mdpc.symbolic.conditions import Condition
 from mdpc.symbolic.line import Cell
-from mdpc.symbolic.notation import Sympy
+from mdpc.symbolic.notation import Source, Sympy
 from mdpc.symbolic.pieces import Piece, Quantity, agree, joined
 from mdpc.symbolic.plain import Plain
 
+Piecewise = list[tuple[Interval, Number]]
 
-class _Expressions(Exact):
-    """Its items are sympy expressions; its floats are at the parameters' current values."""
 
-    def __init__(self, current: Callable[[], Array], expression: Callable[[int], Any]) -> None:
-        self._current, self._expression = current, expression
+class ClosedForms(Exact):
+    """A vector whose `item`s and `texts` are closed forms. Its `numbers`, and all arithmetic but
+    negation, are at the parameters' current values."""
 
-    @property
-    def floats(self) -> Array:
-        return self._current()
+    def __init__(
+        self, numbers: Array, solution: "SymbolicSolution", pieces: Callable[[int], Piecewise]
+    ) -> None:
+        super().__init__(numbers)
+        self._solution, self._pieces = solution, pieces
 
     def item(self, at: int) -> Any:
-        return self._expression(at)
+        return self._solution.notation.piecewise(self._pieces(at))
+
+    def texts(self) -> list[str]:
+        source = Source(self._solution.names)
+        return [source.piecewise(self._pieces(at)) for at in range(len(self.numbers))]
+
+    def take(self, places: Array) -> "ClosedForms":
+        chosen = np.arange(len(self.numbers))[places].tolist()
+        return ClosedForms(
+            self.numbers[places], self._solution, lambda at: self._pieces(chosen[at])
+        )
+
+    def __neg__(self) -> "ClosedForms":
+        def negated(at: int) -> Piecewise:
+            return [(part, None if x is None else -x) for part, x in self._pieces(at)]
+
+        return ClosedForms(-self.numbers, self._solution, negated)
 
 
-class SymbolicSolution(Displayed, Tabular):
-    """`V`, `Q`, `advantage` and `start_value` are sympy expressions in `symbols`. `best` and
-    `policy` are those of `current`, the ordinary Solution at the parameters' current values.
+class SymbolicSolution(Solution):
+    """A Solution whose `V`, `Q`, `advantage` and `start_value` are sympy expressions in `symbols`.
 
     With one parameter the expressions hold on its whole interval, and `regions` and `breakpoints`
-    say where the policy changes. With several they hold wherever all the `conditions` do.
+    say where the policy changes. With several they hold wherever all the `conditions` do. `best`,
+    `policy`, `notes` and all floats are at `point`, the parameters' current values.
     """
-
-    mode: Literal["symbolic"] = "symbolic"
 
     def __init__(
         self,
@@ -52,15 +72,25 @@ class SymbolicSolution(Displayed, Tabular):
         names: Sequence[str],
         point: Sequence[Number],
         cells: Sequence[Cell],
-        inequalities: Sequence[Condition] = (),
+        inequalities: Sequence[Condition],
+        solve_step: Callable[[int], "SymbolicSolution"],
     ) -> None:
-        self.current, self.names, self.inequalities = current, tuple(names), inequalities
-        self.model, self.step = current.model, current.step
-        self.point, self.best = point, current.best
-        self._cells = [(x.interval, _piece(self.model, x)) for x in cells]
+        self._current, self.names, self.point = current, tuple(names), point
+        self.step, self.inequalities, self._solve_step = current.step, inequalities, solve_step
+        self._cells = [(x.interval, _piece(current.model, x)) for x in cells]
         # The spec itself is invalid beyond these, as it is for a probability over 1.
         inside = [at for at, cell in enumerate(cells) if cell.stage > 0]
         self._domain = slice(inside[0], inside[-1] + 1)
+        self.model = current.model
+        super().__init__(self.model, self._vector("V", current.values), current.evaluated)
+
+    @property
+    def mode(self) -> Literal["symbolic"]:
+        return "symbolic"
+
+    @property
+    def current(self) -> Solution:
+        return self._current
 
     @cached_property
     def notation(self) -> Sympy:
@@ -70,64 +100,98 @@ class SymbolicSolution(Displayed, Tabular):
     def symbols(self) -> tuple[Any, ...]:
         return tuple(self.notation.symbols)
 
-    def forms(self, quantity: Quantity, at: int) -> list[tuple[Interval, Number]]:
-        """One entry's form on each stretch where it has the same one."""
+    def forms(self, quantity: Quantity, at: int) -> Piecewise:
+        """One entry of a quantity, on each maximal interval where it has one closed form."""
         return joined(((x, y.form(quantity, at)) for x, y in self._cells[self._domain]), agree)
 
-    def _expression(self, quantity: Quantity, at: int) -> Any:
-        return self.notation.piecewise(self.forms(quantity, at))
+    def _vector(self, quantity: Quantity, rewards: Vector) -> Vector:
+        """The closed forms of a quantity in rewards, given its current values in rewards."""
+        current = self.reported(rewards)
+        assert isinstance(current, Exact)
+        return self.reported(ClosedForms(current.numbers, self, partial(self.forms, quantity)))
 
-    def current_vector(self, quantity: Quantity) -> Vector:
-        current = self.current
-        vector: Vector = (
-            current.reported(current.start)
-            if quantity == "start"
-            else getattr(current, quantity).vector
-        )
-        return vector
+    @cached_property
+    def action_values(self) -> Vector:
+        return self._vector("Q", self.current.action_values)
 
-    def policy_at(self, position: int) -> Any:
-        """With several parameters, a tie at the current values goes to the conditions' policy."""
-        marks = self._cells[0][1].is_taken if len(self.names) > 1 else None
-        taken = [c for c in self.model.graph.choices(position) if marks is not None and marks[c]]
-        return self.model.action(taken[0]) if taken else self.current.policy_at(position)
-
-    @property
-    def policy(self) -> ByState[Any]:
-        return PolicyTable(self.current, self.policy_at)
-
-    @property
-    def notes(self) -> list[str]:
-        """At the current values; each region has its own."""
-        return self.current.notes
-
-    @property
-    def bias(self) -> ByState[Any]:
-        if not self.model.objective.average:
-            raise AttributeError("only `average reward` has a bias")
-        return StateValues(self.model, self._vector("bias"))
-
-    def _vector(self, quantity: Quantity) -> _Expressions:
-        return _Expressions(
-            lambda: self.current_vector(quantity).floats,
-            partial(self._expression, quantity),
-        )
-
-    @property
-    def V(self) -> ByState[Any]:
-        return StateValues(self.model, self._vector("V"))
-
-    @property
-    def Q(self) -> ByState[Any]:
-        return ChoiceValues(self.model, self._vector("Q"))
-
-    @property
-    def advantage(self) -> ByState[Any]:
-        return ChoiceValues(self.model, self._vector("advantage"))
+    @cached_property
+    def start(self) -> Vector:
+        return self._vector("start", self.current.start)
 
     @property
     def start_value(self) -> Any:
-        return self._expression("start", 0)
+        # This exists even where the start value at the current point is ∞ − ∞.
+        return self.notation.piecewise(self.forms("start", 0))
+
+    @cached_property
+    def advantage(self) -> ChoiceValues:
+        rewards = self.reported(self.current.advantage.vector)
+        return ChoiceValues(self.model, self.reported(self._vector("advantage", rewards)))
+
+    @cached_property
+    def is_best(self) -> Array:
+        return self.current.is_best
+
+    @cached_property
+    def choices(self) -> Array:
+        """With several parameters, a tie goes to the policy that the `conditions` are about."""
+        if len(self.names) == 1 or (marks := self._cells[0][1].is_taken) is None:
+            return self.current.choices
+        taken = first_marked(marks, self.model.graph.first_choice)
+        return np.where(taken >= 0, taken, self.current.choices)
+
+    @cached_property
+    def notes(self) -> list[str]:
+        return self.current.notes
+
+    @cached_property
+    def relative(self) -> Relative | None:
+        if (current := self.current.relative) is None:
+            return None
+        return Relative(self._vector("bias", current[0]), self._vector("bias_Q", current[1]))
+
+    @property
+    def gain(self) -> StateValues:
+        self._relative()
+        return self.V
+
+    @property
+    def bias(self) -> StateValues:
+        return StateValues(self.model, self.reported(self._relative().values))
+
+    @property
+    def bias_Q(self) -> ChoiceValues:
+        return ChoiceValues(self.model, self.reported(self._relative().action_values))
+
+    def _relative(self) -> Relative:
+        if self.relative is None:
+            raise AttributeError("only `average reward` has a gain and a bias")
+        return self.relative
+
+    def at_step(self, step: int) -> "SymbolicSolution":
+        """Each step of a horizon has regions of its own, so it is solved anew."""
+        check_step(self.model, step)
+        return self if step == (self.step or 0) else self._solve_step(step)
+
+    def each_step(self) -> Iterator[Solution]:
+        return (self.at_step(x.step or 0) for x in self.current.each_step())
+
+    def as_policy(self) -> Policy | list[Policy]:
+        return super().as_policy() if self.step is None else self.current.as_policy()
+
+    def extra_fields(self, *, summary: bool) -> dict[str, object]:
+        source = Source(self.names)
+        point = {
+            name: _json_number(source, x) for name, x in zip(self.names, self.point, strict=True)
+        }
+        if not self.regions:
+            conditions = (source.condition(*x) for x in self.inequalities)
+            return {"parameters": point, "conditions": conditions}
+        return {
+            "parameters": point,
+            "breakpoints": (_json_number(source, x) for x in self.turning_points),
+            "regions": (_json_region(source, x, summary) for x in self.regions),
+        }
 
     @cached_property
     def regions(self) -> list["Region"]:
@@ -162,6 +226,33 @@ class SymbolicSolution(Displayed, Tabular):
 
     def __repr__(self) -> str:
         return f"<Solution: symbolic in {', '.join(self.names)}, {self.model.state_count:,} states>"
+
+
+def _json_number(source: Source, number: Number) -> dict[str, object]:
+    value = to_float(number)
+    is_whole = abs(value) < 2**53 and value.is_integer()
+    return {"value": int(value) if is_whole else json_float(value), "exact": source(number)}
+
+
+def _json_region(source: Source, region: "Region", summary: bool) -> dict[str, object]:
+    data: dict[str, object] = {
+        "text": str(region),
+        "low": _json_number(source, region.stretch.low),
+        "high": _json_number(source, region.stretch.high),
+        "includes_low": region.includes_low,
+        "includes_high": region.includes_high,
+    }
+    if region.problem:
+        return data | {"problem": region.problem}
+    data |= {"start_value": source(region.piece.form("start", 0)), "notes": region.notes}
+    if summary:
+        return data
+    states = region.piece.model.states
+    places = list(zip(states.keys(states.order), states.order.tolist(), strict=True))
+    if region.piece.is_best is not None:
+        data["policy"] = {key: region.policy_at(at) for key, at in places}
+        data["best"] = {key: region.best_actions(at) for key, at in places}
+    return data | {"v": {key: source(region.piece.form("V", at)) for key, at in places}}
 
 
 def _piece(model: Model, cell: Cell) -> Piece:

@@ -52,6 +52,10 @@ class Solved:
         return Backup.of(terms_of(model.dynamics, model.objective.discount), self._later)
 
     @cached_property
+    def bias_backup(self) -> Backup:
+        return Backup.of(terms_of(self.model.dynamics, 1), self.bias)
+
+    @cached_property
     def owners(self) -> Array:
         return self.model.graph.owners()
 

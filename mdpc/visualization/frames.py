@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mdpc.base.arguments import require
-from mdpc.base.numbers.numerals import to_python
 from mdpc.learning.learn import Learning
 from mdpc.model.graph import entries_of_rows, row_of_entries
 from mdpc.model.model import Model
@@ -15,7 +14,6 @@ from mdpc.solvers.vectors import Exact
 from mdpc.solvers.views.data import value_names
 from mdpc.sweeps import views as sweeps
 from mdpc.sweeps.sweep import Sweep
-from mdpc.symbolic.solution import SymbolicSolution
 from mdpc.verification.comparison import Comparison
 from mdpc.verification.verdict import Verdict
 
@@ -45,8 +43,6 @@ def to_dataframe(subject: object) -> "pandas.DataFrame":
             return pandas.DataFrame(_of_model(subject))
         case Solution():
             return pandas.DataFrame(_of_solution(subject))
-        case SymbolicSolution():
-            return pandas.DataFrame(_of_symbolic(subject))
     raise TypeError(f"a {type(subject).__name__} has no table")
 
 
@@ -92,7 +88,7 @@ def _of_solution(solution: Solution) -> Columns:
     own: Columns = {} if solution.step is None else {"step": solution.step}
     own[q_name] = _at(q.floats, choices, np.nan)
     if isinstance(q, Exact):
-        own["exact"] = _at(list(map(to_python, q.numbers)), choices, None)
+        own["exact"] = _at(list(map(q.item, range(len(q.numbers)))), choices, None)
     else:
         own |= {"lower": _at(q.lower, choices, np.nan), "upper": _at(q.upper, choices, np.nan)}
     own |= {
@@ -106,16 +102,6 @@ def _of_solution(solution: Solution) -> Columns:
         weights[solution.evaluated.choices] = solution.evaluated.weights.rounded.values
         own["probability"] = _at(weights, choices, np.nan)
     return _keys(model, positions, choices, own)
-
-
-def _of_symbolic(solution: SymbolicSolution) -> Columns:
-    """The numbers are at the parameters' current values."""
-    columns = _of_solution(solution.current)
-    pairs = zip(columns["state"], columns["action"], strict=True)
-    forms = [None if action is None else solution.Q[state, action] for state, action in pairs]
-    return {name: x for name, x in columns.items() if name not in ("lower", "upper")} | {
-        "exact": forms
-    }
 
 
 def _of_comparison(comparison: Comparison) -> Columns:

@@ -44,13 +44,13 @@ def _parts(subject: object) -> list[Html | None]:
                 for at in range(min(subject.state_count, 5))
             ]
             return [remark(describe(subject)), table(["first states", "actions"], rows)]
-        case Solution():
-            values = tables.values_table(subject, _MOST_ROWS)
-            return [picture(), tables.start_line(subject), values, *map(remark, subject.notes)]
         case SymbolicSolution() if len(subject.names) == 1:
             return [picture(), tables.regions_table(subject, locate(subject.current, None))]
         case SymbolicSolution():
             return [tables.formulas_table(subject, _MOST_ROWS)]
+        case Solution():
+            values = tables.values_table(subject, _MOST_ROWS)
+            return [picture(), tables.start_line(subject), values, *map(remark, subject.notes)]
         case Verdict():
             return [tables.verdict_card(subject), picture() if subject.comparison else None]
         case Learning():

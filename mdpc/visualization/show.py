@@ -66,7 +66,7 @@ def show(
         raise SpecError("only a model is solved for its picture; this has its results already")
     if isinstance(subject, Model):
         picture = _of_model(subject, kind, symbolic, policy, how, (state, depth, names), path)
-    elif isinstance(subject, Solution | SymbolicSolution):
+    elif isinstance(subject, Solution):
         picture = _of_solution(subject, kind, (state, depth, names), path)
     elif isinstance(subject, Learning | Verdict):
         picture = _of_agent(subject, kind, state, names)
@@ -146,13 +146,11 @@ def _natural_parameter(model: Model) -> str | None:
 
 
 def _of_solution(
-    solution: Solution | SymbolicSolution, kind: str | None, where: Where, path: PathLike | None
+    solution: Solution, kind: str | None, where: Where, path: PathLike | None
 ) -> Picture:
     _check_kind(kind, KINDS)
     state, depth, axes = where
-    current, forms = (
-        (solution, None) if isinstance(solution, Solution) else (solution.current, solution)
-    )
+    current, forms = solution.current, solution if isinstance(solution, SymbolicSolution) else None
     if kind == "report":
         return report_of(current, forms, state)
     if kind == "q" or (kind is None and forms is not None):

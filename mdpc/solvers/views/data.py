@@ -63,7 +63,12 @@ def as_json(
     heading = json_heading(solution)
     if every_step:
         heading.pop("step", None)
+    extra = solution.extra_fields(summary=summary)
+    lists = {key: items for key, items in extra.items() if isinstance(items, Iterator)}
+    heading |= {key: dumps(value) for key, value in extra.items() if key not in lists}
     yield "{" + json_members(heading)
+    for key, items in lists.items():
+        yield f',\n "{key}": [' + ",".join(f"\n  {dumps(item)}" for item in items) + "]"
     if not summary:
         yield ',\n "states": [\n  '
         for number, (step, batch) in enumerate(_batches(solution, every_step)):
@@ -142,7 +147,7 @@ def value_names(model: Model) -> tuple[str, str]:
 def as_csv(solution: Solution, *, summary: bool = False, every_step: bool = False) -> Iterator[str]:
     """One row per choice, and one with no action for a terminal state."""
     if summary:
-        start = fields(solution.reported(solution.start))
+        start = _csv_fields(solution, solution.reported(solution.start))
         if solution.verdict is not None:
             start = {"value": [dumps(solution.verdict)]}
         yield ",".join(["mode", "state_count", *(f"start_{name}" for name in start)]) + "\n"
@@ -158,6 +163,15 @@ def as_csv(solution: Solution, *, summary: bool = False, every_step: bool = Fals
         if number == 0:
             yield ",".join(columns) + "\n"
         yield "\n".join(map(",".join, zip(*columns.values(), strict=True))) + "\n"
+
+
+def _csv_fields(solution: Solution, vector: Vector) -> dict[str, list[str]]:
+    parts = fields(vector)
+    if solution.mode != "symbolic":
+        return parts
+    # A spreadsheet would take a leading minus for a formula of its own.
+    exact = [cell(f"({text})" if text.startswith("-") else text) for text in parts["exact"]]
+    return {"value": float_texts(vector.floats), "exact": exact}
 
 
 def _csv_columns(solution: Solution, batch: _Batch, weights: Array | None) -> dict[str, list[str]]:
@@ -179,7 +193,7 @@ def _csv_columns(solution: Solution, batch: _Batch, weights: Array | None) -> di
         return cells
 
     actions = [*map(cell, model.actions), ""]
-    q = fields(solution.Q.vector.take(choices))
+    q, v = _csv_fields(solution, solution.Q.vector.take(choices)), solution.V.vector.take(positions)
     q_name, v_name = value_names(model)
     columns = {} if solution.step is None else {"step": [str(solution.step)] * len(has_choice)}
     columns |= {
@@ -188,9 +202,11 @@ def _csv_columns(solution: Solution, batch: _Batch, weights: Array | None) -> di
         "action": per_choice([actions[n] for n in model.action_of_choice[choices].tolist()]),
         q_name: per_choice(q.pop("value")),
         **{name: per_choice(texts) for name, texts in q.items()},
-        v_name: per_state(float_texts(solution.V.vector.take(positions).floats)),
-        "best": per_choice(np.where(solution.is_best[choices], "true", "false").tolist()),
+        v_name: per_state(float_texts(v.floats)),
     }
+    if solution.mode == "symbolic":
+        columns["v_exact"] = per_state(_csv_fields(solution, v)["exact"])
+    columns["best"] = per_choice(np.where(solution.is_best[choices], "true", "false").tolist())
     if solution.relative is not None:
         values, action_values = solution.relative
         columns["bias"] = per_state(float_texts(solution.reported(values.take(positions)).floats))

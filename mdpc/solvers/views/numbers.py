@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from mdpc.base.numbers.numerals import exact_text, show
+from mdpc.base.numbers.numerals import show
 from mdpc.native.kernels import Array
 from mdpc.solvers.accuracy import DEFAULT_TOLERANCE
 from mdpc.solvers.vectors import Exact, Vector
@@ -77,7 +77,7 @@ def fields(vector: Vector, quote: str = "") -> dict[str, list[str]]:
     """The parts of each number: its value, and its exact form or its bounds."""
     values = float_texts(vector.floats, quote)
     if isinstance(vector, Exact):
-        exact = [f"{quote}{exact_text(number)}{quote}" for number in vector.numbers]
+        exact = [f"{quote}{text}{quote}" for text in vector.texts()]
         return {"value": [text.removesuffix(".0") for text in values], "exact": exact}
     lower, upper = float_texts(vector.lower, quote), float_texts(vector.upper, quote)
     return {"value": values, "lower": lower, "upper": upper}

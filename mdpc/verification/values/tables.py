@@ -59,7 +59,7 @@ def read_runs(model: Model, given: Any, per_action: bool, observation: str | Non
 
     def read(one: Any) -> Table:
         if isinstance(one, Solution):
-            one = one.Q if per_action else one.V
+            one = one.current.Q if per_action else one.current.V
         return (read_q if per_action else read_v)(
             model, _by_state(model, one, observation), observation
         )
