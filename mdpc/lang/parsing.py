@@ -1,14 +1,21 @@
-"""Runs a grammar's tables one token at a time, so that a language can ask what may come next."""
+"""A table-driven LALR(1) parser and its lexer, shared by the languages.
+
+grammar/generate.py makes the tables. The parser takes one token at a time, so that a language can
+ask which tokens may come next, to resolve contextual keywords and to explain errors.
+"""
 
 import gc
+import json
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from functools import cache
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from mdpc.base.diagnostics import Source, Span
-from mdpc.lang.tables import Tables
 
+_Node = TypeVar("_Node")
 END = "$END"
 UNKNOWN = "UNKNOWN"
 
@@ -23,8 +30,25 @@ class Token(NamedTuple):
     end: int
 
 
+class Tables(NamedTuple):
+    """A terminal that is a fixed string is known by that string, and any other by its name.
+
+    `actions[state][symbol]` is a state to shift to, or `~rule` to reduce by. A rule is its symbol,
+    its length, its node's kind, whether a lone child replaces it, and its children: each a place
+    among the rule's symbols, or None for an optional part that is absent.
+    """
+
+    patterns: dict[str, str]
+    strings: list[str]
+    ignored: list[str]
+    actions: list[dict[str, int]]
+    rules: list[tuple[str, int, str, bool, list[int | None]]]
+    starts: dict[str, int]
+    ends: dict[str, int]
+
+
 class Node(NamedTuple):
-    """A rule's match, with the children that the grammar gives it, or a token, which has none."""
+    """An untyped tree: a rule's match with its children in the grammar's order, or a token."""
 
     kind: str
     children: list[Any]
@@ -52,9 +76,6 @@ class Lexer:
         self._pattern = re.compile(rf"(?:{ignored})*+(?:{kinds}|\Z)")
         self.keywords = frozenset(tables.strings) - frozenset(symbols)
 
-    def tokens(self, text: str) -> list[Token]:
-        return list(self.scan(text))
-
     def scan(self, text: str) -> Iterator[Token]:
         for match in self._pattern.finditer(text):
             if kind := match.lastgroup:
@@ -72,25 +93,41 @@ def building_trees() -> Iterator[None]:
     finally:
         if was_enabled:
             if gc.get_count()[0] > _MANY_OBJECTS and not gc.get_freeze_count():
-                # This makes them old at once; growing old would take a walk for each generation.
+                # Moves them to the oldest generation without a collection of each younger one.
                 gc.freeze()
                 gc.unfreeze()
             gc.enable()
 
 
-class Parser:
-    def __init__(self, tables: Tables, start: str, source: Source) -> None:
+@cache
+def load_grammar(language: str) -> tuple[Tables, Lexer]:
+    with open(os.path.join(os.path.dirname(__file__), language, "parse_tables.json"), "rb") as file:
+        tables = Tables(**json.load(file))
+    return tables, Lexer(tables)
+
+
+class Parser(Generic[_Node]):
+    """`build` makes a node from the kind, children and span of a rule's match or of a token."""
+
+    def __init__(
+        self,
+        tables: Tables,
+        start: str,
+        source: Source,
+        build: Callable[[tuple[str, list[Any], Span]], _Node],
+    ) -> None:
         self._actions, self._rules, self._source = tables.actions, tables.rules, source
+        self._build = build
         self._end = tables.ends[start]
         self.states = [tables.starts[start]]
         # Each holds a node, a list of nodes to splice in or a token's kind, and where its text is.
         self._values: list[tuple[Any, int, int]] = []
         self._is_building = True
-        self._climbs: dict[tuple[int, int, str], int] = {}
+        self._shortcuts: dict[tuple[int, int, str], int] = {}
 
     @property
-    def tree(self) -> Node:
-        node: Node = self._values[-1][0]
+    def tree(self) -> _Node:
+        node: _Node = self._values[-1][0]
         return node
 
     def lookaheads(self) -> dict[str, int]:
@@ -104,8 +141,13 @@ class Parser:
         self.states, self._is_building = states, is_building
         return accepted
 
+    def expected(self) -> list[str]:
+        """The terminals that can come next."""
+        terminals = [x for x in self.lookaheads() if not (x[0] == "<" and x[1:-1].isidentifier())]
+        return list(filter(self.accepts, terminals))
+
     def resume_from(self, states: list[int]) -> None:
-        """Go on after an error, to find more; there will be no tree."""
+        """Go on from an earlier stack after an error, to find more errors but build no tree."""
         self.states, self._is_building = states[:], False
 
     def feed(self, kind: str, start: int, end: int) -> bool:
@@ -119,7 +161,7 @@ class Parser:
             symbol, length, name, collapses, places = self._rules[~action]
             if collapses and length == 1:
                 key = states[-2], states[-1], kind
-                states[-1] = self._climbs.get(key) or self._climb(*key)
+                states[-1] = self._shortcuts.get(key) or self._skip_unit_rules(*key)
                 continue
             del states[len(states) - length :]
             states.append(actions[states[-1]][symbol])
@@ -129,15 +171,15 @@ class Parser:
                 return True
         return False
 
-    def _climb(self, below: int, top: int, kind: str) -> int:
-        """The state after a run of rules that only hand a node on, one per level of precedence."""
+    def _skip_unit_rules(self, below: int, top: int, kind: str) -> int:
+        """The state after a run of unit reductions, of which each precedence level has one."""
         state = top
         while (action := self._actions[state].get(kind, 0)) < 0:
             symbol, length, _, collapses, _ = self._rules[~action]
             if not (collapses and length == 1):
                 break
             state = self._actions[below][symbol]
-        self._climbs[below, top, kind] = state
+        self._shortcuts[below, top, kind] = state
         return state
 
     def _reduce(
@@ -154,7 +196,7 @@ class Parser:
             child, child_start, child_end = values[first + place]
             if type(child) is str:
                 span = _new(Span, (self._source, child_start, child_end))
-                children.append(_new(Node, (child, [], span)))
+                children.append(self._build((child, [], span)))
             elif type(child) is not list:
                 children.append(child)
             elif children:
@@ -168,4 +210,4 @@ class Parser:
             values.append((children[0], start, end))
         else:
             span = _new(Span, (self._source, start, end))
-            values.append((_new(Node, (name, children, span)), start, end))
+            values.append((self._build((name, children, span)), start, end))

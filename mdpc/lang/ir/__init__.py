@@ -1,1 +1,1 @@
-"""Program: the small typed form that every text format lowers to, and what its parts mean."""
+"""The intermediate representation (IR) that every language lowers to, and its semantics."""

@@ -1,4 +1,4 @@
-"""Expressions as Python closures over a list of registers. No source text is generated or run."""
+"""Compiles IR expressions to Python closures over registers. No source text is generated."""
 
 from collections.abc import Callable, Iterator
 from operator import itemgetter
@@ -7,40 +7,49 @@ from typing import Any, TypeAlias
 from mdpc.base.diagnostics import Fault, Span
 from mdpc.lang.ir.expressions import Apply, Const, Expr, Fold, Let, Local, Select, Within
 from mdpc.lang.ir.operations import OPERATIONS
+from mdpc.lang.nesting import deep_recursion
 
 Registers: TypeAlias = dict[int, Any]
 Closure: TypeAlias = Callable[[Registers], Any]
 
+_SHALLOW = 64
 
-class _Stray(int):
+
+class _OutOfRange(int):
     """A value outside its range, which remembers where it was set."""
 
     span: Span
 
 
-def closure(expression: Expr) -> Closure:
+def closure(expression: Expr, depth: int = 0) -> Closure:
+    """A deep expression makes room on the stack for itself, whenever it is evaluated."""
+    depth += 1
+    if depth == _SHALLOW:
+        with deep_recursion():
+            return deep_recursion()(closure(expression, depth))
     match expression:
         case Const(value):
             return lambda _: value
         case Local(number):
             return itemgetter(number)
         case Apply(operation, operands, _, span):
-            return _call(OPERATIONS[operation].python, [closure(x) for x in operands], span)
+            return _call(OPERATIONS[operation].python, [closure(x, depth) for x in operands], span)
         case Select(selector, options):
-            select, choices = closure(selector), [closure(option) for option in options]
+            select, choices = closure(selector, depth), [closure(x, depth) for x in options]
             return lambda registers: choices[select(registers)](registers)
-        case Let():
-            return _let(expression)
-        case Fold(operation=operation, span=span):
-            return _call(OPERATIONS[operation].python, [_stream(expression)], span)
-        case Within():
-            return _within(expression)
+        case Let(local, value, body):
+            return _let(local.number, closure(value, depth), closure(body, depth))
+        case Fold(operation, local, items, keep, body, _, span):
+            parts = [closure(part, depth) for part in (items, keep, body)]
+            return _call(OPERATIONS[operation].python, [_stream(local.number, *parts)], span)
+        case Within(value):
+            return _within(expression, closure(value, depth))
 
 
-def _call(function: Callable[..., Any], operands: list[Closure], span: Span | None) -> Closure:
+def _call(function: Callable[..., object], operands: list[Closure], span: Span | None) -> Closure:
     count = len(operands)
 
-    def call(registers: Registers) -> Any:
+    def call(registers: Registers) -> object:
         try:
             if count == 2:
                 return function(operands[0](registers), operands[1](registers))
@@ -52,21 +61,16 @@ def _call(function: Callable[..., Any], operands: list[Closure], span: Span | No
     return call
 
 
-def _let(let: Let) -> Closure:
-    number, value, body = let.local.number, closure(let.value), closure(let.body)
-
-    def bind(registers: Registers) -> Any:
+def _let(number: int, value: Closure, body: Closure) -> Closure:
+    def bind(registers: Registers) -> object:
         registers[number] = value(registers)
         return body(registers)
 
     return bind
 
 
-def _stream(fold: Fold) -> Closure:
-    number = fold.local.number
-    items, keep, body = closure(fold.items), closure(fold.keep), closure(fold.body)
-
-    def stream(registers: Registers) -> Iterator[Any]:
+def _stream(number: int, items: Closure, keep: Closure, body: Closure) -> Closure:
+    def stream(registers: Registers) -> Iterator[object]:
         for item in items(registers):
             registers[number] = item
             if keep(registers):
@@ -75,17 +79,17 @@ def _stream(fold: Fold) -> Closure:
     return stream
 
 
-def _within(check: Within) -> Closure:
-    compute, low, high = closure(check.value), check.low, check.high
+def _within(check: Within, compute: Closure) -> Closure:
+    low, high = check.low, check.high
 
-    def within(registers: Registers) -> Any:
-        value = compute(registers)
+    def within(registers: Registers) -> int:
+        value: int = compute(registers)
         if low <= value <= high:
             return value
         if not check.deferred:
             raise Fault(check.complaint(value), span=getattr(value, "span", check.span))
-        stray = _Stray(value)
-        stray.span = check.span
-        return stray
+        marked = _OutOfRange(value)
+        marked.span = check.span
+        return marked
 
     return within

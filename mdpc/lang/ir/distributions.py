@@ -1,11 +1,15 @@
-"""Finite distributions, checked exactly. Nothing is ever normalised."""
+"""The finite distributions that a spec can draw from. Sums are checked, and never normalised.
+
+To add one, write a function that returns its `Distribution`, and give it a line in `FAMILIES`. The
+checker and both explorers take it from there.
+"""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from itertools import accumulate
 from operator import mul
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from flint import fmpq
 
@@ -17,8 +21,8 @@ from mdpc.base.numbers.numerals import show, show_exactly
 from mdpc.base.numbers.parametric import Parameter, Parametric, current_value, is_always
 from mdpc.base.numbers.reals import Real
 
-_remembered = lru_cache(maxsize=1024)
-_NUDGE = fmpq(1, 1_000_003)
+_cached = lru_cache(maxsize=1024)
+_PERTURBATION = fmpq(1, 1_000_003)
 
 
 class Distribution(NamedTuple):
@@ -32,11 +36,11 @@ class Distribution(NamedTuple):
 def weighted(pairs: Iterable[Sequence[Any]]) -> Distribution:
     """From pairs of value and probability, which must sum to 1 at every setting."""
     pairs = list(pairs)
-    distribution = _possible(pairs)
+    distribution = _with_support(pairs)
     total = sum(probability for _, probability in pairs)
     if not _is_one(current_value(total)):
         raise _wrong_sum([current_value(probability) for _, probability in pairs])
-    if isinstance(total, Parametric) and not _stays_one(total):
+    if isinstance(total, Parametric) and not _is_identically_one(total):
         formula = str(total.expression().factor()).replace("**", "^")
         raise Fault(
             f"the probabilities sum to {formula}, which is 1 only at some values of the parameters",
@@ -46,30 +50,30 @@ def weighted(pairs: Iterable[Sequence[Any]]) -> Distribution:
 
 
 def _is_one(number: Number) -> bool:
-    """An irrational sum is compared far more finely than the floats that will use it."""
+    """An irrational sum counts as 1 if its error bound is far below float precision."""
     excess = number - 1
     return excess.is_tiny() if isinstance(excess, Real) else bool(excess == 0)
 
 
-def _stays_one(total: Parametric) -> bool:
-    """Where no formula can say, each parameter is nudged. It may be at an end of its interval, so
-    one direction that keeps the sum is enough."""
+def _is_identically_one(total: Parametric) -> bool:
+    """Decided by the sum's rational function if it has one, and otherwise tested by perturbing each
+    parameter. A parameter may be at an end of its interval, so one direction is enough."""
     if (formula := total.formula()) is not None:
         return bool(formula == 1)
     leaves: list[Number] = []
     total.replay(leaves.append, lambda *_: None)
     parameters = [leaf for leaf in leaves if isinstance(leaf, Parameter)]
 
-    def keeps_sum(nudged: Parameter, step: Number) -> bool:
+    def keeps_sum(moved: Parameter, step: Number) -> bool:
         def value(leaf: Number) -> Number:
-            return nudged.value + step if leaf is nudged else current_value(leaf)
+            return moved.value + step if leaf is moved else current_value(leaf)
 
         try:
             return _is_one(total.replay(value, lambda name, parts: BY_NAME[name](*parts)))
         except Fault:
             return False
 
-    return all(keeps_sum(x, _NUDGE) or keeps_sum(x, -_NUDGE) for x in parameters)
+    return all(keeps_sum(x, _PERTURBATION) or keeps_sum(x, -_PERTURBATION) for x in parameters)
 
 
 def _wrong_sum(probabilities: list[Number]) -> Fault:
@@ -94,7 +98,7 @@ def branching_with_rest(*probabilities: Number) -> Distribution:
     total = sum(probabilities)
     if total > 1:
         raise Fault(f"the probabilities before `otherwise` sum to {show_exactly(total)}, over 1")
-    return _possible(enumerate([*probabilities, 1 - total]))
+    return _with_support(enumerate([*probabilities, 1 - total]))
 
 
 def uniform(items: Sequence[Any]) -> Distribution:
@@ -108,25 +112,25 @@ def uniform(items: Sequence[Any]) -> Distribution:
 
 def bernoulli(chance: Number) -> Distribution:
     _check_probability(chance)
-    return _possible([(False, 1 - chance), (True, chance)])
+    return _with_support([(False, 1 - chance), (True, chance)])
 
 
-@_remembered
+@_cached
 def binomial(trials: int, chance: Number) -> Distribution:
     _check_probability(chance)
     _check_count("the number of trials", trials, 0, chance)
     if not isinstance(chance, Derived) and chance != 1:
-        # Each from the one before, which spares reducing long fractions.
+        # By the ratio of consecutive terms, which avoids reducing long fractions.
         odds = fmpq(chance) / (1 - chance)
         ratios = (odds * (trials - k) / (k + 1) for k in range(trials))
-        return _possible(enumerate(accumulate(ratios, mul, initial=power(1 - chance, trials))))
-    return _possible(
+        return _with_support(enumerate(accumulate(ratios, mul, initial=power(1 - chance, trials))))
+    return _with_support(
         (k, math.comb(trials, k) * power(chance, k) * power(1 - chance, trials - k))
         for k in range(trials + 1)
     )
 
 
-@_remembered
+@_cached
 def poisson(rate: Number, most: int) -> Distribution:
     if rate < 0:
         raise Fault(f"the rate {show(rate)} is negative")
@@ -134,15 +138,36 @@ def poisson(rate: Number, most: int) -> Distribution:
     none = exp(-rate)
     weights = accumulate((rate * fmpq(1, k) for k in range(1, most)), mul, initial=1)
     below = [(k, none * weight) for k, weight in zip(range(most), weights, strict=False)]
-    return _possible([*below, (most, poisson_tail(rate, most) if most else 1)])
+    return _with_support([*below, (most, poisson_tail(rate, most) if most else 1)])
 
 
-@_remembered
+@_cached
 def geometric(chance: Number, most: int) -> Distribution:
     _check_probability(chance)
     _check_count("max", most, 1, chance)
     below = [(k, chance * power(1 - chance, k - 1)) for k in range(1, most)]
-    return _possible([*below, (most, power(1 - chance, most - 1))])
+    return _with_support([*below, (most, power(1 - chance, most - 1))])
+
+
+class Family(NamedTuple):
+    """A named distribution: its function, its parameters with their types, and the type drawn.
+
+    A parameter called `max` truncates an infinite support: the whole tail falls on that value.
+    """
+
+    distribution: Callable[..., Distribution]
+    parameters: dict[str, Literal["number", "integer"]]
+    draws: Literal["bool", "integer", "number"]
+
+
+FAMILIES = {
+    "bernoulli": Family(bernoulli, {"p": "number"}, "bool"),
+    "binomial": Family(binomial, {"n": "integer", "p": "number"}, "integer"),
+    "poisson": Family(poisson, {"rate": "number", "max": "integer"}, "integer"),
+    "geometric": Family(geometric, {"p": "number", "max": "integer"}, "integer"),
+}
+# Only a reward may follow these, since solving needs no more than its mean.
+CONTINUOUS = {"normal": ("mean", "sd"), "uniform_real": ("a", "b")}
 
 
 def size_of(items: Sequence[Any]) -> int:
@@ -150,7 +175,7 @@ def size_of(items: Sequence[Any]) -> int:
     return max(0, items.stop - items.start) if isinstance(items, range) else len(items)
 
 
-def _possible(pairs: Iterable[Sequence[Any]]) -> Distribution:
+def _with_support(pairs: Iterable[Sequence[Any]]) -> Distribution:
     outcomes, dormant = [], []
     for value, probability in pairs:
         direction = sign(probability)

@@ -1,4 +1,4 @@
-"""Expressions. Each says whether it is *whole*: an integer, which bools and enum symbols are too.
+"""IR expressions. Each says whether it is *whole*: an integer, a bool or an enum symbol.
 
 Native code computes whole values itself, and knows any other value only by a handle.
 """
@@ -47,7 +47,7 @@ class Let(NamedTuple):
 
 
 class Fold(NamedTuple):
-    """An operation on the stream `body for local in items if keep`."""
+    """Reduces the generator `body for local in items if keep` by an operation."""
 
     operation: str
     local: Local
@@ -61,7 +61,8 @@ class Fold(NamedTuple):
 class Within(NamedTuple):
     """An integer that must lie in `low..high`.
 
-    A `deferred` check only marks a stray value with its place, for a later check to blame.
+    `complaint` words the error for a value outside it. A `deferred` check raises nothing, but tags
+    such a value with its span, so that a later check reports the place where it was computed.
     """
 
     value: "Expr"

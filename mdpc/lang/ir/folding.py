@@ -1,4 +1,4 @@
-"""Constructors that compute at once whatever does not depend on the state."""
+"""Constructors for IR expressions, with constant folding."""
 
 from collections.abc import Callable, Sequence
 
@@ -20,7 +20,7 @@ _LONGEST_CHAIN = 32
 
 
 def fold(expression: Expr) -> Expr:
-    """The value of an expression that reads nothing. One that fails is left to fail if reached."""
+    """Evaluate an expression that reads no register. An error is put off until it is reached."""
     if locals_read(expression):
         return expression
     try:
@@ -73,7 +73,7 @@ def any_of(conditions: Sequence[Expr]) -> Expr:
 
 
 def first_that_holds(conditions: Sequence[Expr], values: Sequence[Expr]) -> Expr:
-    """The last value has no condition. A long chain is halved, to keep the tree shallow."""
+    """`v1 if c1 else v2 if c2 else … vn`. A long chain is halved, to keep the tree shallow."""
     if not conditions:
         return values[0]
     count = 1 if len(conditions) < _LONGEST_CHAIN else len(conditions) // 2

@@ -8,7 +8,7 @@ import operator
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, reduce
 from itertools import chain, product, starmap
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from flint import fmpq
 
@@ -20,8 +20,8 @@ from mdpc.base.numbers.derived import Derived, Number
 from mdpc.base.numbers.numerals import show
 from mdpc.base.numbers.reals import Real
 from mdpc.lang.ir import distributions
-from mdpc.lang.ir.members import is_derived, set_of
 
+_T = TypeVar("_T")
 Range = tuple[int, int]
 _NESTED = tuple, frozenset, dict
 
@@ -34,14 +34,41 @@ class Operation(NamedTuple):
     bounds: Callable[..., Range | None] | None = None
 
 
-class Table(dict[Any, Any]):
-    """A table never changes, so it can be part of a key."""
+def _is_derived(member: object) -> bool:
+    """Whether it is parametric or irrational. Equal such numbers may have different hashes."""
+    return any(map(_is_derived, member)) if type(member) is tuple else isinstance(member, Derived)
 
-    spell_key: Callable[[Any], str]
+
+class _ComparedSet(frozenset[object]):
+    """A set whose members are found by comparison, and not by hash."""
+
+    def __contains__(self, item: object) -> bool:
+        return any(item == member for member in self)
+
+    def __eq__(self, other: Any) -> bool:
+        return len(self) == len(other) and all(member in self for member in other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = frozenset.__hash__
+
+
+def _set_of(items: Iterable[object]) -> frozenset[object]:
+    members = list(items)
+    if not any(map(_is_derived, members)):
+        return frozenset(members)
+    return _ComparedSet(x for at, x in enumerate(members) if x not in members[:at])
+
+
+class Table(dict[object, object]):
+    """A spec's dictionary. It never changes, so it is hashable."""
+
+    spell_key: Callable[[object], str]
 
     @cached_property
     def has_derived_keys(self) -> bool:
-        return any(map(is_derived, self))
+        return any(map(_is_derived, self))
 
     @cached_property
     def _hash(self) -> int:
@@ -53,7 +80,7 @@ class Table(dict[Any, Any]):
 
 
 def _at_corners(function: Callable[..., int]) -> Callable[..., Range]:
-    """The bounds of a function that is monotonic in each operand."""
+    """Interval arithmetic for a function that is monotonic in each operand."""
 
     def bounds(*ranges: Range) -> Range:
         corners = list(starmap(function, product(*ranges)))
@@ -62,12 +89,12 @@ def _at_corners(function: Callable[..., int]) -> Callable[..., Range]:
     return bounds
 
 
-def _checked(python: Callable[..., Any], name: str) -> Operation:
+def _checked(python: Callable[..., Number], name: str) -> Operation:
     bounds = _at_corners(getattr(operator, name))
     return Operation(python, lambda b, x, y: b.checked(name, x, y), bounds)
 
 
-def _comparison(python: Callable[..., Any], order: str) -> Operation:
+def _comparison(python: Callable[..., object], order: str) -> Operation:
     return Operation(python, lambda b, x, y: b.compare(order, x, y), lambda *_: (0, 1))
 
 
@@ -123,7 +150,7 @@ def _whole(number: Number) -> int:
 
 def _index(items: Any, key: Any) -> Any:
     if isinstance(items, Table):
-        if is_derived(key) or items.has_derived_keys:
+        if _is_derived(key) or items.has_derived_keys:
             key = next((known for known in items if known == key), key)
         if key not in items:
             raise Fault(f"this table has no key {items.spell_key(key)}")
@@ -140,12 +167,12 @@ def out_of_bounds(index: int, size: int) -> str:
 def _contains(item: Any, items: Any) -> bool:
     if isinstance(items, range) and not isinstance(item, int):
         return bool(items.start <= item < items.stop and item == arithmetic.floor(item))
-    if is_derived(item) or (isinstance(items, Table) and items.has_derived_keys):
+    if _is_derived(item) or (isinstance(items, Table) and items.has_derived_keys):
         return any(item == other for other in items)
     return item in items
 
 
-def _table(pairs: Sequence[Any], spell_key: Callable[[Any], str]) -> Table:
+def _table(pairs: Sequence[tuple[object, object]], spell_key: Callable[[object], str]) -> Table:
     table = Table()
     table.spell_key = spell_key
     for key, value in pairs:
@@ -155,15 +182,15 @@ def _table(pairs: Sequence[Any], spell_key: Callable[[Any], str]) -> Table:
     return table
 
 
-def _rational(member: Any) -> Any:
-    """Equal irrational numbers hash apart, so they cannot be told from distinct ones."""
+def _rational(member: object) -> object:
+    """Refuses irrational numbers, whose equality cannot be decided from their bounds."""
     if isinstance(member, Real):
         raise Fault("an irrational number cannot be a key, in a set or an action's argument")
     return tuple(map(_rational, member)) if type(member) is tuple else member
 
 
-def _extreme(name: str, pick: Callable[..., Any]) -> Operation:
-    def python(items: Iterable[Any]) -> Any:
+def _extreme(name: str, pick: Callable[[Number, Number], Number]) -> Operation:
+    def python(items: Iterable[Number]) -> Number:
         numbers = list(items)
         if not numbers:
             raise Fault(f"{name} has no value here, since there are no items")
@@ -184,7 +211,8 @@ def _in_order(items: Any) -> Sequence[Any]:
     return tuple(items) if isinstance(items, Table) else items
 
 
-def _bounded(items: Any) -> Any:
+def _bounded(items: _T) -> _T:
+    """Refuses a nested collection that is too large once its shared parts are counted in full."""
     sizes: dict[int, int] = {}
 
     def size(collection: Any) -> int:
@@ -244,7 +272,7 @@ OPERATIONS: dict[str, Operation] = {
     "pack": Operation(lambda *items: items),
     "list": Operation(tuple),
     "flatten": Operation(lambda lists: tuple(chain.from_iterable(lists))),
-    "set": Operation(lambda items: set_of(map(_rational, items))),
+    "set": Operation(lambda items: _set_of(map(_rational, items))),
     "table": Operation(_table),
     "pairs": Operation(lambda table: tuple(table.items())),
     "in_order": Operation(_in_order),
@@ -262,11 +290,8 @@ OPERATIONS: dict[str, Operation] = {
     "branching": Operation(distributions.branching),
     "branching_with_rest": Operation(distributions.branching_with_rest),
     "uniform": Operation(distributions.uniform),
-    "bernoulli": Operation(distributions.bernoulli),
-    "binomial": Operation(distributions.binomial),
-    "poisson": Operation(distributions.poisson),
-    "geometric": Operation(distributions.geometric),
+    **{name: Operation(x.distribution) for name, x in distributions.FAMILIES.items()},
     "check_spread": Operation(_spread),
-    # A claim's question to whoever holds the solution
+    # Calls a method by name, as a claim does to get V, Q or the best actions from a solution
     "ask": Operation(lambda oracle, question, *about: getattr(oracle, question)(*about)),
 }

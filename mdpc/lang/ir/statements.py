@@ -1,7 +1,7 @@
-"""Statements, and the Program that they make up.
+"""IR statements, and the Program that they make up.
 
 A *menu* is a body that lists a state's choices: each `Act` that it reaches is one. The body of an
-`Act` then draws and pays its way to an `Arrive`.
+`Act` is a transition: it makes random draws, adds up rewards, and ends in an `Arrive`.
 """
 
 from collections.abc import Callable, Mapping
@@ -19,7 +19,7 @@ class Assign(NamedTuple):
 
 
 class Reward(NamedTuple):
-    """`noise`, if any, is a continuous law around the amount: a family and its spread."""
+    """`noise`, if any, is a continuous distribution with this mean: its name and its spread."""
 
     amount: Expr
     noise: tuple[str, Expr] | None = None
@@ -85,7 +85,7 @@ class Arrive(NamedTuple):
 
 
 class Shared(NamedTuple):
-    """The rest of a transition. All that hold this very body run one copy of its code."""
+    """A common ending of several transitions, which is compiled once (by the body's identity)."""
 
     body: "Body"
 
@@ -109,7 +109,7 @@ Body: TypeAlias = tuple[Statement, ...]
 
 class NamedPolicy(NamedTuple):
     """A menu with at most one `Act` per state. Its action is a pair: an action, a distribution over
-    actions or None for the uniform one; and the span to blame if that is not available."""
+    actions or None for the uniform one; and the span to report if that is not available."""
 
     menu: Body
     span: Span

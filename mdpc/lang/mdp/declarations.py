@@ -20,7 +20,6 @@ from mdpc.lang.mdp.names import NAMED_STATE
 from mdpc.lang.mdp.scope import Abandoned, Declared, Scope, StateVariable
 from mdpc.lang.mdp.settings import Given, setting_node
 from mdpc.lang.mdp.types import INTEGER, NUMBER, Type, Typed, join, typed
-from mdpc.lang.nesting import make_room
 from mdpc.lang.parsing import Node
 from mdpc.model.variables import Layout, Variable
 
@@ -94,7 +93,6 @@ class Globals:
             cycle = " → ".join([*self._pending[self._pending.index(name.text) :], name.text])
             self.scope.fail(f"`{name.text}` is defined in terms of itself", name.span, cycle)
         if name.text not in self._resolved:
-            make_room(len(self._pending))
             if len(self._pending) >= limits.NESTING:
                 message = f"over {limits.NESTING:,} constants in a row each use a later one"
                 advice = "declare each before its use"

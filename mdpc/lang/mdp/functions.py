@@ -16,7 +16,6 @@ from mdpc.lang.mdp.operators import add_up, operate, widest
 from mdpc.lang.mdp.queries import QUERIES, lower_query
 from mdpc.lang.mdp.scope import Scope, gather, lowers
 from mdpc.lang.mdp.types import BOOL, INTEGER, NOTHING, NUMBER, Type, Typed, typed
-from mdpc.lang.nesting import make_room
 from mdpc.lang.parsing import Node
 
 CONTINUOUS = ("normal", "uniform_real")
@@ -175,7 +174,6 @@ def _inline(function: Node, name: Node, values: list[Typed], scope: Scope) -> Ty
     if name.text in scope.calls:
         cycle = " → ".join([*scope.calls[scope.calls.index(name.text) :], name.text])
         scope.fail(f"`{name.text}` calls itself, and recursion is not allowed", name.span, cycle)
-    make_room(len(scope.calls))
     if len(scope.calls) >= limits.NESTING:
         message = f"functions call one another more than {limits.NESTING:,} deep"
         raise OverLimit(message, span=name.span, limit="NESTING")

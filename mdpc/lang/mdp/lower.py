@@ -1,10 +1,10 @@
 """A spec's syntax tree to a Program, with every error that can be found before it runs."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
 from typing import TypeVar
 
-from mdpc.base.diagnostics import Diagnostic, LimitError, Source, Span, SpecError, in_source_order
+from mdpc.base.diagnostics import Diagnostic, Source, Span, SpecError, in_source_order
 from mdpc.lang.ir.expressions import FALSE, Const, Expr
 from mdpc.lang.ir.folding import any_of, apply, select
 from mdpc.lang.ir.statements import Body, NamedPolicy, Program
@@ -16,6 +16,7 @@ from mdpc.lang.mdp.scope import Abandoned, Scope, gather
 from mdpc.lang.mdp.settings import Settings
 from mdpc.lang.mdp.start import lower_start, start_where
 from mdpc.lang.mdp.types import NUMBER
+from mdpc.lang.nesting import deep_recursion
 from mdpc.lang.parsing import Node, building_trees
 from mdpc.model.objectives import TotalReward
 
@@ -87,14 +88,8 @@ class Spec:
             return lower(*arguments)
         return fallback
 
-    @contextmanager
-    def shallow(self) -> Iterator[None]:
-        """Around any work that recurses over the spec."""
-        try:
-            yield
-        except RecursionError:
-            name = self.tree.span.source.name
-            raise LimitError(f"{name}: an expression or a block is nested too deeply") from None
+    def shallow(self) -> AbstractContextManager[None]:
+        return deep_recursion(self.tree.span.source.name)
 
     def _finish(self) -> list[Diagnostic]:
         recorded = self.names.declared.diagnostics

@@ -1,24 +1,12 @@
 """Text to syntax tree. Settles what the grammar leaves open, and goes on after an error."""
 
-import os
-from functools import cache
-
 from mdpc.base import limits
 from mdpc.base.diagnostics import Diagnostic, LimitError, Source, Span, SpecError, in_source_order
 from mdpc.lang.mdp.characters import check_characters
 from mdpc.lang.mdp.keywords import CLOSERS, OPENERS, is_keyword
-from mdpc.lang.nesting import make_room
-from mdpc.lang.parsing import END, Lexer, Node, Parser, Token, building_trees
-from mdpc.lang.tables import Tables, load_tables
+from mdpc.lang.parsing import END, Node, Parser, Token, building_trees, load_grammar
 
 _MOST_ERRORS = 20
-
-
-@cache
-def _grammar() -> tuple[Tables, Lexer]:
-    path = os.path.join(os.path.dirname(__file__), "mdp.lark")
-    tables = load_tables(path, ["spec", "lone_claim", "lone_value"])
-    return tables, Lexer(tables)
 
 
 def parse(source: Source, start: str = "spec") -> Node:
@@ -28,15 +16,15 @@ def parse(source: Source, start: str = "spec") -> Node:
 
 class _Reader:
     def __init__(self, source: Source, start: str) -> None:
-        tables, lexer = _grammar()
+        tables, lexer = load_grammar("mdp")
         self.source, self.keywords = source, lexer.keywords
         self.text, self.errors = check_characters(source, _MOST_ERRORS)
-        self.tokens = lexer.tokens(self.text)
+        self.tokens = list(lexer.scan(self.text))
         last = len(self.text.rstrip())
         if not self.tokens or self.tokens[-1].kind != "_NL":
             self.tokens.append(Token("_NL", last, last))
         self.tokens += [Token(END, last, last)] * 2
-        self.parser = Parser(tables, start, source)
+        self.parser = Parser(tables, start, source, Node._make)
         self.top = self.parser.states[:]
         self.declarers = self.keywords.intersection(self.parser.lookaheads())
         self.brackets: list[Token] = []
@@ -72,7 +60,6 @@ class _Reader:
             return False
         if kind in OPENERS or kind == "_BLOCK":
             brackets.append(Token(kind, start, end))
-            make_room(len(brackets))
             if len(brackets) > limits.NESTING:
                 message = f"brackets are nested more than {limits.NESTING} deep"
                 raise LimitError(

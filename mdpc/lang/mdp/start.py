@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from mdpc.base.diagnostics import Span
 from mdpc.lang.ir.expressions import Const, Expr
-from mdpc.lang.ir.starts import start_in_all
+from mdpc.lang.ir.guards import start_in_all
 from mdpc.lang.ir.statements import Act, Body
 from mdpc.lang.mdp.declarations import Globals
 from mdpc.lang.mdp.next_state import NextState

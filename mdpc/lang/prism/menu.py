@@ -6,9 +6,9 @@ from itertools import accumulate, count
 from typing import NamedTuple
 
 from mdpc.base.diagnostics import Span
-from mdpc.lang.ir.dispatch import Guard, Guarded, are_exclusive, dispatch
 from mdpc.lang.ir.expressions import FALSE, Apply, Const, Expr, Local, Select
 from mdpc.lang.ir.folding import all_of, any_of
+from mdpc.lang.ir.guards import Guard, Guarded, are_exclusive, dispatch
 from mdpc.lang.ir.statements import (
     Act,
     Arrive,

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from mdpc.base.diagnostics import Fault, listing, suggest
-from mdpc.lang.ir.dispatch import Guard, Guarded, dispatch
+from mdpc.lang.ir.guards import Guard, Guarded, dispatch
 from mdpc.lang.ir.statements import Body, Reward
 from mdpc.lang.parsing import Node
 from mdpc.lang.prism.expressions import Scope

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from mdpc.base.diagnostics import Fault, Span
 from mdpc.lang.ir.expressions import Const, Expr, Local
 from mdpc.lang.ir.folding import all_of, apply
-from mdpc.lang.ir.starts import start_in_all
+from mdpc.lang.ir.guards import start_in_all
 from mdpc.lang.ir.statements import Body
 from mdpc.lang.parsing import Node
 from mdpc.lang.prism.declarations import Declarations
