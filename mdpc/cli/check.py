@@ -8,7 +8,7 @@ from mdpc.claims.deciding import Outcome, check
 from mdpc.cli import console
 from mdpc.cli.options import add_format, add_model, add_time_limit, load_model
 from mdpc.io.loading import PRISM_SUFFIXES
-from mdpc.solvers.views.text import describe, size_of
+from mdpc.render.captions import describe, size_of
 
 # With several outcomes, the first of these that applies is the exit code.
 _GRAVEST_FIRST = (console.BAD_INPUT, console.FAILED, console.INCONCLUSIVE, console.DONE)

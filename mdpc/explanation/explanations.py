@@ -16,9 +16,9 @@ from mdpc.explanation.working import Working, linear_system
 from mdpc.explore.python.emitter import State
 from mdpc.io.loading import as_model
 from mdpc.model.model import Model
+from mdpc.render.captions import describe
 from mdpc.solvers.request import check_step
 from mdpc.solvers.solution import Solution
-from mdpc.solvers.views.text import describe
 from mdpc.symbolic.parameters import parameters_of, read_symbolic_policy
 from mdpc.symbolic.plain import letter_for
 

@@ -8,10 +8,10 @@ from mdpc.base.numbers.numerals import exact_text, from_python, json_float, to_f
 from mdpc.explanation.documents import Block, Document, Section, Table
 from mdpc.explanation.traces import Sweep, Trace
 from mdpc.explanation.typesetting import exact_numeral, numeral
+from mdpc.render.captions import describe
 from mdpc.render.columns import counted
 from mdpc.render.encoding import csv_row, dumps
 from mdpc.solvers.tables import ByState
-from mdpc.solvers.views.text import describe
 
 _MOST_STATES, _MOST_ROWS, _LAST_ROWS = 4, 21, 2
 _MEASURES = ("change", "distance", "bound")

@@ -5,23 +5,24 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from mdpc.learning.learn import Learning
+from mdpc.render import captions
+from mdpc.render.numbers import typeset
 from mdpc.render.plots import palette
 from mdpc.render.plots.figures import Plot, new_plot, series_style, styled
 from mdpc.solvers.solve import solve_model
-from mdpc.visualization import wording
 
 
 @styled
 def learning_curves(result: Learning) -> Plot:
     model, count = result.model, len(result.runs)
     seeds = f"mean and range of {count:,} seeds" if count > 1 else f"seed {result.runs[0].seed}"
-    title = wording.heading(model, f"{result.kind.title} against the exact answer")
-    plot = new_plot(title, f"{wording.setting_of(model)}; {seeds}", 13, 5.4)
+    title = captions.heading(model, f"{result.kind.title} against the exact answer")
+    plot = new_plot(title, f"{captions.setting_of(model)}; {seeds}", 13, 5.4)
     estimate, error, earned = plot.subplots(1, 3, sharex=True)
     _curves(estimate, result, {"start_estimate": "estimate"})
     steps, exact = np.transpose([(x.steps, x.start_exact) for x in result.curve])
     estimate.plot(steps, exact, color=palette.INK, linestyle="--", linewidth=1.5, label="exact")
-    estimate.set_title(f"start {wording.value_word(model)}")
+    estimate.set_title(f"start {captions.value_word(model)}")
     _curves(error, result, {"weighted_error": "weighted by visits", "max_error": "largest"})
     error.set_title(f"error in {result.kind.learns.upper()}")
     sizes = np.array([(x.weighted_error, x.max_error) for run in result.runs for x in run.curve])
@@ -29,7 +30,7 @@ def learning_curves(result: Learning) -> Plot:
         error.set_yscale("log")
         error.yaxis.set(
             major_locator=LogLocator(numticks=7),
-            major_formatter=FuncFormatter(lambda x, _: wording.figure(x)),
+            major_formatter=FuncFormatter(lambda x, _: typeset(x)),
             minor_formatter=NullFormatter(),
         )
     else:

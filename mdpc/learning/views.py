@@ -11,11 +11,11 @@ from mdpc.base import limits
 from mdpc.base.numbers.numerals import json_float
 from mdpc.learning.learn import Learning
 from mdpc.learning.scoring import Checkpoint, entries_of
+from mdpc.render.captions import describe
 from mdpc.render.columns import align, counted
 from mdpc.render.encoding import csv_row, dumps, json_members
+from mdpc.render.numbers import percentage, rounded
 from mdpc.simulation.simulator import Simulator
-from mdpc.solvers.views.numbers import rounded, share
-from mdpc.solvers.views.text import describe
 
 _DIGITS = 4
 _GOALS = {
@@ -61,7 +61,7 @@ def _curve(result: Learning) -> list[str]:
         columns |= {"greedy_return": ("greedy", earned), "regret": ("", "regret")}
     heads = zip(("", "steps"), ("", "episodes"), ("", "visited"), *columns.values(), strict=True)
     rows = [
-        [f"{point.steps:,.0f}", f"{point.episodes:,.0f}", share(point.visited)]
+        [f"{point.steps:,.0f}", f"{point.episodes:,.0f}", percentage(point.visited)]
         + [_plain(getattr(point, name)) for name in columns]
         for point in _distinct(result.curve)
     ]
@@ -102,7 +102,7 @@ def notes_of(result: Learning) -> list[str]:
     if final.visited < 1:
         could_explore = not (result.kind.is_deep or result.settings.exploring_starts)
         remedy = "; --exploring-starts can reach them all" * could_explore
-        notes.append(f"{share(1 - final.visited)} of the entries were never updated{remedy}")
+        notes.append(f"{percentage(1 - final.visited)} of the entries were never updated{remedy}")
     if stuck := sum(math.isinf(run.curve[-1].regret) for run in result.runs):
         notes.append(f"with {counted(stuck, 'seed')} the greedy policy may never end its episode")
     if math.isinf(final.max_error):

@@ -7,9 +7,9 @@ import numpy as np
 from mdpc.base.files import PathLike, checked_suffix, replacing
 from mdpc.native.kernels import Array
 from mdpc.render.encoding import cell, dumps
+from mdpc.render.numbers import float_texts
 from mdpc.simulation.episodes import Steps
 from mdpc.simulation.simulator import Simulator
-from mdpc.solvers.views.numbers import float_texts
 
 _COLUMNS = ("episode", "step", "state", "action", "reward", "next_state", "terminated", "truncated")
 SUFFIXES = (".csv", ".jsonl", ".ndjson", ".npz")

@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from mdpc.render.captions import describe
 from mdpc.render.columns import align, counted
 from mdpc.render.encoding import dumps, json_members
+from mdpc.render.numbers import float_texts, percentage, rounded
 from mdpc.simulation.simulate import CONFIDENCE, Simulation
-from mdpc.solvers.views.numbers import digits_for, float_texts, for_json, for_people, rounded, share
-from mdpc.solvers.views.text import describe
+from mdpc.solvers.views.numbers import digits_for, for_json, for_people
 
 _ROUNDING = 1e-9
 
@@ -31,7 +32,7 @@ def as_text(result: Simulation, policy: str) -> str:
     cut = f"{len(lengths) - ended:,} truncated" if ended < len(lengths) else ""
     rows += [
         ["mean length", rounded(lengths.mean(), 6), f"{lengths.min():,} to {lengths.max():,}"],
-        ["terminated", share(ended / len(lengths)), cut],
+        ["terminated", percentage(ended / len(lengths)), cut],
     ]
     heading = f"{counted(len(lengths), 'episode')} under the policy {policy}"
     notes = [f"note: {note}" for note in notes_of(result)]

@@ -9,11 +9,11 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
 from mdpc.base.diagnostics import Diagnostic, SpecError
 from mdpc.render.columns import shortened
+from mdpc.render.numbers import typeset
 from mdpc.render.plots import palette
 from mdpc.render.plots.figures import Plot, legend_beside, new_plot, series_style, styled
 from mdpc.sweeps.axes import Setting
 from mdpc.sweeps.sweep import Point, Sweep
-from mdpc.visualization.wording import figure
 
 _MOST_CURVES, _MOST_NAMED, _MOST_DOTTED = 500, 12, 30
 
@@ -83,7 +83,7 @@ def _place(axes: Axes, settings: dict[str, Setting]) -> dict[str, float]:
     values = np.array(list(places.values()))
     if len(values) > 2 and values[0] > 0 and values[-1] > 10 * np.median(values):
         axes.set_xscale("log")
-        axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: figure(x)))
+        axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: typeset(x)))
         axes.xaxis.set_minor_formatter(NullFormatter())
     elif (values == np.round(values)).all():
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))

@@ -12,14 +12,15 @@ from mdpc.base.diagnostics import SpecError
 from mdpc.base.numbers.derived import Number
 from mdpc.base.numbers.numerals import from_python, to_float
 from mdpc.native.kernels import Array
+from mdpc.render import captions
 from mdpc.render.columns import shortened
+from mdpc.render.numbers import equation
 from mdpc.render.plots import palette
 from mdpc.render.plots.figures import Plot, legend_beside, new_plot, series_style, styled
 from mdpc.symbolic.forms import value_at
 from mdpc.symbolic.plain import Plain
 from mdpc.symbolic.solution import Region, SymbolicSolution
 from mdpc.symbolic.windows import window_of
-from mdpc.visualization import wording
 
 _SAMPLES, _LONGEST_LABEL = 240, 14
 # How many characters of a label span the axes.
@@ -43,7 +44,7 @@ def q_curves(solution: SymbolicSolution, position: int) -> Plot:
     low, high = window_of(solution)
     choices = _worth_drawing(solution, position)
     samples = _sample(solution, position, choices, low, high)
-    notes = [wording.setting_of(model, without=solution.names[0])]
+    notes = [captions.setting_of(model, without=solution.names[0])]
     if len(choices) < len(model.graph.choices(position)):
         notes.append(f"{len(choices)} of {len(model.graph.choices(position)):,} actions")
     notes += ["under the policy"] * (solution.current.evaluated is not None)
@@ -52,7 +53,7 @@ def q_curves(solution: SymbolicSolution, position: int) -> Plot:
     # Where the curves all look alike, only their differences show the policy.
     has_gaps = len(choices) > 1 and (limits is not None or _are_close(samples))
     plot = new_plot(
-        wording.heading(model, f"Q({state}, ·) against {letter}"),
+        captions.heading(model, f"Q({state}, ·) against {letter}"),
         "; ".join(filter(None, notes)),
         height=6.8 if has_gaps else 5.6,
     )
@@ -62,7 +63,7 @@ def q_curves(solution: SymbolicSolution, position: int) -> Plot:
     for number, (choice, q) in enumerate(zip(choices, samples.q, strict=True)):
         label = shortened(model.action(choice), 24)
         top.plot(samples.at, q, **series_style(number), label=label)
-    top.set(xlim=(float(low), float(high)), ylim=limits, ylabel=wording.value_word(model))
+    top.set(xlim=(float(low), float(high)), ylim=limits, ylabel=captions.value_word(model))
     for axes in below:
         with np.errstate(invalid="ignore"):
             gaps = samples.q - samples.v
@@ -150,7 +151,7 @@ def _mark_breakpoints(
     for point in own:
         text = plain(point)
         text = text if len(text) <= _LONGEST_LABEL else f"≈ {float(point):.4g}"
-        text = wording.equation(plain.symbols[0], text) if len(own) < 4 else text
+        text = equation(plain.symbols[0], text) if len(own) < 4 else text
         half = (len(text) + 1) * character / 2
         row = next((n for n, x in enumerate(free_from) if x <= float(point) - half), None)
         if row is not None:

@@ -8,8 +8,8 @@ from mdpc.base.numbers.derived import Number
 from mdpc.base.numbers.intervals import Interval
 from mdpc.base.numbers.numerals import show
 from mdpc.base.numbers.rational_functions import Formula
+from mdpc.render.captions import describe
 from mdpc.render.columns import align
-from mdpc.solvers.views.text import describe
 from mdpc.symbolic.algebraic import Algebraic
 from mdpc.symbolic.conditions import Condition
 from mdpc.symbolic.notation import Factored, monomials_of

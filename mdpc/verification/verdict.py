@@ -8,7 +8,7 @@ from mdpc.base.display import Displayed, Tabular
 from mdpc.base.numbers.numerals import json_float
 
 if TYPE_CHECKING:
-    from mdpc.verification.comparison import Comparison
+    from mdpc.solvers.comparison import Comparison
 
 Outcome = Literal["pass", "fail", "inconclusive"]
 

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Protocol
 from mdpc.base.arguments import require
 from mdpc.base.diagnostics import SpecError
 from mdpc.base.files import PathLike
-from mdpc.render.plots.planes import natural_dimensions, plane_of, shape_in
+from mdpc.render.grid import natural_dimensions, plane_of, shape_in
 from mdpc.solvers.solution import Solution
+from mdpc.solvers.views import graph
 from mdpc.solvers.views.marks import locate
 from mdpc.symbolic.solution import SymbolicSolution
-from mdpc.visualization import graph
 
 if TYPE_CHECKING:
     from mdpc.render.plots.figures import Plot
@@ -59,8 +59,7 @@ def picture_of(
             return graph.whole_graph(solution.model, solution)
         return graph.neighbourhood(solution, locate(solution, state), 1 if depth is None else depth)
     require("matplotlib", "plot", "a picture")
-    from mdpc.solvers.views.curves import value_bars, value_curves
-    from mdpc.solvers.views.heat_maps import value_map
+    from mdpc.solvers.views.plots import value_bars, value_curves, value_map
 
     if kind == "bars":
         return value_bars(solution)

@@ -9,12 +9,12 @@ from mdpc.learning.learn import Learning
 from mdpc.model.graph import entries_of_rows, row_of_entries
 from mdpc.model.model import Model
 from mdpc.native.kernels import Array
+from mdpc.solvers.comparison import Comparison
 from mdpc.solvers.solution import Solution
 from mdpc.solvers.vectors import Exact
 from mdpc.solvers.views.data import value_names
 from mdpc.sweeps import views as sweeps
 from mdpc.sweeps.sweep import Sweep
-from mdpc.verification.comparison import Comparison
 from mdpc.verification.verdict import Verdict
 
 if TYPE_CHECKING:

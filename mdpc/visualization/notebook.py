@@ -8,16 +8,17 @@ from mdpc.explanation.mathml import equations_of
 from mdpc.learning import views as learning
 from mdpc.learning.learn import Learning
 from mdpc.model.model import Model
+from mdpc.render.captions import describe
 from mdpc.render.markup import Html, asset, remark, table, tag
 from mdpc.solvers.solution import Solution
+from mdpc.solvers.views import graph
 from mdpc.solvers.views.marks import locate
 from mdpc.solvers.views.numbers import digits_for
-from mdpc.solvers.views.text import describe
 from mdpc.sweeps import views as sweeps
 from mdpc.sweeps.sweep import Sweep
 from mdpc.symbolic.solution import SymbolicSolution
 from mdpc.verification.verdict import Verdict
-from mdpc.visualization import graph, tables
+from mdpc.visualization import tables
 from mdpc.visualization.figures import figure
 from mdpc.visualization.show import show
 

@@ -12,14 +12,16 @@ from mdpc.explanation.mathml import equations_of
 from mdpc.explore.degrees import degree_in
 from mdpc.lang.mdp.lower import Spec
 from mdpc.model.model import Model
+from mdpc.render import captions
+from mdpc.render.captions import describe
+from mdpc.render.grid import plane_of
 from mdpc.render.markup import Html, asset, image, joined, remark, tag
-from mdpc.render.plots.planes import plane_of
 from mdpc.solvers.solution import Solution
+from mdpc.solvers.views import graph
 from mdpc.solvers.views.marks import locate
-from mdpc.solvers.views.text import describe
 from mdpc.symbolic.parameters import parameters_of
 from mdpc.symbolic.solution import SymbolicSolution
-from mdpc.visualization import graph, slider, tables, wording
+from mdpc.visualization import slider, tables
 from mdpc.visualization.choosing import natural_kind, picture_of, q_picture
 from mdpc.visualization.figures import attempt, figure
 
@@ -86,7 +88,7 @@ def report_of(
     if isinstance(model.origin, Spec) and model.origin.claims:
         claims = attempt(lambda: tables.claims_table(check(model)), "the table of claims")
         sections.append(("Claims", claims))
-    if (source := wording.source_of(model)) is not None:
+    if (source := model.source) is not None:
         rest = remark("The rest is left out.") if len(source.text) > _LONGEST_SPEC else None
         sections.append(("Spec", joined([tag("pre", source.text[:_LONGEST_SPEC]), rest])))
     return _page(model, sections, control and slider.script())
@@ -142,7 +144,7 @@ def _q_figure(symbolic: SymbolicSolution, position: int, has_cursor: bool) -> Ht
 
 
 def _page(model: Model, sections: Sequence[Section], script: Html | None) -> Report:
-    title = wording.name_of(model) or "Markov decision process"
+    title = captions.name_of(model) or "Markov decision process"
     head = tag(
         "head",
         tag("meta", charset="utf-8"),
@@ -157,7 +159,9 @@ def _page(model: Model, sections: Sequence[Section], script: Html | None) -> Rep
     body = tag(
         "body",
         tag("h1", title),
-        remark("; ".join(filter(None, [describe(model), ", ".join(wording.parameters_in(model))]))),
+        remark(
+            "; ".join(filter(None, [describe(model), ", ".join(captions.parameters_in(model))]))
+        ),
         tag("nav", *(tag("a", name, href=f"#{anchor}") for anchor, (name, _) in pairs)),
         *(tag("section", tag("h2", name), content, id=x) for x, (name, content) in pairs),
         script,

@@ -18,18 +18,18 @@ from mdpc.learning import views as learning
 from mdpc.learning.learn import Learning
 from mdpc.model.model import Model
 from mdpc.render.markup import joined, tag
+from mdpc.solvers.comparison import Comparison
 from mdpc.solvers.solution import Solution
+from mdpc.solvers.views.graph import MOST_BRANCHES
 from mdpc.solvers.views.marks import locate
 from mdpc.sweeps.sweep import Sweep
 from mdpc.symbolic.closed_forms import is_too_large
 from mdpc.symbolic.parameters import parameters_of
 from mdpc.symbolic.solution import SymbolicSolution
-from mdpc.verification.comparison import Comparison
 from mdpc.verification.verdict import Verdict
 from mdpc.visualization import tables
 from mdpc.visualization.choosing import Picture, natural_kind, picture_of, q_picture
 from mdpc.visualization.figures import figure
-from mdpc.visualization.graph import MOST_BRANCHES
 from mdpc.visualization.report import report_of
 
 SUFFIXES = (".html", ".htm", ".svg", ".png", ".pdf", ".dot")
@@ -174,7 +174,7 @@ def _of_agent(
 
     def errors() -> Picture:
         require("matplotlib", "plot", "a picture")
-        from mdpc.verification.plots import error_map
+        from mdpc.solvers.views.error_maps import error_map
 
         through = None if state is None else locate(comparison.answer, state)
         return error_map(comparison, axes, through)

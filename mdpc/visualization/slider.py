@@ -12,9 +12,8 @@ from mdpc.base.numbers.derived import Derived, Number
 from mdpc.base.numbers.numerals import from_python, show
 from mdpc.base.numbers.rational_functions import Formula
 from mdpc.base.numbers.reals import Infinite
-from mdpc.render.grid import short_name
+from mdpc.render.grid import Plane, short_name
 from mdpc.render.markup import Html, asset, joined, remark, tag
-from mdpc.render.plots.planes import Plane
 from mdpc.symbolic.plain import Plain
 from mdpc.symbolic.solution import Region, SymbolicSolution
 from mdpc.symbolic.windows import current_setting, window_of

@@ -7,6 +7,7 @@ import numpy as np
 from mdpc.claims.deciding import Outcome
 from mdpc.model.model import Model
 from mdpc.native.kernels import Array
+from mdpc.render.captions import value_word
 from mdpc.render.columns import counted
 from mdpc.render.markup import Html, joined, remark, table, tag
 from mdpc.solvers.solution import Solution
@@ -15,7 +16,6 @@ from mdpc.solvers.views.numbers import digits_for, for_people
 from mdpc.symbolic.plain import Plain
 from mdpc.symbolic.solution import SymbolicSolution
 from mdpc.verification.verdict import Verdict
-from mdpc.visualization.wording import value_word
 
 _MOST_CHOICES_OF_ONE, _MOST_REGIONS = 24, 40
 LONGEST_FORMULA = 120

@@ -13,9 +13,9 @@ from matplotlib.patches import Rectangle
 
 from mdpc.native.kernels import Array
 from mdpc.render.columns import shortened
+from mdpc.render.grid import Axis, Plane
+from mdpc.render.numbers import typeset
 from mdpc.render.plots import palette
-from mdpc.render.plots.planes import Axis, Plane
-from mdpc.visualization import wording
 
 # The least width of a cell, in points, that holds a number, and an arrow.
 NUMBERED_CELL, ARROWED_CELL = 30, 14
@@ -146,7 +146,7 @@ def cell_texts(numbers: Array, shown: Array, blank: Array) -> dict[int, str]:
 
     def text(number: float) -> str:
         if math.isinf(number) or decimals > 4 or largest >= 1e5:
-            return wording.figure(number, 2)
+            return typeset(number, 2)
         return f"{number:z.{decimals}f}".replace("-", "−")
 
     return {at: "" if blank[at] else text(numbers[at]) for at in shown.tolist()}

@@ -2,24 +2,26 @@
 
 import io
 import warnings
-from collections.abc import Callable
-from functools import wraps
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache, wraps
 from typing import Any, ParamSpec
 
-from matplotlib import rc_context
+from matplotlib import font_manager, rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.text import Text
 
+from mdpc.base.diagnostics import Diagnostic, SpecWarning
 from mdpc.base.files import PathLike, checked_suffix, replacing
 from mdpc.render.plots import palette
-from mdpc.render.plots.fonts import BASE, families_for
 
 _P = ParamSpec("_P")
+_BASE_FONT = "DejaVu Sans"
 
 _STYLE: Any = {
-    "font.family": BASE,
+    "font.family": _BASE_FONT,
     "font.size": 13,
     "text.color": palette.INK,
     # A `$` in a name is a dollar sign.
@@ -38,6 +40,7 @@ _STYLE: Any = {
     "pdf.fonttype": 42,
 }
 _UNDATED = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+_PREFERRED_FONTS = ("Noto Sans CJK SC", "PingFang SC", "Microsoft YaHei", "WenQuanYi Micro Hei")
 
 
 class Plot(Figure):
@@ -45,7 +48,7 @@ class Plot(Figure):
         """As "svg", "png" or "pdf"."""
         content = io.BytesIO()
         with rc_context(_STYLE), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing")  # said once, in `fonts`
+            warnings.filterwarnings("ignore", "Glyph .* missing")  # said once, in `_families_for`
             self.savefig(content, format=kind, dpi=dpi, metadata=_UNDATED.get(kind))
         return content.getvalue()
 
@@ -67,7 +70,7 @@ def styled(draw: Callable[_P, Plot]) -> Callable[_P, Plot]:
         with rc_context(_STYLE):
             plot = draw(*args, **kwargs)
             texts = plot.findobj(Text)
-            families = families_for("".join(text.get_text() for text in texts))
+            families = _families_for("".join(text.get_text() for text in texts))
             for text in texts:
                 text.set_fontfamily(families)
         return plot
@@ -99,3 +102,40 @@ def legend_beside(axes: Axes, title: str | None = None, handles: Any = None) -> 
     axes.legend(
         lines, labels, title=title, loc="upper left", bbox_to_anchor=(1.01, 1), alignment="left"
     )
+
+
+def _families_for(text: str) -> list[str]:
+    """Fonts that together hold every character of a text, as Chinese names need."""
+    families = [_BASE_FONT]
+    missing = set(map(ord, text)) - _characters(_BASE_FONT) - {ord("\n")}
+    for family in _candidates() if missing else ():
+        if found := missing & _characters(family):
+            families.append(family)
+            missing -= found
+        if not missing:
+            break
+    if missing:
+        message = f"no font here has `{''.join(map(chr, sorted(missing)[:8]))}`, so boxes are drawn"
+        advice = "install one, for example with `apt install fonts-noto-cjk`"
+        warnings.warn(SpecWarning(Diagnostic(message, None, (advice,), "warning")), stacklevel=2)
+    return families
+
+
+def _candidates() -> Iterator[str]:
+    manager = font_manager.fontManager
+    # matplotlib's list dates from its first run, and misses any font installed since.
+    for path in set(font_manager.findSystemFonts()) - {font.fname for font in manager.ttflist}:
+        with suppress(RuntimeError, OSError, NotImplementedError):
+            manager.addfont(path)
+    names = {x.name for x in manager.ttflist if not x.name.lower().startswith("last")}
+    yield from sorted(
+        names, key=lambda x: (x not in _PREFERRED_FONTS, "Sans" not in x, "Mono" in x, x)
+    )
+
+
+@cache
+def _characters(family: str) -> frozenset[int]:
+    font = font_manager.get_font(
+        font_manager.findfont(font_manager.FontProperties(family=[family]))
+    )
+    return frozenset(font.get_charmap())

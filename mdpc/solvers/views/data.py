@@ -12,9 +12,10 @@ from mdpc.model.graph import entries_of_rows
 from mdpc.model.model import Model
 from mdpc.native.kernels import Array
 from mdpc.render.encoding import cell, dumps, json_members
+from mdpc.render.numbers import float_texts
 from mdpc.solvers.solution import Solution
 from mdpc.solvers.vectors import Vector
-from mdpc.solvers.views.numbers import fields, float_texts, for_json
+from mdpc.solvers.views.numbers import fields, for_json
 
 _BATCH = 5_000
 

@@ -8,10 +8,12 @@ from mdpc.base.diagnostics import SpecError
 from mdpc.model.graph import reduce_rows
 from mdpc.model.model import Model
 from mdpc.native.kernels import Array
+from mdpc.render import captions
 from mdpc.render.columns import shortened
 from mdpc.render.grid import short_name
+from mdpc.render.numbers import equation
 from mdpc.solvers.solution import Solution
-from mdpc.visualization import wording
+from mdpc.solvers.views.numbers import for_pictures
 
 
 class Drawn(NamedTuple):
@@ -27,11 +29,11 @@ class Drawn(NamedTuple):
 def drawn_values(solution: Solution) -> Drawn:
     """An average reward that is the same everywhere would draw nothing, so its bias is drawn."""
     values, model = solution.V.vector, solution.model
-    word, gains = wording.value_word(model), values.floats
+    word, gains = captions.value_word(model), values.floats
     if solution.relative is None or np.ptp(gains) > 1e-5 * np.abs(gains).max():
         return Drawn(gains, solution.Q.vector.floats, word)
     v, q = (solution.reported(part).floats for part in solution.relative)
-    return Drawn(v, q, "bias", "hh", wording.equation(word, wording.entry(values, 0)))
+    return Drawn(v, q, "bias", "hh", equation(word, for_pictures(values, 0)))
 
 
 def marked_choices(solution: Solution) -> Array:

@@ -5,15 +5,13 @@ import math
 import numpy as np
 
 from mdpc.base.numbers.numerals import show
-from mdpc.native.kernels import Array
+from mdpc.render.numbers import MOST_DIGITS, PICTURE_DIGITS, brief, float_texts, rounded, typeset
 from mdpc.solvers.accuracy import DEFAULT_TOLERANCE
 from mdpc.solvers.vectors import Exact, Vector
 
-_MOST_DIGITS = 15
-
 
 def digits_for(tolerance: float = DEFAULT_TOLERANCE) -> int:
-    return min(max(math.ceil(-math.log10(tolerance)), 6), _MOST_DIGITS)
+    return min(max(math.ceil(-math.log10(tolerance)), 6), MOST_DIGITS)
 
 
 def for_people(vector: Vector, digits: int) -> list[str]:
@@ -28,13 +26,13 @@ def for_people(vector: Vector, digits: int) -> list[str]:
 def briefly(vector: Vector, digits: int) -> list[str]:
     """Likewise, but exact values are rounded too."""
     if isinstance(vector, Exact):
-        return [rounded(value, digits, _MOST_DIGITS) for value in vector.floats.tolist()]
+        return [rounded(value, digits, MOST_DIGITS) for value in vector.floats.tolist()]
     return for_people(vector, digits)
 
 
 def _within(value: float, lower: float, upper: float, digits: int) -> str:
     if lower == upper:
-        return rounded(value, digits, _MOST_DIGITS)
+        return rounded(value, digits, MOST_DIGITS)
     if lower <= 0 <= upper:
         return "≈ 0"
     # Around the largest float, one bound may have overflowed.
@@ -43,34 +41,6 @@ def _within(value: float, lower: float, upper: float, digits: int) -> str:
     if known < 1:
         return f"≈ {rounded(value, 1)}"
     return rounded(value, min(known, digits), known)
-
-
-def rounded(value: float, digits: int, known: int = 0) -> str:
-    """Whole digits that are `known` are never traded for an exponent."""
-    if 1 <= abs(value) < 10**_MOST_DIGITS:
-        whole = math.floor(math.log10(abs(value))) + 1
-        digits = max(digits, min(whole, known))
-        if digits < whole <= 6:
-            return f"{round(value, digits - whole):.0f}"
-    return f"{value + 0.0:.{digits}g}"
-
-
-def share(fraction: float) -> str:
-    """Never 0% or 100% by rounding."""
-    text = f"{100 * fraction:.3g}%"
-    return ">99.9%" if text == "100%" and fraction < 1 else text
-
-
-def float_texts(floats: Array, quote: str = "") -> list[str]:
-    """The shortest texts that read back as these floats. Infinities are put in `quote`."""
-    import orjson
-
-    if not len(floats):
-        return []
-    texts = orjson.dumps(floats + 0.0, option=orjson.OPT_SERIALIZE_NUMPY).decode()[1:-1].split(",")
-    for at in np.flatnonzero(~np.isfinite(floats)).tolist():
-        texts[at] = f"{quote}{floats[at]}{quote}"
-    return texts
 
 
 def fields(vector: Vector, quote: str = "") -> dict[str, list[str]]:
@@ -88,3 +58,13 @@ def for_json(vector: Vector) -> list[str]:
     if isinstance(vector, Exact):
         return [f'{{"value": {value}, "exact": {exact}}}' for value, exact in parts]
     return [f'{{"value": {x}, "lower": {lower}, "upper": {upper}}}' for x, lower, upper in parts]
+
+
+def for_pictures(vector: Vector, at: int) -> str:
+    """One entry in a few characters, with `≈` before it unless it is exact."""
+    if isinstance(vector, Exact):
+        return brief(vector.numbers[at])
+    if math.isinf(vector.floats[at]) or vector.lower[at] == vector.upper[at] == 0:
+        return typeset(float(vector.floats[at]))
+    text = for_people(vector.take(np.array([at])), PICTURE_DIGITS)[0]
+    return "≈ " + text.removeprefix("≈ ").replace("-", "−")

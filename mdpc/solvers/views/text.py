@@ -4,8 +4,8 @@ import numpy as np
 
 from mdpc.base.numbers.numerals import show
 from mdpc.model.graph import entries_of_rows
-from mdpc.model.model import Model
 from mdpc.native.kernels import Array
+from mdpc.render.captions import describe
 from mdpc.render.columns import align, counted, width
 from mdpc.render.grid import Grid, as_grid, label, symbols
 from mdpc.solvers.solution import Solution
@@ -16,23 +16,6 @@ _MOST_CHOICES, _MOST_STATES, _SAMPLE = 80, 150, 10
 _MOST_GRID_CELLS, _WIDEST_GRID = 2_500, 180
 _GRID_DIGITS = 3
 _MOST_SHARES = 8
-
-
-def size_of(model: Model) -> str:
-    return f"{counted(model.state_count, 'state')}, {counted(model.graph.choice_count, 'choice')}"
-
-
-def describe(model: Model) -> str:
-    objective, parts = model.objective, [size_of(model)]
-    if model.question is not None and objective.discount == 1:
-        return ", ".join([*parts, model.question.text])
-    if objective.is_per_step:
-        parts.append("average reward")
-    elif objective.horizon is None or objective.discount != 1:
-        parts.append(f"discount {show(objective.discount)}")
-    if objective.horizon is not None:
-        parts.append(f"horizon {objective.horizon:,}")
-    return ", ".join(parts)
 
 
 def as_text(

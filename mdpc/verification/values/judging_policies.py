@@ -11,8 +11,8 @@ from mdpc.model.dynamics import Policy
 from mdpc.model.model import Model
 from mdpc.native.kernels import Array
 from mdpc.render.columns import align, counted
+from mdpc.solvers.comparison import Comparison
 from mdpc.solvers.solution import Solution
-from mdpc.verification.comparison import Comparison
 from mdpc.verification.values.answers import Answer
 from mdpc.verification.values.cases import MOST_OUTCOMES, MOST_STATES, Case, Extras
 from mdpc.verification.values.goals import Goal

@@ -7,7 +7,7 @@ import numpy as np
 from mdpc.base.diagnostics import listing
 from mdpc.native.kernels import Array
 from mdpc.render.columns import align
-from mdpc.verification.comparison import Comparison
+from mdpc.solvers.comparison import Comparison
 from mdpc.verification.values.bands import FALSE_ALARMS
 from mdpc.verification.values.features import Features
 from mdpc.verification.values.grading import Grading

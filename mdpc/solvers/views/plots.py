@@ -1,30 +1,43 @@
-"""Values and a policy along one variable, or state by state."""
+"""A solution as curves, bars or a heat map. This module loads matplotlib."""
 
 from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.colors import Normalize, to_rgba
+from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from mdpc.model.graph import entries_of_rows, row_of_entries
 from mdpc.model.model import Model
 from mdpc.native.kernels import Array
+from mdpc.render import captions
+from mdpc.render.captions import value_word
 from mdpc.render.columns import shortened
-from mdpc.render.grid import short_name
+from mdpc.render.grid import Plane, short_name
+from mdpc.render.numbers import typeset
 from mdpc.render.plots import palette
-from mdpc.render.plots.canvas import set_ticks
+from mdpc.render.plots.canvas import (
+    ARROWED_CELL,
+    NUMBERED_CELL,
+    Canvas,
+    cell_texts,
+    set_ticks,
+    size_of,
+)
 from mdpc.render.plots.figures import Plot, legend_beside, new_plot, series_style, styled
-from mdpc.render.plots.planes import Plane
 from mdpc.solvers.solution import Solution
 from mdpc.solvers.views.marks import (
     Drawn,
     action_title,
     drawn_values,
+    likely_choices,
     main_actions,
     marked_choices,
     numeric_arguments,
 )
-from mdpc.visualization import wording
+from mdpc.solvers.views.numbers import for_pictures
 
 MOST_BARS = 32
 _MOST_Q_CURVES, _MOST_DOTTED, _MOST_NAMED_ACTIONS, _MOST_VECTORS = 5, 30, 12, 3_000
@@ -34,8 +47,8 @@ _MOST_Q_CURVES, _MOST_DOTTED, _MOST_NAMED_ACTIONS, _MOST_VECTORS = 5, 30, 12, 3_
 def value_curves(solution: Solution, plane: Plane) -> Plot:
     model = solution.model
     drawn = drawn_values(solution)
-    notes = [wording.setting_of(model), drawn.note, plane.held]
-    title = wording.heading(model, wording.subject_of(solution))
+    notes = [captions.setting_of(model), drawn.note, plane.held]
+    title = captions.heading(model, _subject(solution))
     has_choice = len(model.actions) > 1 and model.graph.choice_count > 0
     plot = new_plot(title, "; ".join(filter(None, notes)), height=6.2 if has_choice else 5)
     ratios = [5, 3][: 1 + has_choice]
@@ -80,7 +93,7 @@ def _values(
     for infinity, height, marker in (np.inf, 1, "^"), (-np.inf, 0, "v"):
         if len(at := places[values == infinity]):
             where: Any = {"transform": axes.get_xaxis_transform(), "clip_on": False}
-            label = f"V = {wording.figure(infinity)}"
+            label = f"V = {typeset(infinity)}"
             axes.plot(at, [height] * len(at), marker, color=palette.INK, label=label, **where)
     axes.set_ylabel(drawn.word)
     axes.grid(axis="y")
@@ -129,15 +142,15 @@ def value_bars(solution: Solution) -> Plot:
     for position in positions.tolist():
         taken = [str(model.action(x)) for x in model.graph.choices(position) if marks[x]]
         names = ", ".join(taken) if len(taken) < 3 else f"{taken[0]} and {len(taken) - 1} more"
-        value = wording.entry(solution.V.vector, position)
+        value = for_pictures(solution.V.vector, position)
         notes.append(f"{value}   {shortened(names or 'terminal', 32)}")
     rest = f"the first {len(positions)} of {model.state_count:,} states"
-    below = [wording.setting_of(model), rest * (len(positions) < model.state_count)]
-    title = wording.heading(model, wording.subject_of(solution))
+    below = [captions.setting_of(model), rest * (len(positions) < model.state_count)]
+    title = captions.heading(model, _subject(solution))
     plot = new_plot(title, "; ".join(filter(None, below)), height=bars_height(len(positions)))
     axes = plot.subplots()
     draw_bars(axes, model, positions, solution.V.vector.floats[positions], notes, palette.BLUE)
-    axes.set_xlabel(wording.value_word(model))
+    axes.set_xlabel(captions.value_word(model))
     return plot
 
 
@@ -160,3 +173,94 @@ def draw_bars(
     right.tick_params(length=0)
     axes.tick_params(axis="y", length=0)
     axes.grid(axis="x")
+
+
+def _subject(solution: Solution) -> str:
+    word = value_word(solution.model)
+    subject = (
+        f"optimal {word} and policy" if solution.evaluated is None else f"{word} of the policy"
+    )
+    return subject + ("" if solution.step is None else f" at step {solution.step:,}")
+
+
+@styled
+def value_map(solution: Solution, plane: Plane) -> Plot:
+    model = solution.model
+    width, height = size_of(plane)
+    cell = 72 * min(width / plane.position.shape[1], height / plane.position.shape[0])
+    has_arrows = plane.drift is not None and cell >= ARROWED_CELL
+    has_choice = len(model.actions) > 1 and model.graph.choice_count > 0
+    panels = 1 if has_arrows or not has_choice else 2
+    width, height = inches = size_of(plane, panels)
+    is_terminal, drawn = model.graph.is_terminal(), drawn_values(solution)
+    values = drawn.v
+    starts = model.start.graph.successor
+    notes = [captions.setting_of(model), drawn.note, plane.held]
+    notes += ["the start is framed"] * bool(len(starts) == 1 and starts[0] in plane.position)
+    shown = plane.position[plane.position >= 0]
+    notes += ["grey is terminal"] * bool(is_terminal[shown].any())
+    notes += ["grey is infinite"] * bool(np.isinf(values[shown]).any())
+    notes += ["white is not reached"] * bool((plane.position < 0).any())
+    has_rare = not np.array_equal(likely_choices(solution), marked_choices(solution))
+    notes += ["rare actions are left out"] * has_rare
+    title = captions.heading(model, _subject(solution))
+    size = max(panels * (width + 2.2), 7.5), height + 1.8 + 0.4 * has_arrows
+    plot = new_plot(title, "; ".join(filter(None, notes)), *size)
+    canvas, *beside = (Canvas(x, plane, inches) for x in plot.subplots(1, panels, squeeze=False)[0])
+    canvas.shade(values, is_terminal, "cividis", drawn.word)
+    is_numbered = canvas.cell >= NUMBERED_CELL
+    if is_numbered:
+        canvas.write(cell_texts(values, shown, is_terminal), 0.62 if has_arrows else 0.85)
+    if has_arrows:
+        _arrows(canvas, solution, *((0.335, 0.475) if is_numbered else (0, 0.45)))
+        plot.supxlabel(plane.key(model), size=12)
+    for other in beside:
+        _policy_map(other, solution)
+    if len(starts) == 1:
+        canvas.frame(int(starts[0]), palette.VERMILION)
+    return plot
+
+
+def _arrows(canvas: Canvas, solution: Solution, start: float, end: float) -> None:
+    model, plane = solution.model, canvas.plane
+    assert plane.drift is not None
+    cell_of = np.zeros((model.state_count, 2), int)
+    cell_of[plane.position[plane.position >= 0]] = np.argwhere(plane.position >= 0)
+    choices = np.flatnonzero(likely_choices(solution))
+    steps = plane.drift[model.action_of_choice[choices]]
+    canvas.point(cell_of[model.graph.owners()[choices]], steps, start, end)
+
+
+def _policy_map(canvas: Canvas, solution: Solution) -> None:
+    model, plane = solution.model, canvas.plane
+    cells = plane.spread(main_actions(solution), -1)
+    used = np.unique(cells[cells >= 0]).tolist()
+    colours = np.tile(to_rgba(palette.PALE_GREY), (len(model.actions) + 1, 1))
+    arguments = numeric_arguments(model)
+    if arguments is None and len(used) <= len(palette.SERIES):
+        colours[used] = np.reshape([to_rgba(x) for x in palette.SERIES[: len(used)]], (-1, 4))
+        names = [shortened(short_name(model, model.actions[x]), 20) for x in used]
+        initials = [name[:1].upper() for name in names]
+        letters = initials if len(set(initials)) == len(initials) else list("ABCDEFGH")
+        keys = dict(zip(used, letters * (canvas.cell >= ARROWED_CELL), strict=False))
+        handles = [
+            Patch(color=colours[x], label=f"{keys[x]}  {name}" if keys else name)
+            for x, name in zip(used, names, strict=True)
+        ]
+        if handles:
+            legend_beside(canvas.axes, action_title(model), handles)
+    else:
+        levels = np.arange(len(model.actions)) if arguments is None else arguments
+        low, high = levels[used or [0]].min(), levels[used or [0]].max()
+        reach = max(-low, high)
+        scale = Normalize(-reach, reach) if low < 0 < high else Normalize(low, max(high, low + 1))
+        kind = "PuOr_r" if low < 0 < high else "viridis"
+        colours[:-1] = colormaps[kind](scale(levels))
+        label = "action number" if arguments is None else action_title(model)
+        canvas.add_bar(scale, kind, label)
+        keys = {x: typeset(levels[x]) for x in used if canvas.cell >= ARROWED_CELL}
+    painted = colours[cells]
+    painted[plane.position < 0] = to_rgba("white")
+    canvas.paint(painted)
+    if keys:
+        canvas.write([keys.get(action, "") for action in main_actions(solution).tolist()])

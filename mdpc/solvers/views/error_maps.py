@@ -5,13 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from mdpc.native.kernels import Array
+from mdpc.render import captions
+from mdpc.render.grid import Plane, natural_dimensions, plane_of
+from mdpc.render.numbers import typeset
 from mdpc.render.plots import palette
 from mdpc.render.plots.canvas import NUMBERED_CELL, Canvas, cell_texts, set_ticks, size_of
 from mdpc.render.plots.figures import Plot, legend_beside, new_plot, styled
-from mdpc.render.plots.planes import Plane, natural_dimensions, plane_of
-from mdpc.solvers.views.curves import bars_height, draw_bars
-from mdpc.verification.comparison import Comparison
-from mdpc.visualization import wording
+from mdpc.solvers.comparison import Comparison
+from mdpc.solvers.views.plots import bars_height, draw_bars
 
 _MOST_BARS = 16
 _STRAY = "the greedy action is not a best one"
@@ -22,7 +23,7 @@ def error_map(comparison: Comparison, axes: Sequence[str] = (), through: int | N
     answer, errors, strays = comparison.answer, comparison.errors(), comparison.strays()
     subject = "each state's worst error in Q" if comparison.per_action else "error in V"
     subject += "" if answer.step is None else f" at step {answer.step:,}"
-    title = wording.heading(answer.model, subject)
+    title = captions.heading(answer.model, subject)
     if not (axes or natural_dimensions(answer.model)):
         return _bars(comparison, errors, strays, title)
     plane = plane_of(answer.model, axes or natural_dimensions(answer.model), through)
@@ -70,9 +71,7 @@ def _bars(comparison: Comparison, errors: Array, strays: Array, title: str) -> P
     notes += [f"× where {_STRAY}"] * bool(strays[worst].any())
     plot = new_plot(title, "; ".join(notes), height=bars_height(len(worst)))
     texts = [
-        "no entry"
-        if np.isnan(errors[at])
-        else wording.figure(errors[at], 3) + "  ×" * bool(strays[at])
+        "no entry" if np.isnan(errors[at]) else typeset(errors[at], 3) + "  ×" * bool(strays[at])
         for at in worst
     ]
     colours = np.where(errors[worst] > 0, palette.VERMILION, palette.BLUE).tolist()

@@ -1,4 +1,4 @@
-"""The state-action graph, whole or around one state."""
+"""The state-action graph in Graphviz, whole or around one state."""
 
 import textwrap
 from collections.abc import Iterator, Sequence
@@ -8,15 +8,21 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from mdpc.base.diagnostics import Diagnostic, LimitError, SpecError
+from mdpc.base.numbers.derived import Number
 from mdpc.model.model import Model
+from mdpc.model.outcomes import Outcome
+from mdpc.render.captions import heading, setting_of
 from mdpc.render.columns import shortened
+from mdpc.render.numbers import brief, equation, typeset
 from mdpc.render.plots import palette
 from mdpc.render.plots.graphviz import Diagram, escaped
 from mdpc.solvers.solution import Solution
 from mdpc.solvers.views.marks import marked_choices
-from mdpc.visualization.arrows import END, OTHERS, Arrow, Fan, fan_of
-from mdpc.visualization.wording import brief, entry, equation, heading, setting_of
+from mdpc.solvers.views.numbers import for_pictures
 
+# Where an arrow leads that ends the episode, and one that stands for the outcomes left out.
+END, OTHERS = -1, -2
+_MOST_LISTED = 40
 MOST_BRANCHES = 5_000
 # What fits on a slide.
 _SLIDE_BRANCHES, _SLIDE_STATES = 40, 12
@@ -25,6 +31,69 @@ _NEAR_CHOICES, _NEAR_ARROWS = 5, 20
 _FONT = 'fontname="Helvetica,Arial,Noto Sans CJK SC,sans-serif"'
 _PLAIN = f'fillcolor=white, color="{palette.GREY}", penwidth=1'
 _MARKED = f'fillcolor="{palette.PALE_BLUE}", color="{palette.BLUE}", penwidth=2.6'
+
+
+class Arrow(NamedTuple):
+    """`outcomes` is how many next states it stands for. A reward of 0 has no text."""
+
+    successor: int
+    chance: str
+    reward: str
+    outcomes: int = 1
+
+
+class Fan(NamedTuple):
+    """`reward` is set, in place of the arrows' own, if every outcome pays the same."""
+
+    reward: str
+    arrows: tuple[Arrow, ...]
+
+
+def fan_of(model: Model, choice: int, most: int) -> Fan:
+    """The likeliest outcomes come first, and any beyond `most` share one arrow."""
+    rows = model.law.rows(np.array([choice]))
+    if len(rows.successor) <= _MOST_LISTED:
+        outcomes = sorted(model.law.of(choice), key=lambda x: -float(x.probability))
+        paid = [_paid(model, outcome) for outcome in outcomes]
+        is_even = len(set(paid)) == 1 and all(x.reward == outcomes[0].reward for x in outcomes)
+        if is_even or len(outcomes) <= most:
+            arrows = [
+                Arrow(END if x.ended else x.successor, _chance(x.probability), "" if is_even else r)
+                for x, r in zip(outcomes, paid, strict=True)
+            ]
+            if len(arrows) > most:
+                rest = outcomes[most - 1 :]
+                chance = _chance(sum(outcome.probability for outcome in rest))
+                arrows[most - 1 :] = [Arrow(OTHERS, chance, "", len(rest))]
+            return Fan(paid[0] if is_even else "", tuple(arrows))
+    successors, place = np.unique(
+        np.where(rows.ended, END, rows.successor.astype(np.int64)), return_inverse=True
+    )
+    chances = np.bincount(place, rows.probability)
+    order = np.argsort(-chances, kind="stable")
+    shown, others = (order, order[:0]) if len(order) <= most else np.split(order, [most - 1])
+    arrows = [Arrow(int(successors[at]), _chance(float(chances[at])), "") for at in shown]
+    if len(others):
+        arrows.append(Arrow(OTHERS, _chance(float(chances[others].sum())), "", len(others)))
+    mean = float(model.dynamics.reward.rounded.values[choice])
+    letter, amount = _in_users_sign(model, mean)
+    return Fan(equation(f"mean {letter}", brief(amount)) if mean else "", tuple(arrows))
+
+
+def _chance(probability: Number) -> str:
+    return "" if probability == 1 else brief(probability, 3)
+
+
+def _in_users_sign(model: Model, reward: Number) -> tuple[str, Number]:
+    return "cost" if model.is_in_costs else "r", -reward if model.objective.minimize else reward
+
+
+def _paid(model: Model, outcome: Outcome) -> str:
+    letter, amount = _in_users_sign(model, outcome.reward)
+    variance = float(outcome.noise.variance) + sum(float(w) ** 2 / 12 for w in outcome.noise.widths)
+    if not variance:
+        return "" if amount == 0 else equation(letter, brief(amount))
+    return f"{equation(letter, brief(amount))}, sd {typeset(variance**0.5, 3)}"
 
 
 class _Box(NamedTuple):
@@ -174,11 +243,11 @@ class _Drawing:
 
     def _worth(self, solution: Solution, name: Literal["V", "Q"], at: int) -> str:
         """Gains are mostly equal, and only the bias then shows why an action is best."""
-        text = entry(getattr(solution, name).vector, at)
+        text = for_pictures(getattr(solution, name).vector, at)
         if solution.relative is None or self._is_live:
             return equation(name, text)
         bias = solution.reported(solution.relative[name == "Q"])
-        return f"{equation('gain', text)}<br/>{equation('bias', entry(bias, at))}"
+        return f"{equation('gain', text)}<br/>{equation('bias', for_pictures(bias, at))}"
 
     def _state(self, node: str, position: int) -> None:
         is_terminal = not self._model.graph.choices(position)

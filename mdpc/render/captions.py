@@ -1,0 +1,70 @@
+"""A model in a few words, for the headings of tables and the titles of pictures."""
+
+from pathlib import PurePath
+
+from mdpc.base.numbers.numerals import show
+from mdpc.model.model import Model
+from mdpc.render.columns import counted, shortened
+from mdpc.render.numbers import brief, equation
+
+_MOST_PARAMETERS = 4
+# What a discount that is not a parameter may be called.
+DISCOUNT_NAMES = ("gamma", "γ", "discount")
+
+
+def value_word(model: Model) -> str:
+    if model.question is not None and model.question.is_probability:
+        return "probability"
+    return model.value_noun
+
+
+def name_of(model: Model) -> str:
+    """Its file's stem, if it has a file."""
+    name = "<none>" if model.source is None else model.source.name
+    return "" if name.startswith("<") else PurePath(name).stem
+
+
+def setting_of(model: Model, without: str | None = None) -> str:
+    """The objective, and the values of the parameters."""
+    objective, parts = model.objective, []
+    if model.question is not None:
+        parts.append(shortened(model.question.text, 70))
+    elif objective.is_per_step:
+        parts.append("average reward")
+    elif getattr(objective.discount, "name", None) is None and (
+        without not in DISCOUNT_NAMES and (objective.horizon is None or objective.discount != 1)
+    ):
+        parts.append(equation("discount", brief(objective.discount, 8)))
+    if objective.horizon is not None and model.question is None:
+        parts.append(f"horizon {objective.horizon:,}")
+    return ", ".join([*parts, *parameters_in(model, without)])
+
+
+def parameters_in(model: Model, without: str | None = None) -> list[str]:
+    from mdpc.symbolic.parameters import parameters_of
+
+    known = parameters_of(model).items()
+    values = [equation(name, brief(x.value, 8)) for name, (x, _) in known if name != without]
+    return values[:_MOST_PARAMETERS] + ["…"] * (len(values) > _MOST_PARAMETERS)
+
+
+def heading(model: Model, subject: str) -> str:
+    name = shortened(name_of(model))
+    return f"{name}: {subject}" if name else subject[:1].upper() + subject[1:]
+
+
+def size_of(model: Model) -> str:
+    return f"{counted(model.state_count, 'state')}, {counted(model.graph.choice_count, 'choice')}"
+
+
+def describe(model: Model) -> str:
+    objective, parts = model.objective, [size_of(model)]
+    if model.question is not None and objective.discount == 1:
+        return ", ".join([*parts, model.question.text])
+    if objective.is_per_step:
+        parts.append("average reward")
+    elif objective.horizon is None or objective.discount != 1:
+        parts.append(f"discount {show(objective.discount)}")
+    if objective.horizon is not None:
+        parts.append(f"horizon {objective.horizon:,}")
+    return ", ".join(parts)
