@@ -14,8 +14,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-# All that compiled code depends on: a type, then an array's layout or a tuple's fields and kinds.
-Kind: TypeAlias = Any
+# An argument's type, followed by an array's layout, or by a tuple's field names and signatures.
+Signature: TypeAlias = tuple[Any, ...]
+Caller: TypeAlias = Callable[[list[object]], object]
 # The type of the result as numba names it, or a list of those.
 Result: TypeAlias = str | list[str]
 
@@ -26,27 +27,31 @@ _SUCCESS = (0, -2)
 _ARRAY = f"{{[{object.__basicsize__} x i8], ptr, i32, ptr, ptr}}"
 
 
-def flatten(values: tuple[Any, ...], flat: list[Any]) -> Kind:
-    """Append the values' parts to `flat`, and return their kind."""
-    kinds: list[Kind] = [tuple, getattr(values, "_fields", ())]
+def flatten(values: tuple[object, ...], flat: list[object]) -> Signature:
+    """Append the scalars and array addresses among the values to `flat`; return their signature."""
+    signature: list[object] = [tuple, getattr(values, "_fields", ())]
     for value in values:
         kind = type(value)
-        if kind is np.ndarray:
+        if type(value) is np.ndarray:
             flags = value.flags
             flat.append(id(value))
-            kinds.append(
+            signature.append(
                 (kind, value.ndim, value.dtype, flags.c_contiguous, flags.forc, flags.writeable)
             )
         elif isinstance(value, tuple):
-            kinds.append(flatten(value, flat))
+            signature.append(flatten(value, flat))
         else:
             is_pointer = value is None or callable(value)
-            flat.append(ctypes.cast(value, ctypes.c_void_p).value or 0 if is_pointer else value)
-            kinds.append((kind,))
-    return tuple(kinds)
+            flat.append(_address(value) if is_pointer else value)
+            signature.append((kind,))
+    return tuple(signature)
 
 
-def entry_text(name: str, target: str, parameters: Sequence[str], kind: Kind) -> str:
+def _address(function: Any) -> int:
+    return ctypes.cast(function, ctypes.c_void_p).value or 0
+
+
+def entry_text(name: str, target: str, parameters: Sequence[str], signature: Signature) -> str:
     """LLVM for a function `name`, which unpacks a record and calls `target`."""
     lines: list[str] = []
     arguments = ["%result", "%exception"]
@@ -59,7 +64,7 @@ def entry_text(name: str, target: str, parameters: Sequence[str], kind: Kind) ->
         steps = "".join(f", i32 {step}" for step in path)
         return compute(f"load {what}, ptr {compute(f'getelementptr {holder}, ptr {start}{steps}')}")
 
-    for at, (leaf, *layout) in enumerate(_leaves(kind)):
+    for at, (leaf, *layout) in enumerate(_leaves(signature)):
         if leaf is not np.ndarray:
             arguments.append(load(parameters[len(arguments)], "i64", "%record", at))
             continue
@@ -83,16 +88,16 @@ def entry_text(name: str, target: str, parameters: Sequence[str], kind: Kind) ->
     )
 
 
-def caller(name: str, address: int, kind: Kind, result: Result) -> Callable[[list[Any]], Any]:
+def caller(name: str, address: int, signature: Signature, result: Result) -> Caller:
     """Calls the entry function at an address with flattened arguments."""
     run = _ENTRY(address)
-    pack = struct.Struct("".join(f"{_code(leaf)}0q" for leaf, *_ in _leaves(kind))).pack
+    pack = struct.Struct("".join(f"{_code(leaf)}0q" for leaf, *_ in _leaves(signature))).pack
     parts = ["int64"] if result == "none" else result if isinstance(result, list) else [result]
     # numba calls a result that is always the same `Literal[int](0)`.
     codes = [np.dtype(re.sub(r"Literal\[(\w+)\].*", r"\1", part)).char for part in parts]
     unpack, room = struct.Struct("".join(codes)).unpack_from, ctypes.c_int64 * len(parts)
 
-    def call(flat: list[Any]) -> Any:
+    def call(flat: list[object]) -> object:
         if run(found := room(), pack(*flat)) not in _SUCCESS:
             raise RuntimeError(f"the kernel {name} raised an exception")
         values = unpack(found)
@@ -101,12 +106,12 @@ def caller(name: str, address: int, kind: Kind, result: Result) -> Callable[[lis
     return call
 
 
-def _leaves(kind: Kind) -> Iterator[Kind]:
-    for part in kind[2:]:
+def _leaves(signature: Signature) -> Iterator[Signature]:
+    for part in signature[2:]:
         yield from _leaves(part) if part[0] is tuple else [part]
 
 
 def _code(leaf: type) -> str:
-    """For `struct`. Each value then begins a word of the record."""
+    """The type's format character for `struct`."""
     is_number = issubclass(leaf, int | float | np.generic)
     return np.dtype(leaf).char if is_number else "P"

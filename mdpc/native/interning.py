@@ -1,5 +1,7 @@
-"""Numbers sequences of words in the order in which they are first seen, so that equal ones share
-a number. A hash only finds the candidates; the words decide."""
+"""Interning: equal sequences of 64-bit words get the same number, in order of first appearance.
+
+The table uses open addressing. Sequences are compared in full, so a hash collision does no harm.
+"""
 
 from typing import NamedTuple
 
@@ -7,7 +9,7 @@ import numpy as np
 
 from mdpc.native.kernels import Array, helper, kernel
 
-# Fewer items than this are no reason to run native code.
+# Fewer items than this are quicker to intern with a dict than with native code.
 FEW = 10_000
 _MULTIPLIER = 0x2545F4914F6CDD1D
 
@@ -29,7 +31,7 @@ class InternTable(NamedTuple):
 
 
 class EqualItems(NamedTuple):
-    """Item `i` is like item `leaders[place[i]]`."""
+    """A partition: item `i` is in class `place[i]`, whose first item is `leaders[place[i]]`."""
 
     leaders: Array
     place: Array
@@ -40,7 +42,7 @@ class EqualItems(NamedTuple):
 
 
 def equal_rows(*columns: Array) -> EqualItems:
-    """Each column has 64 bits an entry, and these are compared: so objects go by identity."""
+    """Group rows by the bits of their entries, which are 64 bits wide. Objects go by identity."""
     size, words = len(columns[0]), np.stack([as_words(column) for column in columns])
     if size < FEW:
         known: dict[tuple[int, ...], int] = {}
@@ -48,10 +50,10 @@ def equal_rows(*columns: Array) -> EqualItems:
         firsts = np.array([known.setdefault(row, at) for at, row in enumerate(rows)], np.int64)
         leaders = np.array([*known.values()], np.int64)
         return EqualItems(leaders, np.searchsorted(leaders, firsts))
-    register = InternTable.with_room(size, size * len(columns))
+    table = InternTable.with_room(size, size * len(columns))
     found = EqualItems.with_room(size)
-    _number_rows(words, register, found)
-    return found._replace(leaders=found.leaders[: register.size[0]])
+    _number_rows(words, table, found)
+    return found._replace(leaders=found.leaders[: table.size[0]])
 
 
 def as_words(column: Array) -> Array:
@@ -62,41 +64,41 @@ def as_words(column: Array) -> Array:
 
 
 @kernel
-def _number_rows(columns: Array, register: InternTable, found: EqualItems) -> None:
+def _number_rows(columns: Array, table: InternTable, found: EqualItems) -> None:
     for row in range(len(found.place)):
-        end = next_word(register)
+        end = next_word(table)
         for column in range(len(columns)):
-            register.words[end] = columns[column, row]
+            table.words[end] = columns[column, row]
             end += 1
-        enter(register, end, row, found)
+        enter(table, end, row, found)
 
 
 @helper
-def next_word(register: InternTable) -> int:
+def next_word(table: InternTable) -> int:
     """Where to write the next sequence."""
-    start: int = register.first[register.size[0]]
+    start: int = table.first[table.size[0]]
     return start
 
 
 @helper
-def enter(register: InternTable, end: int, item: int, found: EqualItems) -> None:
-    """Place an item by its sequence, which has just been written up to `end`."""
-    known = register.size[0]
-    found.place[item] = number = number_of(register, end)
+def enter(table: InternTable, end: int, item: int, found: EqualItems) -> None:
+    """Put an item in the class of its sequence, which has just been written up to `end`."""
+    known = table.size[0]
+    found.place[item] = number = number_of(table, end)
     if number == known:
         found.leaders[number] = item
 
 
 @helper
-def number_of(register: InternTable, end: int) -> int:
-    """That of the sequence which has just been written up to `end`."""
-    words, first, slots, size = register
-    start, mask = next_word(register), len(slots) - 1
+def number_of(table: InternTable, end: int) -> int:
+    """Intern the sequence that has just been written up to `end`, and return its number."""
+    words, first, slots, size = table
+    start, mask = next_word(table), len(slots) - 1
     mixed = np.int64(end - start)
     for at in range(start, end):
         mixed = (mixed + words[at]) * _MULTIPLIER
     slot = ((mixed ^ (mixed >> 32)) * _MULTIPLIER >> 30) & mask
-    while slots[slot] and not _is_repeat(register, np.int64(slots[slot]) - 1, start, end):
+    while slots[slot] and not _is_repeat(table, np.int64(slots[slot]) - 1, start, end):
         slot = (slot + 1) & mask
     if not slots[slot]:
         size[0] += 1
@@ -105,11 +107,11 @@ def number_of(register: InternTable, end: int) -> int:
 
 
 @helper
-def _is_repeat(register: InternTable, number: np.int64, start: int, end: int) -> bool:
-    shift = start - register.first[number]
-    if register.first[number + 1] + shift != end:
+def _is_repeat(table: InternTable, number: np.int64, start: int, end: int) -> bool:
+    shift = start - table.first[number]
+    if table.first[number + 1] + shift != end:
         return False
     difference = 0
     for at in range(start, end):
-        difference |= register.words[at] ^ register.words[at - shift]
+        difference |= table.words[at] ^ table.words[at - shift]
     return difference == 0

@@ -1,85 +1,59 @@
 """Kernels as object files on disk, so that only a kernel's first run ever imports numba.
 
 Loading numba and its own cache takes longer than exploring a million states. Here numba compiles a
-kernel to LLVM, and later runs only link the object code.
+kernel to LLVM, and later runs only link the object code. That relies on numba's calling
+convention, which is private, so `toolchain` comes here only with the releases that it knows.
 """
 
 import json
 import re
-import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cache
-from importlib.util import source_hash
-from threading import Lock
-from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-import llvmlite
 import llvmlite.binding as llvm
-import numpy as np
 
 from mdpc.base import cache as disk
-from mdpc.native.calling_convention import Kind, caller, entry_text, flatten
-
-_lock = Lock()
+from mdpc.native import toolchain
+from mdpc.native.calling_convention import Caller, Signature, caller, entry_text, flatten
 
 
 class Compiled:
-    """A function with one version for each kind of arguments. `dispatcher` makes numba's."""
+    """A function with one native version for each signature that it is called with."""
 
-    def __init__(self, function: Callable[..., Any], dispatcher: Callable[[], Any]) -> None:
-        self._function, self._dispatcher = function, dispatcher
-        self._versions: dict[object, Callable[[list[Any]], Any]] = {}
+    def __init__(self, function: Callable[..., object]) -> None:
+        self._function = function
+        self._versions: dict[Signature, Caller | None] = {}
 
-    def __call__(self, *arguments: Any) -> Any:
-        flat: list[Any] = []
-        kind = flatten(arguments, flat)
-        if (version := self._versions.get(kind)) is None:
-            with _lock:
-                version = self._versions.get(kind) or self._version(kind, arguments)
-                self._versions[kind] = version
+    def __call__(self, *arguments: object) -> Any:
+        flat: list[object] = []
+        signature = flatten(arguments, flat)
+        if (version := self._versions.get(signature)) is None:
+            with toolchain.lock:
+                if signature not in self._versions:
+                    self._versions[signature] = self._load(signature, arguments)
+            if (version := self._versions[signature]) is None:
+                return toolchain.interpreted(self._function)(*arguments)
         return version(flat)
 
-    def _version(self, kind: Kind, arguments: tuple[Any, ...]) -> Callable[[list[Any]], Any]:
-        key = repr([_setting(), kind, *_ingredients(self._function, set())]).encode()
-        name = f"{self._function.__name__}-{source_hash(key).hex()}"
+    def _load(self, signature: Signature, arguments: tuple[object, ...]) -> Caller | None:
+        """None if the code is not cached, and numba has stopped working."""
+        name = toolchain.cache_key(self._function, signature, toolchain.fingerprint(_compile))
         content = disk.load(name)
         if content is None:
-            content, stands_alone = _compile(self._dispatcher(), arguments, name.replace("-", "_"))
-            if stands_alone:
+            if toolchain.load_numba() is None:
+                return None
+            content, stands_alone = _compile(self._function, arguments, name.replace("-", "_"))
+            if stands_alone and toolchain.is_config_in_key():
                 disk.store(name, content)
-        return _link(content, kind)
+        return _link(content, signature)
 
 
-@cache
-def _setting() -> bytes:
-    """What all object code depends on."""
-    parts = sys.version, llvmlite.__version__, _host(), *_ingredients(entry_text, set())
-    return source_hash(repr(parts).encode())
-
-
-def _ingredients(function: Any, seen: set[object]) -> Iterator[object]:
-    """A function's code, and the helpers and constants that it uses, from whatever file."""
-    seen.add(function)
-    codes: list[CodeType] = [function.__code__]
-    yield function.__defaults__
-    for code in codes:
-        codes += [x for x in code.co_consts if isinstance(x, CodeType)]
-        yield code.co_code, code.co_names, [x for x in code.co_consts if type(x) is not CodeType]
-        values = [function.__globals__.get(name) for name in code.co_names]
-        for module in [x for x in values if isinstance(x, ModuleType) and "mdpc" in x.__name__]:
-            values += [getattr(module, name, None) for name in code.co_names]
-        for value in values:
-            if isinstance(value, FunctionType):
-                yield from () if value in seen else _ingredients(value, seen)
-            elif isinstance(value, np.ndarray):
-                yield value.tobytes()
-            elif isinstance(value, int | float | str | tuple | np.generic | type):
-                yield value, getattr(value, "_fields", None)
-
-
-def _compile(dispatcher: Any, arguments: tuple[Any, ...], name: str) -> tuple[bytes, bool]:
-    """A line that describes the code, then the code; and whether it runs without numba."""
+def _compile(
+    function: Callable[..., object], arguments: tuple[object, ...], name: str
+) -> tuple[bytes, bool]:
+    """A line of JSON followed by the object code; and whether that runs without numba loaded."""
+    dispatcher = toolchain.private_dispatcher(function)
     signature = tuple(map(dispatcher.typeof_pyval, arguments))
     dispatcher.compile(signature)
     version = dispatcher.overloads[signature]
@@ -101,28 +75,19 @@ def _compile(dispatcher: Any, arguments: tuple[Any, ...], name: str) -> tuple[by
     return content, not any(re.match("numba|NRT|_?Py|__", need) for need in needs)
 
 
-def _link(content: bytes, kind: Kind) -> Callable[[list[Any]], Any]:
+def _link(content: bytes, signature: Signature) -> Caller:
     heading, _, code = content.partition(b"\n")
     name, result = json.loads(heading)
     engine = _engine()
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
-    return caller(name, engine.get_function_address(name), kind, result)
-
-
-@cache
-def _host() -> tuple[str, str, str]:
-    return (
-        llvm.get_process_triple(),
-        llvm.get_host_cpu_name(),
-        llvm.get_host_cpu_features().flatten(),
-    )
+    return caller(name, engine.get_function_address(name), signature, result)
 
 
 def _machine() -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    triple, cpu, features = _host()
+    triple, cpu, features = toolchain.host()
     return llvm.Target.from_triple(triple).create_target_machine(cpu, features, opt=3, jit=True)
 
 
