@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from mdpc.explanation.equations import matrix_form as matrix_form
     from mdpc.explanation.explanations import explain as explain
     from mdpc.io.arrays import from_arrays as from_arrays
-    from mdpc.io.export import to_arrays as to_arrays
+    from mdpc.io.arrays import to_arrays as to_arrays
     from mdpc.io.graphs import to_networkx as to_networkx
     from mdpc.io.gym import from_gymnasium as from_gymnasium
     from mdpc.io.loading import load as load
@@ -72,7 +72,7 @@ _HOMES = {
     "show": "visualization.show",
     "solve": "api",
     "sweep": "sweeps.sweep",
-    "to_arrays": "io.export",
+    "to_arrays": "io.arrays",
     "to_networkx": "io.graphs",
     "value_iteration": "explanation.algorithms",
     "verify": "verification.verify",

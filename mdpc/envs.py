@@ -11,10 +11,9 @@ from gymnasium.vector import AutoresetMode
 from mdpc.base.diagnostics import SpecError
 from mdpc.base.files import PathLike
 from mdpc.io.loading import as_model, load
+from mdpc.io.observations import Form
 from mdpc.model.model import Model
-from mdpc.simulation.environment import SpecEnv
-from mdpc.simulation.observations import Form
-from mdpc.simulation.rules import Rules, Unavailable
+from mdpc.simulation.environment import EnvCore, SpecEnv, Unavailable
 from mdpc.simulation.simulator import Simulator
 from mdpc.simulation.vector_environment import SpecVectorEnv
 
@@ -35,9 +34,9 @@ def make_env(
     truncates. An action that `info["action_mask"]` rules out raises, unless `unavailable="first"`
     replaces it with the first available one. `reset(options={"state": "A"})` chooses the start.
     """
-    rules = Rules(_simulator(model), observation, max_episode_steps, unavailable)
-    env = SpecEnv(rules, render_mode)
-    env.spec = EnvSpec(_ID, partial(SpecEnv, rules), max_episode_steps=max_episode_steps)
+    core = EnvCore(_simulator(model), observation, max_episode_steps, unavailable)
+    env = SpecEnv(core, render_mode)
+    env.spec = EnvSpec(_ID, partial(SpecEnv, core), max_episode_steps=max_episode_steps)
     return env
 
 
@@ -52,8 +51,8 @@ def make_vector_env(
     render_mode: str | None = None,
 ) -> SpecVectorEnv:
     """A `gymnasium.vector.VectorEnv` of `num_envs` copies of `make_env`'s environment."""
-    rules = Rules(_simulator(model), observation, max_episode_steps, unavailable)
-    return SpecVectorEnv(rules, num_envs, autoreset_mode, render_mode)
+    core = EnvCore(_simulator(model), observation, max_episode_steps, unavailable)
+    return SpecVectorEnv(core, num_envs, autoreset_mode, render_mode)
 
 
 def _simulator(model: Model | PathLike) -> Simulator:

@@ -4,20 +4,38 @@ Each reader takes a file, a mapping, an array, a tensor, a data frame or a funct
 given observations of the form `observation`, if there is one, and otherwise the states' names.
 """
 
+import os
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mdpc.base import limits
-from mdpc.base.diagnostics import LimitError, SpecError
+from mdpc.base.diagnostics import LimitError, SpecError, listing
 from mdpc.io.keys import NO_ACTION
-from mdpc.io.layouts.entries import PAIR_VISITS, STATE_VISITS, Entries, Q, V, Wanted, describe
-from mdpc.io.layouts.reading import read_entries
+from mdpc.io.layouts.arrays import from_array
+from mdpc.io.layouts.columns import Titles, from_sheet
+from mdpc.io.layouts.entries import (
+    PAIR_VISITS,
+    STATE_VISITS,
+    Entries,
+    Q,
+    TableKind,
+    V,
+    describe,
+    reachable_entries,
+)
+from mdpc.io.layouts.functions import from_function
+from mdpc.io.layouts.mappings import from_mapping, from_steps
+from mdpc.io.sheets.delimited import parse_sheet
+from mdpc.io.sheets.documents import read_document
+from mdpc.io.sheets.sheet import Sheet, plain_name
 from mdpc.model.model import Model
 from mdpc.native.kernels import Array
+from mdpc.solvers.tables import StateValues
 
 
-class Table(NamedTuple):
+class AgentTable(NamedTuple):
     """`values` has a column for each choice (Q) or position (V), and holds rewards, never costs.
 
     It has a row for each step of the horizon if `has_steps`, and otherwise one row. An entry that
@@ -32,16 +50,16 @@ class Table(NamedTuple):
     epsilon: float
 
 
-def read_q(model: Model, given: Any, observation: str | None = None) -> Table:
+def read_q(model: Model, given: Any, observation: str | None = None) -> AgentTable:
     """An array with the actions first raises Transposed, which holds the array that would fit."""
     return _read(model, Q, given, observation)
 
 
-def read_v(model: Model, given: Any, observation: str | None = None) -> Table:
+def read_v(model: Model, given: Any, observation: str | None = None) -> AgentTable:
     return _read(model, V, given, observation)
 
 
-def read_visits(model: Model, given: Any, *, per_action: bool = True) -> Table:
+def read_visits(model: Model, given: Any, *, per_action: bool = True) -> AgentTable:
     """Counts for each choice or each state. An entry that is not given was never visited."""
     table = _read(model, PAIR_VISITS if per_action else STATE_VISITS, given, None)
     counts = np.where(np.isnan(table.values), 0, table.values)
@@ -52,7 +70,7 @@ def read_visits(model: Model, given: Any, *, per_action: bool = True) -> Table:
     return table._replace(values=counts)
 
 
-def _read(model: Model, wanted: Wanted, given: Any, observation: str | None) -> Table:
+def _read(model: Model, wanted: TableKind, given: Any, observation: str | None) -> AgentTable:
     entries = read_entries(model, wanted, given, observation)
     places, width = entries.positions, model.state_count
     if wanted.is_per_action:
@@ -67,4 +85,70 @@ def _read(model: Model, wanted: Wanted, given: Any, observation: str | None) -> 
     at = 0 if entries.steps is None else entries.steps[judged], places[judged]
     values[at], is_given[at] = entries.values[judged], True
     unavailable = entries.take(~judged & (entries.actions != NO_ACTION))
-    return Table(values, is_given, entries.steps is not None, unavailable, entries.epsilon)
+    return AgentTable(values, is_given, entries.steps is not None, unavailable, entries.epsilon)
+
+
+def read_entries(model: Model, wanted: TableKind, given: Any, observation: Any = None) -> Entries:
+    """Each entry once, for the states that can be reached."""
+    source, titles = f"the {wanted.noun}", Titles(model, wanted)
+    if isinstance(given, str | os.PathLike):
+        source, given = str(given), read_document(given, titles.score)
+        if source.lower().endswith(".npz"):
+            given = _only_array(wanted, source, given)
+    elif hasattr(given, "to_csv"):
+        given = parse_sheet(source, given.to_csv(), titles.score)
+    if isinstance(given, list | tuple) and given and isinstance(given[0], Mapping):
+        if titles.is_record(given[0]):
+            given = Sheet.of_records(source, given)
+        elif model.objective.horizon is not None:
+            return _deduplicated(model, from_steps(model, wanted, source, given))
+        else:
+            given = dict(enumerate(given))
+    if isinstance(given, dict) and titles.is_frame(given):
+        given = Sheet.of_frame(source, given)
+    if isinstance(given, Sheet):
+        entries = from_sheet(titles, given)
+    elif isinstance(given, Mapping):
+        entries = from_mapping(model, wanted, source, given)
+        if isinstance(given, StateValues) and model.objective.minimize and wanted in (Q, V):
+            entries = entries._replace(values=0 - entries.values)
+    elif callable(given):
+        entries = from_function(model, wanted, source, given, observation)
+    elif np.iterable(given) or hasattr(given, "__array__"):
+        entries = from_array(model, wanted, source, given)
+    else:
+        forms = "a file, a mapping, an array or a function"
+        raise SpecError(f"{source} must be {forms}, not {type(given).__name__}")
+    return _deduplicated(model, entries)
+
+
+def _only_array(wanted: TableKind, source: str, arrays: dict[str, Any]) -> Any:
+    known = {*wanted.columns, wanted.noun, f"{wanted.columns[0]}table"} - {"cost", "qcost", "vcost"}
+    names = [name for name in arrays if len(arrays) == 1 or plain_name(name) in known]
+    if len(names) != 1:
+        held = listing(arrays) or "nothing"
+        raise SpecError(f"{source} holds {held}; save the {wanted.noun} alone, with numpy.save")
+    return arrays[names[0]]
+
+
+def _deduplicated(model: Model, entries: Entries) -> Entries:
+    """An entry may be repeated, as V is in each of a state's rows, but not contradicted."""
+    entries = reachable_entries(model, entries)
+    keys = entries.positions * (len(model.actions) + 1) + entries.actions
+    if entries.steps is None:
+        order = np.argsort(keys, kind="stable")
+        is_repeat = np.diff(keys[order]) == 0
+    else:
+        order = np.lexsort((keys, entries.steps))
+        is_repeat = (np.diff(keys[order]) == 0) & (np.diff(entries.steps[order]) == 0)
+    earlier, later = order[:-1][is_repeat], order[1:][is_repeat]
+    old, new = entries.values[earlier].astype(float), entries.values[later].astype(float)
+    for at in np.flatnonzero((old != new) & ~(np.isnan(old) & np.isnan(new)))[:1]:
+        row = int(later[at])
+        step = None if entries.steps is None else entries.steps[row]
+        entry = describe(model, step, entries.positions[row], entries.actions[row])
+        first = f"{old[at]:g} ({entries.where(int(earlier[at]))})"
+        raise SpecError(f"{entries.where(row)}: {entry} is given twice, as {first} and {new[at]:g}")
+    kept = np.ones(len(keys), bool)
+    kept[later] = False
+    return entries.take(kept)

@@ -1,15 +1,16 @@
 """Models from the arrays that other solvers take."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from mdpc.base import limits
 from mdpc.base.diagnostics import Diagnostic, LimitError, SpecError
-from mdpc.io.floats import Floats, Rows
-from mdpc.io.matrices import Block, as_matrix, as_numbers, entries_at, gather, is_sparse
-from mdpc.io.options import announced, read_objective, read_start, read_states
+from mdpc.io.floats import ImportedFloats, ProbabilityRows
+from mdpc.io.matrices import MatrixRows, as_matrix, as_numbers, entries_at, gather, is_sparse
+from mdpc.io.options import emit_warnings, read_objective, read_start, read_states
+from mdpc.io.writers.end_components import EndComponentSummary
 from mdpc.model.dynamics import Dynamics
 from mdpc.model.graph import INDEX, Graph, largest, offsets, row_of_entries
 from mdpc.model.model import Model
@@ -97,7 +98,7 @@ def from_arrays(
             )
         final = _rewards(finals * ~is_terminal, sign, "ending in state {}".format)
         model = model.replace(final_reward=final)
-    return announced(model.with_warnings(*notices, *start_notices))
+    return emit_warnings(model.with_warnings(*notices, *start_notices))
 
 
 def _by_action(P: Any, R: Any) -> _Pairs:
@@ -187,8 +188,8 @@ def _available(pairs: _Pairs, is_terminal: Array, unavailable: float) -> _Pairs:
     )
 
 
-def _blocks(matrices: list[Any], pairs: _Pairs) -> list[Block]:
-    return list(map(Block, matrices, pairs.pairs_of_rows))
+def _blocks(matrices: list[Any], pairs: _Pairs) -> list[MatrixRows]:
+    return list(map(MatrixRows, matrices, pairs.pairs_of_rows))
 
 
 def _first_choices(pairs: _Pairs, is_terminal: Array) -> Array:
@@ -199,7 +200,9 @@ def _first_choices(pairs: _Pairs, is_terminal: Array) -> Array:
     return offsets(counts)
 
 
-def _check_entries(rows: Rows, successor: Array, count: int, name_of: Callable[[int], str]) -> None:
+def _check_entries(
+    rows: ProbabilityRows, successor: Array, count: int, name_of: Callable[[int], str]
+) -> None:
     if largest(successor) >= count:
         raise SpecError("the sparse matrix P has a column index outside its shape")
     for choice in np.flatnonzero(~(rows.sums > 0))[:1].tolist():
@@ -215,7 +218,78 @@ def _check_entries(rows: Rows, successor: Array, count: int, name_of: Callable[[
 def _rewards(amounts: Array, sign: int, name_of: Callable[[int], str]) -> Numbers:
     for at in np.flatnonzero(~np.isfinite(amounts.astype(float, copy=False)))[:1].tolist():
         raise SpecError(f"the {'reward' if sign > 0 else 'cost'} of {name_of(at)} is {amounts[at]}")
-    values, epsilon, exact = floats = Floats.of(amounts)
+    values, epsilon, exact = floats = ImportedFloats.of(amounts)
     if sign < 0:
-        floats = Floats(0 - values, epsilon, None if exact is None else -exact)
+        floats = ImportedFloats(0 - values, epsilon, None if exact is None else -exact)
     return floats.numbers()
+
+
+class Arrays(NamedTuple):
+    """Floats by state index. `R` and `final_reward` are rewards, even under `minimize cost`.
+
+    The `absorbing` states loop on themselves, unpaid: those that are terminal or cannot be reached
+    and, if any transition ends an episode, one more after the last index. `discount` is None for
+    average reward. The indices are None in the Toolbox's layout.
+    """
+
+    P: Any
+    R: Array
+    discount: float | None
+    state_indices: Array | None
+    action_indices: Array | None
+    start: Array
+    absorbing: Array
+    horizon: int | None
+    final_reward: Array | None
+
+
+def to_arrays(
+    model: Model, layout: Literal["toolbox", "pairs"] = "toolbox", *, sparse: bool = True
+) -> Arrays:
+    """`P[a][s, s']` and `R[s, a]`, with a reward of -inf for an unavailable action, or QuantEcon's
+    row for each pair of state and action. Rewards are means."""
+    from scipy.sparse import csr_matrix
+
+    if layout not in ("toolbox", "pairs"):
+        raise SpecError(f'the layout must be "toolbox" or "pairs", not {layout!r}')
+    if model.objective.must_end and EndComponentSummary.of(model).need_must_end(model):
+        raise SpecError("arrays cannot say that never reaching the target is worth infinity")
+    (graph, probability, reward), width = model.dynamics, max(1, len(model.actions))
+    index = np.append(model.states.indices, model.states.index_count)
+    count = model.states.index_count + graph.has_end()
+    owners = index[graph.owners()]
+    absorbing = np.bincount(owners, minlength=count) == 0
+    real = owners * width + model.action_of_choice
+    length = count * width if layout == "toolbox" else len(real) + int(absorbing.sum())
+    if 8 * length * (3 if sparse else count) > limits.TABLE_BYTES:
+        raise LimitError(
+            f'these arrays would take over {limits.TABLE_BYTES:,} bytes; use sparse "pairs"',
+            limit="TABLE_BYTES",
+        )
+    if layout == "toolbox":
+        pairs = np.arange(length)
+    else:
+        pairs = np.sort(np.concatenate([real, np.flatnonzero(absorbing) * width]))
+    (states, actions), row = np.divmod(pairs, width), np.searchsorted(pairs, real)
+    R = np.where(absorbing[states], 0, -np.inf)
+    R[row] = reward.rounded.values
+    staying = np.flatnonzero(np.bincount(row, minlength=length) == 0)
+    rows = np.concatenate([row[row_of_entries(graph.first_branch)], staying])
+    columns = np.concatenate([index[graph.successor], states[staying]])
+    chances = np.concatenate([probability.rounded.values, np.ones(len(staying))])
+    P = csr_matrix((chances, (rows, columns)), shape=(length, count))
+    start = np.bincount(
+        index[model.start.graph.successor], model.start.probability.rounded.values, count
+    )
+    final, objective = None, model.objective
+    if model.final_reward is not None:
+        final = np.bincount(index[:-1], model.final_reward.rounded.values, count)
+    discount = None if objective.is_per_step else model.discount
+    rest = start, absorbing, objective.horizon, final
+    if layout == "pairs":
+        return Arrays(P if sparse else P.toarray(), R, discount, states, actions, *rest)
+    by_action = [P[action::width] for action in range(width)]
+    dense = None if sparse else np.stack([matrix.toarray() for matrix in by_action])
+    return Arrays(
+        by_action if sparse else dense, R.reshape(count, width), discount, None, None, *rest
+    )

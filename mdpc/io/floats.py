@@ -27,7 +27,7 @@ _MOST_INSPECTED = 10_000
 _HOPELESS_DENOMINATOR = 1 << 256
 
 
-class Floats(NamedTuple):
+class ImportedFloats(NamedTuple):
     """Finite numbers as float64, with the epsilon of the type that they came in.
 
     Where they came as Python numbers, `exact` holds what each stands for.
@@ -38,13 +38,13 @@ class Floats(NamedTuple):
     exact: Array | None = None
 
     @classmethod
-    def of(cls, array: Array) -> "Floats":
+    def of(cls, array: Array) -> "ImportedFloats":
         exact = objects(map(_stands_for, array)) if array.dtype == object else None
         return cls(array.astype(np.float64), epsilon_of(array.dtype), exact)
 
-    def take(self, places: Array) -> "Floats":
+    def take(self, places: Array) -> "ImportedFloats":
         exact = None if self.exact is None else self.exact[places]
-        return Floats(self.values[places], self.epsilon, exact)
+        return ImportedFloats(self.values[places], self.epsilon, exact)
 
     def exact_at(self, places: Array) -> Array:
         if self.exact is not None:
@@ -84,15 +84,15 @@ def simplest_fraction(value: float, epsilon: float = EPSILON) -> Number:
     return simplify(fmpq(top if value > 0 else -top, bottom))
 
 
-class Rows(NamedTuple):
+class ProbabilityRows(NamedTuple):
     """Rows of positive floats that are meant as distributions, with their sums in float64."""
 
     first: Array
-    floats: Floats
+    floats: ImportedFloats
     sums: Array
 
     @classmethod
-    def of(cls, first: Array, floats: Floats) -> "Rows":
+    def of(cls, first: Array, floats: ImportedFloats) -> "ProbabilityRows":
         return cls(first, floats, reduce_rows(np.add, floats.values, first, 0))
 
     def unbalanced(self) -> Array:

@@ -1,12 +1,14 @@
 """A model as a NetworkX graph."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
+from xml.sax.saxutils import escape, quoteattr
 
 import numpy as np
 from flint import fmpq
 
-from mdpc.base import limits
+from mdpc.base import limits, progress
 from mdpc.base.diagnostics import LimitError
 from mdpc.base.numbers.numerals import to_python
 from mdpc.base.numbers.parametric import current_value
@@ -20,6 +22,14 @@ if TYPE_CHECKING:
 END = "<end>"
 Key = str | int
 _BATCH = 50_000
+_TYPES = {
+    "graph": {"discount": "double", "horizon": "long"}
+    | dict.fromkeys(["minimize", "must_end", "average"], "boolean"),
+    "node": {"index": "long", "terminal": "boolean", "start": "double", "final_reward": "double"},
+    "edge": {"ended": "boolean"}
+    | dict.fromkeys(["probability", "reward", "reward_variance"], "double"),
+}
+_REPORT_EVERY = 10_000
 
 
 def to_networkx(model: Model, *, exact: bool = False) -> "networkx.MultiDiGraph[Any]":
@@ -32,7 +42,7 @@ def to_networkx(model: Model, *, exact: bool = False) -> "networkx.MultiDiGraph[
     """
     import networkx
 
-    labelled = Labelled(model, exact)
+    labelled = LabelledGraph(model, exact)
     graph: networkx.MultiDiGraph[Any] = networkx.MultiDiGraph(**labelled.attributes)
     graph.add_nodes_from(labelled.nodes())
     for source, target, key, attributes in labelled.edges():
@@ -40,7 +50,7 @@ def to_networkx(model: Model, *, exact: bool = False) -> "networkx.MultiDiGraph[
     return graph
 
 
-class Labelled:
+class LabelledGraph:
     """The graph's attributes, and its nodes and edges with theirs."""
 
     def __init__(self, model: Model, exact: bool) -> None:
@@ -101,3 +111,46 @@ def _outcomes(model: Model, exact: bool) -> Iterator[tuple[Any, ...]]:
                 ended,
                 to_python(variance),
             )
+
+
+class GraphmlWriter:
+    """`losses` says what the text leaves out."""
+
+    def __init__(self, model: Model) -> None:
+        self._model, self._graph = model, LabelledGraph(model, exact=False)
+        outcomes, losses = float_outcomes(model)
+        extras = ["named policies"] * bool(model.policies) + ["`observe`"] * bool(
+            model.law.observed
+        )
+        extras += ["the shape of a reward's noise"] * bool(outcomes.spread.size)
+        notes = [f"a graph leaves out {', '.join(extras)}"] * bool(extras)
+        self.losses, self._edge_count = ["numbers are floats", *losses, *notes], len(outcomes.ended)
+
+    def lines(self) -> Iterator[str]:
+        yield '<?xml version="1.0" encoding="utf-8"?>\n'
+        yield '<graphml xmlns="http://graphml.graphdrawing.org/xmlns">\n'
+        action = "string" if any(isinstance(x, str) for x in self._model.actions) else "long"
+        for owner, types in (_TYPES | {"edge": _TYPES["edge"] | {"action": action}}).items():
+            for name, kind in types.items():
+                yield f'  <key id="{name}" for="{owner}" attr.name="{name}" attr.type="{kind}"/>\n'
+        yield f'  <graph edgedefault="directed">{_data(self._graph.attributes)}\n'
+        ids = {}
+        for node, attributes in self._graph.nodes():
+            ids[node] = quoteattr(str(node))
+            yield f"    <node id={ids[node]}>{_data(attributes)}</node>\n"
+        for source, target, key, attributes in self._graph.edges():
+            if key % _REPORT_EVERY == 0:
+                progress.report("writing", key / self._edge_count)
+            ends = f"source={ids[source]} target={ids[target]}"
+            yield f'    <edge {ends} id="{key}">{_data(attributes)}</edge>\n'
+        yield "  </graph>\n</graphml>\n"
+
+
+def _data(attributes: Mapping[str, object]) -> str:
+    return "".join(map(_element, attributes, attributes.values()))
+
+
+@lru_cache(maxsize=1 << 12, typed=True)
+def _element(name: str, value: object) -> str:
+    text = str(value).lower() if isinstance(value, bool) else escape(str(value))
+    return f'<data key="{name}">{text}</data>'

@@ -1,19 +1,29 @@
 """Models from the transition tables of Gymnasium's environments."""
 
 import ast
+import math
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from copy import deepcopy
 from numbers import Integral
+from operator import index
 from typing import Any
 
 import numpy as np
 
+from mdpc.base import limits
 from mdpc.base.diagnostics import Diagnostic, SpecError
-from mdpc.io.gym_tables import Table, build_model, read_table
-from mdpc.io.options import announced, read_objective
+from mdpc.base.numbers.numerals import EPSILON
+from mdpc.io.floats import ImportedFloats, ProbabilityRows, epsilon_of
+from mdpc.io.listing import model_of_outcomes
+from mdpc.io.options import emit_warnings, read_objective, read_start, starting_in
+from mdpc.model.graph import INDEX, offsets, reduce_rows, row_of_entries
 from mdpc.model.model import Model
+from mdpc.model.numbers import Numbers, objects
+from mdpc.model.objectives import Objective
+from mdpc.model.states import StateSpace
+from mdpc.native.kernels import Array
 
 _HARMLESS_WRAPPERS = frozenset(
     [
@@ -22,6 +32,8 @@ _HARMLESS_WRAPPERS = frozenset(
     ]
 )
 _TRIAL_EPISODES, _TRIAL_STEPS = 20, 100
+Entry = tuple[Any, int, Any, bool]
+GymTable = list[dict[int, list[Entry]]]
 
 
 def from_gymnasium(
@@ -33,7 +45,7 @@ def from_gymnasium(
     the place of the environment's start distribution. As with a spec, the model holds the states
     that can be reached; one that is only ever entered as an episode ends is terminal.
     """
-    return announced(import_environment(env, discount, horizon, start))
+    return emit_warnings(import_environment(env, discount, horizon, start))
 
 
 def import_environment(env: Any, discount: Any, horizon: Any, start: Any = None) -> Model:
@@ -113,7 +125,7 @@ def _time_limit(env: Any, name: str) -> int | None:
     return min(limits, default=None)
 
 
-def _try_out(env: Any, name: str, table: Table) -> list[str]:
+def _try_out(env: Any, name: str, table: GymTable) -> list[str]:
     """Someone's own `step` may do more than their table says, so a copy plays a few episodes."""
     try:
         trial = deepcopy(env, {id(env.P): env.P})
@@ -126,7 +138,7 @@ def _try_out(env: Any, name: str, table: Table) -> list[str]:
     return []
 
 
-def _first_stray(env: Any, table: Table) -> str | None:
+def _first_stray(env: Any, table: GymTable) -> str | None:
     generator = np.random.default_rng(0)
     for episode in range(_TRIAL_EPISODES):
         state, _ = env.reset(seed=episode)
@@ -149,3 +161,102 @@ def _first_stray(env: Any, table: Table) -> str | None:
                 break
             state = following
     return None
+
+
+def read_table(given: Any, name: str) -> GymTable:
+    """Checked, in order, and without the outcomes of probability 0."""
+    place = "P"
+    try:
+        table: GymTable = []
+        for state in range(count := len(given)):
+            place, options = f"P[{state}]", {}
+            own = given[state]
+            for action in sorted(own) if isinstance(own, Mapping) else range(len(own)):
+                place = f"P[{state}][{action}]"
+                if not 0 <= index(action) < limits.COLLECTION_SIZE:
+                    raise ValueError
+                options[index(action)] = [_entry(x, count) for x in own[action] if x[0] != 0]
+            table.append(options)
+    except (LookupError, TypeError, ValueError, OverflowError):
+        form = "P[state][action] lists (probability, next state, reward, terminated)"
+        notes = (f"{form}, with states and actions numbered from 0",)
+        raise SpecError(
+            Diagnostic(f"{place} of {name} is missing or malformed", notes=notes)
+        ) from None
+    if not table:
+        raise SpecError(f"{name} has no states")
+    return table
+
+
+def _entry(given: Any, count: int) -> Entry:
+    probability, successor, reward, ended = given
+    if not (probability > 0 and 0 <= index(successor) < count and ended in (False, True)):
+        raise ValueError
+    if not (math.isfinite(probability) and math.isfinite(reward)):
+        raise ValueError
+    return probability, index(successor), reward, bool(ended)
+
+
+def build_model(table: GymTable, start: Any, objective: Objective) -> Model:
+    is_over = np.array([_is_absorbing(state, options) for state, options in enumerate(table)])
+    beginning, notices = read_start(start, is_over)
+    live, held = _reach(table, beginning.graph.successor.tolist())
+    position = np.cumsum(held) - 1
+    acts = live & ~is_over
+    pairs = [(s, a) for s in np.flatnonzero(acts).tolist() for a in table[s]]
+    entries = [entry for s, a in pairs for entry in table[s][a]]
+    first = offsets([len(table[s][a]) for s, a in pairs])
+    chances, successors, rewards, ends = ([entry[at] for entry in entries] for at in range(4))
+    probability, scaled = ProbabilityRows.of(first, _floats(chances)).probabilities(
+        lambda choice: "state {}, action {}".format(*pairs[choice])
+    )
+    successor, reward = np.array(successors, np.int64), _floats(rewards)
+    # Entering a terminal state ends an episode by itself.
+    ended = np.array(ends, bool) & acts[successor]
+    # A table may list one outcome twice, as when two slips both hit a wall.
+    keys = np.stack([row_of_entries(first), successor, ended, reward.values])
+    order = np.lexsort(keys[::-1])
+    is_new = np.append(True, np.diff(keys[:, order]).any(axis=0))[: len(order)]
+    kept, runs = order[is_new], np.append(np.flatnonzero(is_new), len(order))
+    everything = StateSpace.counted(len(table))
+    model = model_of_outcomes(
+        StateSpace(everything.layout, everything.words[held], everything.words),
+        range(max(max(options, default=0) for options in table) + 1),
+        offsets(np.array([len(options) for options in table])[held] * acts[held]),
+        np.array([action for _, action in pairs], INDEX),
+        starting_in(position[beginning.graph.successor], beginning.probability),
+        objective,
+        first=offsets(is_new)[first],
+        probability=Numbers.of(reduce_rows(np.add, probability.exact[order], runs, 0)),
+        successor=position[successor[kept]],
+        reward=reward.take(kept).numbers(),
+        ended=ended[kept],
+    )
+    return model.with_warnings(*notices, *scaled)
+
+
+def _is_absorbing(state: int, options: dict[int, list[Entry]]) -> bool:
+    """Whether all that can happen is to stay, unpaid, and be told that the episode has ended."""
+    return all(own and all(x[1:] == (state, 0, True) for x in own) for own in options.values())
+
+
+def _reach(table: GymTable, starts: list[int]) -> tuple[Array, Array]:
+    """The states in which an episode can go on, and those that it can enter at all."""
+    live, held, waiting = set(starts), set(starts), list(starts)
+    while waiting:
+        for entries in table[waiting.pop()].values():
+            for _, successor, _, ended in entries:
+                held.add(successor)
+                if not ended and successor not in live:
+                    live.add(successor)
+                    waiting.append(successor)
+    states = np.arange(len(table))
+    return np.isin(states, list(live)), np.isin(states, list(held))
+
+
+def _floats(numbers: Iterable[Any]) -> ImportedFloats:
+    """Each number keeps its own type's precision, and a row may miss 1 by the coarsest."""
+    given = objects(numbers)
+    kinds = {kind for kind in map(type, given) if issubclass(kind, np.floating)}
+    coarsest = max((epsilon_of(np.dtype(kind)) for kind in kinds), default=EPSILON)
+    return ImportedFloats.of(given)._replace(epsilon=coarsest)

@@ -9,8 +9,7 @@ from contextlib import suppress
 import numpy as np
 
 from mdpc.base.diagnostics import listing, suggest
-from mdpc.io.sheets.cells import is_blank
-from mdpc.io.sheets.sheet import Column
+from mdpc.io.sheets.sheet import Column, is_blank
 from mdpc.model.model import Model
 from mdpc.model.states import StateSpace
 from mdpc.model.variables import BOOL_LABELS, Variable, sort_keys

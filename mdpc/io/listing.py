@@ -1,15 +1,17 @@
 """A model as a plain list of outcomes: what files hold, and what is built from them."""
 
 import math
-from collections.abc import Iterable, Sequence
+import re
+import unicodedata
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from flint import fmpq
+from flint import fmpq, fmpz
 
 from mdpc.base import limits, progress
 from mdpc.base.numbers.derived import Derived, Number
-from mdpc.base.numbers.numerals import from_python, simplify, to_float
+from mdpc.base.numbers.numerals import exact_text, from_python, simplify, to_float
 from mdpc.base.numbers.parametric import current_value
 from mdpc.io.floats import simplest_fraction
 from mdpc.model.dynamics import Dynamics
@@ -27,9 +29,10 @@ ROUNDED = (
 MEAN_REWARDS = "each action pays its mean reward, since the law of its rewards is too large to list"
 _LARGEST_TIDY_DENOMINATOR = 10**6
 _MOST_LISTED_BITS = 30_000_000
+_MOST_DECIMALS = 400
 
 
-class Listing(NamedTuple):
+class OutcomeList(NamedTuple):
     """Choice `c` has the outcomes `first[c]:first[c + 1]`, in rationals. `losses` says what that
     does not do justice to."""
 
@@ -50,7 +53,7 @@ def can_list_exactly(model: Model) -> bool:
     return table is not None and len(table.successor) <= limits.EXACTLY_LISTED_OUTCOMES
 
 
-def list_outcomes(model: Model) -> Listing:
+def list_outcomes(model: Model) -> OutcomeList:
     """Exactly where that is quick. An outcome may be irrational though no mean is."""
     if can_list_exactly(model):
         rows = []
@@ -59,8 +62,8 @@ def list_outcomes(model: Model) -> Listing:
             rows.append(model.law.of(choice))
         flat = [outcome for row in rows for outcome in row]
         if not any(isinstance(x, Derived) for outcome in flat for x in outcome[:3]):
-            noises, noise = coded(_rational_noise(outcome.noise) for outcome in flat)
-            return Listing(
+            noises, noise = factorize(_rational_noise(outcome.noise) for outcome in flat)
+            return OutcomeList(
                 offsets([len(row) for row in rows]),
                 objects(outcome.probability for outcome in flat),
                 np.array([outcome.successor for outcome in flat], INDEX),
@@ -71,9 +74,9 @@ def list_outcomes(model: Model) -> Listing:
                 [],
             )
     table, losses = float_outcomes(model)
-    probability = tidy_rows(table.first, table.probability)
-    columns = probability, table.successor, tidy(table.reward), table.ended
-    return Listing(table.first, *columns, *noises_of(table), [ROUNDED, *losses])
+    probability = as_distributions(table.first, table.probability)
+    columns = probability, table.successor, as_rationals(table.reward), table.ended
+    return OutcomeList(table.first, *columns, *noises_of(table), [ROUNDED, *losses])
 
 
 def float_outcomes(model: Model) -> tuple[Outcomes, list[str]]:
@@ -86,11 +89,13 @@ def noises_of(table: Outcomes) -> tuple[list[Noise], Array]:
     if table.spread.shape[1] == 0:
         return [NO_NOISE], np.zeros(len(table.successor), np.uint8)
     spreads, codes = np.unique(table.spread, axis=0, return_inverse=True)
-    noises = [Noise(row[0] ** 2, tuple(filter(None, row[1:]))) for row in map(tidy, spreads)]
+    noises = [
+        Noise(row[0] ** 2, tuple(filter(None, row[1:]))) for row in map(as_rationals, spreads)
+    ]
     return noises, codes.reshape(-1)
 
 
-def pays_means(table: Outcomes) -> bool:
+def has_deterministic_rewards(table: Outcomes) -> bool:
     """Whether each choice's reward is sure."""
     is_alike = table.reward == table.reward[table.first[row_of_entries(table.first)]]
     return bool(is_alike.all()) and table.spread.shape[1] == 0
@@ -99,7 +104,7 @@ def pays_means(table: Outcomes) -> bool:
 def rational(number: Number) -> Number:
     """Its current value, rounded if that is irrational."""
     number = current_value(number)
-    return _tidy(to_float(number)) if isinstance(number, Derived) else number
+    return _short_rational(to_float(number)) if isinstance(number, Derived) else number
 
 
 def is_listed_exactly(numbers: Numbers, longest: float = math.inf) -> bool:
@@ -109,23 +114,25 @@ def is_listed_exactly(numbers: Numbers, longest: float = math.inf) -> bool:
     return all(fmpq(x).height_bits() <= 3 * longest for x in numbers.exact)
 
 
-def exact_or_tidy(numbers: Numbers, first: Array | None = None, longest: float = math.inf) -> Array:
+def exact_or_rounded(
+    numbers: Numbers, first: Array | None = None, longest: float = math.inf
+) -> Array:
     """Rationals to write down. `first` divides probabilities into their rows."""
     if is_listed_exactly(numbers, longest):
         return numbers.exact
     floats = numbers.rounded.values
-    return tidy(floats) if first is None else tidy_rows(first, floats)
+    return as_rationals(floats) if first is None else as_distributions(first, floats)
 
 
-def tidy(floats: Array) -> Array:
+def as_rationals(floats: Array) -> Array:
     """Each as a short fraction if it is within rounding of one, and otherwise as a decimal."""
     distinct, codes = np.unique(floats, return_inverse=True)
-    return objects(map(_tidy, distinct.tolist()))[codes]
+    return objects(map(_short_rational, distinct.tolist()))[codes]
 
 
-def tidy_rows(first: Array, floats: Array) -> Array:
+def as_distributions(first: Array, floats: Array) -> Array:
     """Probabilities whose rows sum to exactly 1: the largest of each takes up the rounding."""
-    numbers = tidy(floats)
+    numbers = as_rationals(floats)
     largest = reduce_rows(np.maximum, floats, first, 0)
     at = first_marked(floats == largest[row_of_entries(first)], first)
     misses = 1 - reduce_rows(np.add, numbers, first, 1)
@@ -134,7 +141,7 @@ def tidy_rows(first: Array, floats: Array) -> Array:
     return numbers
 
 
-def coded(items: Iterable[Any]) -> tuple[list[Any], Array]:
+def factorize(items: Iterable[Any]) -> tuple[list[Any], Array]:
     """The distinct items, and the place of each item among them."""
     places: dict[Any, int] = {}
     codes = np.fromiter((places.setdefault(item, len(places)) for item in items), INDEX)
@@ -175,7 +182,7 @@ def _is_short(numbers: Numbers) -> bool:
     return all(fmpq(x).height_bits() * numbers.size <= _MOST_LISTED_BITS for x in sample)
 
 
-def _tidy(value: float) -> Number:
+def _short_rational(value: float) -> Number:
     simplest = simplest_fraction(value)
     is_short = simplest.denominator <= _LARGEST_TIDY_DENOMINATOR
     return simplest if is_short else from_python(value)
@@ -183,3 +190,44 @@ def _tidy(value: float) -> Number:
 
 def _rational_noise(noise: Noise) -> Noise:
     return Noise(simplify(fmpq(rational(noise.variance))), tuple(map(rational, noise.widths)))
+
+
+def identifiers(
+    names: Iterable[object], prefix: str, taken: Collection[str], *, is_ascii: bool = False
+) -> list[str]:
+    """A different identifier for each name, and the name itself wherever it will do."""
+    others = re.compile(r"\W+", re.ASCII if is_ascii else re.UNICODE)
+    used, spelt = set(taken), []
+    for number, given in enumerate(names):
+        name = unicodedata.normalize("NFKC", str(given))
+        if not name.isidentifier() or (is_ascii and not name.isascii()):
+            name = others.sub("_", name.replace("=-", "_minus_").replace("(-", "_minus_")).strip(
+                "_"
+            )
+            name = name if name.isidentifier() else prefix + name
+            name = name if name.isidentifier() and name != prefix else f"{prefix}{number}"
+        while name in used:
+            name += f"_{number}"
+        used.add(name)
+        spelt.append(name)
+    return spelt
+
+
+def numeral(number: Number) -> str:
+    """Exactly: as a decimal if it has one, and otherwise as a fraction."""
+    fraction = fmpq(number)
+    top, bottom = fraction.p, fraction.q
+    places = int(bottom.bit_length())
+    if bottom == 1 or places > 4 * _MOST_DECIMALS or fmpz(10) ** places % bottom:
+        return exact_text(fraction)
+    digits = str(abs(top) * fmpz(10) ** places // bottom).zfill(places + 1)
+    return f"{'-' * bool(top < 0)}{digits[:-places]}.{digits[-places:].rstrip('0')}"
+
+
+def numerals(numbers: Array, sign: int = 1) -> list[str]:
+    """Equal numbers are mostly one object, which is spelt once."""
+    items = numbers.tolist()
+    texts = {
+        key: numeral(sign * x) for key, x in dict(zip(map(id, items), items, strict=True)).items()
+    }
+    return list(map(texts.__getitem__, map(id, items)))

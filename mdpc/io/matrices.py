@@ -8,7 +8,7 @@ import numpy as np
 
 from mdpc.base import limits
 from mdpc.base.diagnostics import LimitError, SpecError
-from mdpc.io.floats import Floats, Rows, epsilon_of
+from mdpc.io.floats import ImportedFloats, ProbabilityRows, epsilon_of
 from mdpc.model.graph import INDEX, offsets, reduce_rows, row_of_entries
 from mdpc.model.numbers import objects
 from mdpc.native.kernels import Array, kernel
@@ -17,7 +17,7 @@ from mdpc.native.threads import parallel_for
 Arrays = tuple[Array, ...]
 
 
-class Block(NamedTuple):
+class MatrixRows(NamedTuple):
     """A NumPy or CSR matrix, and the choice that each row is, or -1 for a row to leave out."""
 
     matrix: Any
@@ -58,14 +58,14 @@ def as_matrix(given: Any, name: str) -> Any:
     return given.tocsr()
 
 
-def gather(blocks: Sequence[Block], choice_count: int) -> tuple[Rows, Array]:
+def gather(blocks: Sequence[MatrixRows], choice_count: int) -> tuple[ProbabilityRows, Array]:
     """Each choice's nonzero entries, and their columns. A negative one makes its row's sum NaN."""
     if any(block.matrix.dtype == object for block in blocks):
         return _gather_exact(blocks, choice_count)
     kinds = {block.matrix.dtype for block in blocks if block.matrix.dtype.kind == "f"}
     if len(kinds) > 1:
         raise SpecError(f"P mixes {' and '.join(sorted(map(str, kinds)))}; use one of them")
-    blocks = [Block(_compilable(matrix), choices) for matrix, choices in blocks]
+    blocks = [MatrixRows(_compilable(matrix), choices) for matrix, choices in blocks]
     counts = np.zeros(choice_count, INDEX)
     _over_rows(blocks, _count_sparse, _count_dense, counts)
     if counts.sum(dtype=np.int64) > limits.BRANCHES:
@@ -76,11 +76,11 @@ def gather(blocks: Sequence[Block], choice_count: int) -> tuple[Rows, Array]:
     columns, values, sums = np.empty(first[-1], INDEX), np.empty(first[-1]), np.empty(choice_count)
     _over_rows(blocks, _copy_sparse, _copy_dense, (first, columns, values, sums))
     epsilon = epsilon_of(kinds.pop() if kinds else np.dtype(float))
-    return Rows(first, Floats(values, epsilon), sums), columns
+    return ProbabilityRows(first, ImportedFloats(values, epsilon), sums), columns
 
 
 def _over_rows(
-    blocks: Sequence[Block], sparse: Callable[..., None], dense: Callable[..., None], into: Any
+    blocks: Sequence[MatrixRows], sparse: Callable[..., None], dense: Callable[..., None], into: Any
 ) -> None:
     for matrix, choices in blocks:
         if is_sparse(matrix):
@@ -90,7 +90,7 @@ def _over_rows(
         parallel_for(run, len(choices), matrix.size)
 
 
-def entries_at(blocks: Sequence[Block], first: Array, columns: Array) -> Array:
+def entries_at(blocks: Sequence[MatrixRows], first: Array, columns: Array) -> Array:
     """What other matrices hold at the places of gathered entries."""
     found = np.empty(len(columns), np.result_type(*(block.matrix.dtype for block in blocks)))
     for matrix, choices in blocks:
@@ -103,12 +103,14 @@ def entries_at(blocks: Sequence[Block], first: Array, columns: Array) -> Array:
     return found
 
 
-def _gather_exact(blocks: Sequence[Block], choice_count: int) -> tuple[Rows, Array]:
-    rounded = [Block(matrix.astype(float), choices) for matrix, choices in blocks]
+def _gather_exact(blocks: Sequence[MatrixRows], choice_count: int) -> tuple[ProbabilityRows, Array]:
+    rounded = [MatrixRows(matrix.astype(float), choices) for matrix, choices in blocks]
     rows, columns = gather(rounded, choice_count)
     if np.isfinite(rows.sums).all():
-        floats = Floats.of(objects(entries_at(blocks, rows.first, columns)))
-        rows = Rows(rows.first, floats, reduce_rows(np.add, floats.values, rows.first, 0))
+        floats = ImportedFloats.of(objects(entries_at(blocks, rows.first, columns)))
+        rows = ProbabilityRows(
+            rows.first, floats, reduce_rows(np.add, floats.values, rows.first, 0)
+        )
     return rows, columns
 
 

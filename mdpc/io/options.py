@@ -12,7 +12,7 @@ from mdpc.base import limits
 from mdpc.base.diagnostics import Diagnostic, LimitError, OverLimit, SpecError, SpecWarning
 from mdpc.base.numbers.derived import Number
 from mdpc.base.numbers.numerals import from_python, parse_decimal
-from mdpc.io.floats import Floats, Rows
+from mdpc.io.floats import ImportedFloats, ProbabilityRows
 from mdpc.io.matrices import as_numbers
 from mdpc.model.dynamics import Dynamics
 from mdpc.model.graph import INDEX, Graph, offsets
@@ -72,7 +72,7 @@ def read_start(given: Any, is_terminal: Array) -> tuple[Dynamics, list[Diagnosti
     if weights.shape != (count,) or not ((weights >= 0) & (weights <= 2)).all():
         raise SpecError(f"start must be one state, or a probability for each of the {count:,}")
     states = np.flatnonzero(weights)
-    row = Rows.of(offsets([len(states)]), Floats.of(weights[states]))
+    row = ProbabilityRows.of(offsets([len(states)]), ImportedFloats.of(weights[states]))
     probability, notices = row.probabilities(lambda _: "the start")
     return starting_in(states, probability), notices
 
@@ -82,7 +82,7 @@ def starting_in(states: Array, probability: Numbers) -> Dynamics:
     return Dynamics(graph, probability, Numbers.of([0]))
 
 
-def announced(model: Model, stacklevel: int = 3) -> Model:
+def emit_warnings(model: Model, stacklevel: int = 3) -> Model:
     """Raise the model's notices as warnings, at the line that called the importer."""
     for warning in model.warnings:
         warnings.warn(SpecWarning(warning), stacklevel=stacklevel)

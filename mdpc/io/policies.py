@@ -10,10 +10,10 @@ import numpy as np
 
 from mdpc.base import limits
 from mdpc.base.diagnostics import Diagnostic, LimitError, SpecError, SpecWarning, listing
-from mdpc.io.floats import Floats, Rows, epsilon_of
+from mdpc.io.agent_tables import read_entries
+from mdpc.io.floats import ImportedFloats, ProbabilityRows, epsilon_of
 from mdpc.io.keys import NO_ACTION
 from mdpc.io.layouts.entries import POLICY, Entries, describe
-from mdpc.io.layouts.reading import read_entries
 from mdpc.model.dynamics import Policy
 from mdpc.model.graph import offsets
 from mdpc.model.model import Model
@@ -166,14 +166,16 @@ def _policy(
         choice_of_state = np.full(graph.state_count, -1)
         choice_of_state[acting] = choices[order]
         return Policy.deterministic(choice_of_state)
-    rows = Rows.of(offsets(counts[acting]), Floats.of(weights)._replace(epsilon=entries.epsilon))
+    rows = ProbabilityRows.of(
+        offsets(counts[acting]), ImportedFloats.of(weights)._replace(epsilon=entries.epsilon)
+    )
     if (
         weights.dtype != object
         and entries.epsilon == epsilon_of(weights.dtype)
         and len(rows.unbalanced())
     ):
         # Text does not say that its numbers were float32.
-        narrow = Rows.of(rows.first, Floats.of(weights.astype(np.float32)))
+        narrow = ProbabilityRows.of(rows.first, ImportedFloats.of(weights.astype(np.float32)))
         rows = rows if len(narrow.unbalanced()) or not narrow.floats.values.all() else narrow
     probability, own = rows.probabilities(
         lambda row: f"{source} in {describe(model, step, acting[row])}"

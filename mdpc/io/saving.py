@@ -7,9 +7,9 @@ from typing import IO
 
 from mdpc.base.diagnostics import Diagnostic, SpecError, SpecWarning, listing, suggest
 from mdpc.base.files import PathLike, replacing
-from mdpc.io.archive.writing import ArchiveWriter
+from mdpc.io.archive import ArchiveWriter
+from mdpc.io.graphs import GraphmlWriter
 from mdpc.io.loading import as_model
-from mdpc.io.writers.graphml import GraphmlWriter
 from mdpc.io.writers.mdp import SpecWriter
 from mdpc.io.writers.prism import PrismWriter
 from mdpc.lang.mdp.lower import Spec

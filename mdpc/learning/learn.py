@@ -1,7 +1,7 @@
-"""Trains a reference agent, and measures it against the exact answer as it goes."""
+"""One training run, as a job that can be sent to another process."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Executor
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -9,31 +9,95 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpc.base import limits, progress
-from mdpc.base.arguments import one_of, whole
-from mdpc.base.diagnostics import Diagnostic, SpecError
+from mdpc.base.arguments import between, one_of, whole
+from mdpc.base.diagnostics import Diagnostic, SpecError, listing
 from mdpc.base.display import Displayed, Tabular
 from mdpc.base.files import PathLike
 from mdpc.base.workers import open_executor
 from mdpc.io.loading import as_model
+from mdpc.io.observations import Observer
 from mdpc.io.policies import check_stepwise, read_policy
-from mdpc.learning.agents.catalogue import AGENTS
-from mdpc.learning.agents.interface import Budget, Settings, Snapshot
-from mdpc.learning.scoring import Checkpoint, Judge
-from mdpc.learning.training import NO_LIMIT, Job, agent_options, network_options
+from mdpc.learning.agents.catalogue import AGENTS, Algorithm
+from mdpc.learning.agents.interface import Hyperparameters, Snapshot, TrainingBudget
+from mdpc.learning.scoring import Checkpoint, Scorer
 from mdpc.model.dynamics import Policy
 from mdpc.model.model import Model
 from mdpc.native.kernels import Array
+from mdpc.simulation.rollouts import BehaviourPolicy, step_limit
 from mdpc.simulation.simulate import LARGEST_SEED
-from mdpc.simulation.simulator import Simulator
-from mdpc.simulation.world import Behaviour, step_limit
+from mdpc.simulation.simulator import OutcomeTable, Simulator
 from mdpc.solvers.solution import Solution
 from mdpc.solvers.tables import ByState
 
+NO_LIMIT = 2**62
+_LONGEST_DEFAULT_ONE_HOT = 2000
 _TRACED_EPISODES = 3
 _TABULAR_SEEDS, _MOST_SEEDS, _MOST_CHECKPOINTS = 5, 1_000_000, 100_000
 # Fewer steps than this, over all seeds, are done before new processes would be of use.
 _BRIEF_STEPS = 3_000_000
 _RETURNS = "start_estimate", "start_exact", "training_return", "greedy_return"
+
+
+class TrainingJob(NamedTuple):
+    agent: str
+    simulator: Simulator
+    settings: Hyperparameters
+    checkpoints: int
+
+    def run(self, seed: int) -> Iterator[tuple[Snapshot, Array]]:
+        """The agent at each checkpoint, with the updates that it has traced so far."""
+        agent = AGENTS[self.agent].make(self.simulator, self.settings, seed)
+        for nth in range(1, self.checkpoints + 1):
+            shares = (
+                x if x == NO_LIMIT else x * nth // self.checkpoints for x in self.settings.budget
+            )
+            yield agent.train(TrainingBudget(*shares)), agent.updates
+
+    def run_all(self, seed: int) -> list[tuple[Snapshot, Array]]:
+        return list(self.run(seed))
+
+
+def agent_options(kind: Algorithm, given: Mapping[str, Any]) -> dict[str, Any]:
+    """All of an agent's options, checked. A learning rate given without a decay is constant."""
+    given = {name: value for name, value in given.items() if value is not None}
+    for name in given.keys() - kind.defaults.keys():
+        known = f"its options are {listing(kind.defaults)}"
+        raise SpecError(Diagnostic(f"{kind.title} has no option `{name}`", notes=(known,)))
+    options = {**kind.defaults, **({"decay": 0.0} if "learning_rate" in given else {}), **given}
+    for name, value in given.items():
+        if name in ("learning_rate", "decay", "epsilon", "lam", "clip"):
+            options[name] = between(name, value, 0, 1)
+        elif name in ("initial_value", "huber_delta"):
+            options[name] = between(name, value)
+        elif name == "n":
+            options[name] = whole(name, value, most="EPISODE_STEPS")
+        elif name == "observation":
+            one_of(name, value, ["one_hot", "vector"])
+        if name in ("learning_rate", "huber_delta", "clip") and not value > 0:
+            raise SpecError(f"{name} must be above 0, but is {value}")
+    return options
+
+
+def network_options(
+    options: Mapping[str, Any], simulator: Simulator, values: Array, q: Array
+) -> dict[str, Any]:
+    """What a deep agent takes from the size of the exact values, and of the observations.
+
+    Beyond its δ the Huber loss learns something nearer a median than a mean, so by default δ is
+    past the errors that a converged agent makes.
+    """
+    unit, rewards = _largest(values), np.zeros(0)
+    if isinstance(simulator.law, OutcomeTable):
+        rewards = np.abs(simulator.law.reward) + simulator.law.spread.sum(axis=1)
+    largest = max(unit, _largest(q), _largest(rewards)) or 1.0
+    is_small = Observer(simulator).size <= _LONGEST_DEFAULT_ONE_HOT
+    fitted = {"observation": "one_hot" if is_small else "vector", "huber_delta": 4 * largest}
+    unset = {name: x for name, x in fitted.items() if name in options and options[name] is None}
+    return unset | {"unit": max(unit, largest / 20)}
+
+
+def _largest(values: Array) -> float:
+    return float(np.abs(values[np.isfinite(values)]).max(initial=0))
 
 
 class Run(NamedTuple):
@@ -51,7 +115,7 @@ class Learning(Displayed, Tabular):
     """`curve` and `final` are means over the seeds, whose own are in `runs`. Returns in them are
     costs under `minimize cost`. `answer` is the exact solution that the agent aims for."""
 
-    def __init__(self, model: Model, job: Job, answer: Solution, runs: list[Run]) -> None:
+    def __init__(self, model: Model, job: TrainingJob, answer: Solution, runs: list[Run]) -> None:
         self.model, self.answer, self.runs = model, answer, runs
         self.agent, self.kind, self.settings = job.agent, AGENTS[job.agent], job.settings
 
@@ -130,7 +194,7 @@ def learn(
     if steps is None and episodes is None:
         episodes = _TRACED_EPISODES if trace else None
         steps = kind.steps
-    budget = Budget(
+    budget = TrainingBudget(
         NO_LIMIT if steps is None else whole("steps", steps),
         NO_LIMIT if episodes is None else whole("episodes", episodes),
     )
@@ -142,16 +206,18 @@ def learn(
     _check_learnable(model)
     simulator = Simulator.of(model)
     followed = Policy.uniform(model.graph) if policy is None else read_policy(model, policy)
-    settings = Settings(budget, step_limit(simulator, max_steps), Behaviour.of(followed), **options)
-    judge = Judge(model, kind, settings.epsilon, followed)
-    answer = judge.answer
+    settings = Hyperparameters(
+        budget, step_limit(simulator, max_steps), BehaviourPolicy.of(followed), **options
+    )
+    scorer = Scorer(model, kind, settings.epsilon, followed)
+    answer = scorer.answer
     if kind.is_deep:
         exact = answer.values.floats, answer.action_values.floats
         settings = settings._replace(**network_options(options, simulator, *exact))
     if trace:
         most = min(limits.TRACED_UPDATES, budget.steps, budget.episodes * settings.max_steps)
         settings = settings._replace(traced=most)
-    job = Job(agent, simulator, settings, checkpoints)
+    job = TrainingJob(agent, simulator, settings, checkpoints)
     is_brief = not kind.is_deep and min(budget.steps, 100 * budget.episodes) * seeds < _BRIEF_STEPS
     if is_brief and executor is None and scheduler is None and workers is None:
         workers = 1
@@ -163,10 +229,10 @@ def learn(
         for own, snapshots in zip(all_seeds, trained, strict=True):
             curve, before = [], None
             for now, updates in snapshots:  # noqa: B007
-                curve.append(_reported(model, judge.score(now, before)))
+                curve.append(_reported(model, scorer.score(now, before)))
                 before = now
                 progress.report("learning", (len(runs) + len(curve) / checkpoints) / seeds)
-            runs.append(Run(own, curve, now.values, now.visits, judge.greedy(now), updates))
+            runs.append(Run(own, curve, now.values, now.visits, scorer.greedy(now), updates))
     return Learning(model, job, answer, runs)
 
 

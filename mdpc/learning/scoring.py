@@ -11,7 +11,7 @@ from flint import fmpq
 
 from mdpc.base.diagnostics import SpecError
 from mdpc.base.numbers.numerals import EPSILON
-from mdpc.learning.agents.catalogue import Kind
+from mdpc.learning.agents.catalogue import Algorithm
 from mdpc.learning.agents.interface import Snapshot
 from mdpc.model.dynamics import Policy
 from mdpc.model.graph import first_marked, reduce_rows
@@ -47,17 +47,17 @@ class Checkpoint(NamedTuple):
     regret: float
 
 
-def entries_of(answer: Solution, kind: Kind) -> Array:
+def entries_of(answer: Solution, kind: Algorithm) -> Array:
     """The exact values of what such an agent learns, a row for each step."""
     steps = answer.every_step()
     return np.array([(x.action_values if kind.learns == "q" else x.values).floats for x in steps])
 
 
-class Judge:
+class Scorer:
     """All in rewards. `policy` is the one that a predictor follows."""
 
     def __init__(
-        self, model: Model, kind: Kind, epsilon: float, policy: Policy | Sequence[Policy]
+        self, model: Model, kind: Algorithm, epsilon: float, policy: Policy | Sequence[Policy]
     ) -> None:
         self._model, self._kind, self._epsilon, self._policy = model, kind, epsilon, policy
         self._owners, self._greedy_starts = model.graph.owners(), dict[bytes, tuple[float, float]]()
@@ -161,4 +161,4 @@ class Judge:
 
     @cached_property
     def _by_action(self) -> Array:
-        return Simulator.of(self._model).menus.choices.astype(np.int64)
+        return Simulator.of(self._model).action_sets.choices.astype(np.int64)

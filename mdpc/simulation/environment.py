@@ -1,17 +1,170 @@
-"""One Gymnasium environment."""
+"""A simulator under an environment's settings, with quick ways to handle one state at a time.
 
+Those read the simulator's arrays in place, through memoryviews, so memory stays bounded.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Mapping
 from copy import deepcopy
+from functools import lru_cache
 from operator import index
-from typing import Any
+from typing import Any, Literal, get_args
 
 import gymnasium
+import numpy as np
 from gymnasium.error import ResetNeeded
 
-from mdpc.base.arguments import one_of
+from mdpc.base.arguments import one_of, whole
+from mdpc.base.diagnostics import SpecError, listing
+from mdpc.io.observations import Form, Observer
+from mdpc.model.outcomes import with_noise
 from mdpc.native.kernels import Array
-from mdpc.simulation.rules import Chance, Rules
+from mdpc.simulation.simulator import ActionSets, Categorical, OutcomeTable, Simulator
 
+Unavailable = Literal["raise", "first"]
+_Draw = tuple[int, float, Any]
+_LEVELS_AT_ONCE = 64
+_STOCKED_CHOICES, _STOCK_PER_CHOICE = 5000, 32
+_NO_LIMIT = 2**62
+_REMEMBERED_MASK_BYTES, _BYTES_PER_ARRAY = 2**22, 200
 _RENDER_MODES = ["ansi", "human"]
+
+
+class RandomStream:
+    """One environment's generator, and what has been drawn from it ahead of need, since a call
+    costs much the same for one draw as for many. `stock` has outcomes, for a law with no table."""
+
+    def __init__(self, generator: np.random.Generator) -> None:
+        self.generator = generator
+        self.levels: list[float] = []
+        self.presampled: dict[int, list[_Draw]] = {}
+
+
+class EnvCore:
+    """It never changes, so copies of an environment share it."""
+
+    def __init__(
+        self,
+        simulator: Simulator,
+        observation: Form = "index",
+        max_episode_steps: int | None = None,
+        unavailable: Unavailable = "raise",
+    ) -> None:
+        self._arguments = simulator, observation, max_episode_steps, unavailable
+        self.simulator, self.observer = simulator, Observer(simulator, observation)
+        self.replaces = one_of("unavailable", unavailable, get_args(Unavailable)) == "first"
+        self.limit = _NO_LIMIT
+        if max_episode_steps is not None:
+            self.limit = whole("max_episode_steps", max_episode_steps)
+        action_sets = simulator.action_sets
+        self.first, self.actions = action_sets.first.data, action_sets.actions.data
+        self.choices = action_sets.choices.data
+        self.horizon, self._starts = simulator.horizon, simulator.starts.data
+        self._numbers = {name: number for number, name in enumerate(simulator.actions)}
+        self.observe, self.mask = self.observer.one_at_a_time(), _mask_function(action_sets)
+        self.draw, self._pick_start = (
+            _outcome_sampler(simulator),
+            _categorical_sampler(simulator.start),
+        )
+
+    def begin(self, stream: RandomStream) -> int:
+        return self._starts[self._pick_start(0, stream)]
+
+    def number_of(self, state: int, name: object) -> int:
+        if not (isinstance(name, str) and name in self._numbers):
+            raise self.simulator.refusal(state, name)
+        return self._numbers[name]
+
+    def place(self, state: int, action: int) -> int:
+        """Where an action is in the menus; -1 in an episode that began in a terminal state."""
+        first, end = self.first[state], self.first[state + 1]
+        at = bisect_left(self.actions, action, first, end)
+        if at < end and self.actions[at] == action:
+            return at
+        if 0 <= action < self.simulator.action_sets.action_count and (
+            first == end or self.replaces
+        ):
+            return first if first < end else -1
+        raise self.simulator.refusal(state, action)
+
+    def start(self, options: Mapping[str, Any]) -> tuple[Any, int]:
+        """The state that `reset` is asked for, if any, and the step."""
+        horizon = self.horizon
+        for name in options:
+            one_of("an option of reset", name, ["state"] if horizon is None else ["state", "step"])
+        step = whole("the step", options.get("step", 0), least=0)
+        if horizon is not None and step >= horizon:
+            raise SpecError(f"the steps are 0 to {horizon - 1}, so there is no step {step}")
+        return options.get("state"), step
+
+    def describe(self, state: int, step: int, is_over: bool) -> str:
+        actions = [] if is_over else self.simulator.available(state)
+        ahead = f"actions: {listing(actions)}" if actions else "the episode is over"
+        return f"step {step}: {self.simulator.name(state)}\n{ahead}"
+
+    def __deepcopy__(self, memo: Any) -> "EnvCore":
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return EnvCore, self._arguments
+
+
+def _categorical_sampler(categorical: Categorical) -> Callable[[int, RandomStream], int]:
+    first, cumulative = categorical.first.data, categorical.cumulative.data
+
+    def pick(row: int, stream: RandomStream) -> int:
+        low, last = first[row], first[row + 1] - 1
+        if low == last:
+            return low
+        if not stream.levels:
+            stream.levels = stream.generator.random(_LEVELS_AT_ONCE).tolist()
+        return bisect_right(cumulative, stream.levels.pop(), low, last)
+
+    return pick
+
+
+def _outcome_sampler(simulator: Simulator) -> Callable[[int, RandomStream], _Draw]:
+    law = simulator.law
+
+    def walk(choice: int, stream: RandomStream) -> _Draw:
+        if not (presampled := stream.presampled).get(choice):
+            if len(presampled) == _STOCKED_CHOICES:
+                presampled.clear()
+            drawn = law.walk(np.full(_STOCK_PER_CHOICE, choice), stream.generator)
+            presampled[choice] = list(zip(*(column.tolist() for column in drawn), strict=True))
+        return presampled[choice].pop()
+
+    if not isinstance(law, OutcomeTable):
+        return walk
+    pick, is_noisy = _categorical_sampler(law.categorical), law.spread.size > 0
+    successor, reward, ended = law.successor.data, law.reward.data, law.ended.data
+
+    def look_up(choice: int, stream: RandomStream) -> _Draw:
+        at = pick(choice, stream)
+        paid: float = reward[at]
+        if is_noisy:
+            row = slice(at, at + 1)
+            paid = with_noise(law.reward[row], law.spread[row], stream.generator).item()
+        return successor[at], paid, ended[at]
+
+    return look_up
+
+
+def _mask_function(action_sets: ActionSets) -> Callable[[int], Array]:
+    first, count = action_sets.first.data, action_sets.action_count
+    everything = np.ones(count, np.int8)
+
+    @lru_cache(_REMEMBERED_MASK_BYTES // (count + _BYTES_PER_ARRAY))
+    def partial_mask(low: int, end: int) -> Array:
+        mask = np.zeros(count, np.int8)
+        mask[action_sets.actions[low:end]] = 1
+        return mask
+
+    def fresh_mask(state: int) -> Array:
+        low, end = first[state], first[state + 1]
+        return (everything if end - low == count else partial_mask(low, end)).copy()
+
+    return fresh_mask
 
 
 class SpecEnv(gymnasium.Env[Any, Any]):
@@ -19,81 +172,81 @@ class SpecEnv(gymnasium.Env[Any, Any]):
 
     metadata = {"render_modes": _RENDER_MODES, "render_fps": 4}  # noqa: RUF012
 
-    def __init__(self, rules: Rules, render_mode: str | None = None) -> None:
+    def __init__(self, core: EnvCore, render_mode: str | None = None) -> None:
         if render_mode is not None:
             one_of("render_mode", render_mode, _RENDER_MODES)
-        self._rules, self.render_mode = rules, render_mode
-        self.observation_space = deepcopy(rules.observer.space)
-        self.action_space = gymnasium.spaces.Discrete(rules.simulator.menus.action_count)
-        self._state, self._step, self._limit, self._is_over = -1, 0, rules.limit, True
+        self._core, self.render_mode = core, render_mode
+        self.observation_space = deepcopy(core.observer.space)
+        self.action_space = gymnasium.spaces.Discrete(core.simulator.action_sets.action_count)
+        self._state, self._step, self._limit, self._is_over = -1, 0, core.limit, True
         self._last: tuple[int, float] | None = None
-        self._chance = Chance(self.np_random)
+        self._stream = RandomStream(self.np_random)
 
     @property
     def action_names(self) -> tuple[str | int, ...]:
-        return self._rules.simulator.actions
+        return self._core.simulator.actions
 
     @property
     def state_name(self) -> str:
         """The true state, whatever the agent observes of it."""
-        return self._rules.simulator.name(self._current())
+        return self._core.simulator.name(self._current())
 
     def action_masks(self) -> Array:
-        return self._rules.mask(self._current()).astype(bool)
+        return self._core.mask(self._current()).astype(bool)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         if seed is not None:
             super().reset(seed=seed)
-        if self._chance.generator is not self._np_random:
-            self._chance = Chance(self.np_random)
-        rules = self._rules
-        key, step = rules.start(options) if options else (None, 0)
-        state = rules.begin(self._chance) if key is None else rules.simulator.locate(key)
-        self._state, self._step, self._limit = state, step, step + rules.limit
+        if self._stream.generator is not self._np_random:
+            self._stream = RandomStream(self.np_random)
+        core = self._core
+        key, step = core.start(options) if options else (None, 0)
+        state = core.begin(self._stream) if key is None else core.simulator.locate(key)
+        self._state, self._step, self._limit = state, step, step + core.limit
         self._is_over, self._last = False, None
         if self.render_mode == "human":
             self.render()
-        return rules.observe(state, step), {"action_mask": rules.mask(state)}
+        return core.observe(state, step), {"action_mask": core.mask(state)}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if self._is_over:
             raise ResetNeeded("no episode is under way; call reset() before step()")
-        rules, state, step = self._rules, self._state, self._step + 1
+        core, state, step = self._core, self._state, self._step + 1
         try:
             number = index(action)
         except TypeError:
-            number = rules.number_of(state, action)
-        first = rules.first
+            number = core.number_of(state, action)
+        first = core.first
         at = first[state] + number
-        if not (number >= 0 and at < first[state + 1] and rules.actions[at] == number):
-            at = rules.place(state, number)
+        if not (number >= 0 and at < first[state + 1] and core.actions[at] == number):
+            at = core.place(state, number)
         if at < 0:
             reward, terminated = 0.0, True
         else:
-            if self._chance.generator is not self._np_random:
-                self._chance = Chance(self.np_random)
-            state, reward, terminated = rules.draw(rules.choices[at], self._chance)
-            if step == rules.horizon and not terminated:
-                reward, terminated = reward + rules.simulator.final.item(state), True
+            if self._stream.generator is not self._np_random:
+                self._stream = RandomStream(self.np_random)
+            state, reward, terminated = core.draw(core.choices[at], self._stream)
+            if step == core.horizon and not terminated:
+                reward, terminated = reward + core.simulator.final.item(state), True
             terminated = terminated or first[state] == first[state + 1]
             self._last = at, reward
         self._state, self._step, self._is_over = state, step, terminated
         if self.render_mode == "human":
             self.render()
-        info = {"action_mask": rules.mask(state)}
-        return rules.observe(state, step), reward, terminated, step >= self._limit, info
+        info = {"action_mask": core.mask(state)}
+        return core.observe(state, step), reward, terminated, step >= self._limit, info
 
     def render(self) -> Any:
         if self.render_mode is None:
             gymnasium.logger.warn('to render, make the environment with render_mode="ansi"')
             return None
-        rules = self._rules
-        text = rules.describe(self._current(), self._step, self._is_over)
+        core = self._core
+        text = core.describe(self._current(), self._step, self._is_over)
         if self._last is not None:
             at, reward = self._last
-            text = f"took {self.action_names[rules.actions[at]]}, reward {reward:g}\n{text}"
+            text = f"took {self.action_names[core.actions[at]]}, reward {reward:g}\n{text}"
         return text if self.render_mode == "ansi" else print(text)
 
     def _current(self) -> int:

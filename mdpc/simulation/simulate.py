@@ -15,9 +15,8 @@ from mdpc.io.policies import policy_to_follow
 from mdpc.model.dynamics import Policy
 from mdpc.model.model import Model
 from mdpc.native.kernels import Array
-from mdpc.simulation.episodes import Episodes, Steps
+from mdpc.simulation.rollouts import BehaviourPolicy, EpisodeRunner, Steps, step_limit
 from mdpc.simulation.simulator import Simulator
-from mdpc.simulation.world import Behaviour, step_limit
 from mdpc.solvers.solution import Solution
 from mdpc.solvers.solve import solve_model
 from mdpc.solvers.vectors import Bounds
@@ -96,7 +95,7 @@ def simulate(
             notes.append(
                 f"no value without the step limit is given: {error.diagnostics[0].message}"
             )
-    run = Episodes(simulator, Behaviour.of(followed), episodes, max_steps, seed)
+    run = EpisodeRunner(simulator, BehaviourPolicy.of(followed), episodes, max_steps, seed)
     pieces = iter(run)
     if record is not None:
         record(pieces)

@@ -1,43 +1,142 @@
-"""A model as floats to sample from, shared by environments, rollouts and agents."""
+"""Rows of probabilities to draw from: a choice's outcomes, the start, or a policy's choices."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any, NamedTuple, SupportsIndex
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from mdpc.base import limits
 from mdpc.base.diagnostics import SpecError, listing
+from mdpc.io.observations import SuccessorSpace
+from mdpc.model.graph import INDEX, entries_of_rows, row_of_entries
 from mdpc.model.model import Model
-from mdpc.model.outcomes import Draws, Feature, Law, with_noise
-from mdpc.native.kernels import Array
-from mdpc.simulation.categorical import Lottery
-from mdpc.simulation.menus import Menus
+from mdpc.model.outcomes import Draws, Law, with_noise
+from mdpc.native.kernels import Array, helper, kernel
 
+# A table by state and action may have this many cells, or this many for each choice.
+_SMALL_GRID, _CELLS_PER_CHOICE = 1_000_000, 4
 _simulators: WeakKeyDictionary[Model, "Simulator"] = WeakKeyDictionary()
 
 
-class Table(NamedTuple):
+class Categorical(NamedTuple):
+    """Row `i` has the entries `first[i]:first[i + 1]`; `cumulative` starts afresh in each row."""
+
+    first: Array
+    cumulative: Array
+
+    @classmethod
+    def of(cls, first: Array, probability: Array) -> "Categorical":
+        categorical = cls(first, np.array(probability, float))
+        _accumulate(categorical)
+        return categorical
+
+    def draw(self, rows: Array, generator: np.random.Generator) -> Array:
+        """One entry of each of these rows, none of which may be empty."""
+        entries = rows.astype(np.int64)
+        _pick_each(self, generator.random(len(rows)), entries)
+        return entries
+
+
+@helper
+def pick(categorical: Categorical, row: Any, level: Any) -> Any:
+    """The entry that a level in [0, 1) falls on. The last takes what rounding leaves over."""
+    low, high = np.int64(categorical.first[row]), np.int64(categorical.first[row + 1]) - 1
+    while low < high:
+        middle = (low + high) >> 1
+        if categorical.cumulative[middle] <= level:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@kernel
+def _pick_each(categorical: Categorical, levels: Array, rows: Array) -> None:
+    for at in range(len(rows)):
+        rows[at] = pick(categorical, rows[at], levels[at])
+
+
+@kernel
+def _accumulate(categorical: Categorical) -> None:
+    first, cumulative = categorical
+    for row in range(len(first) - 1):
+        for entry in range(first[row] + 1, first[row + 1]):
+            cumulative[entry] += cumulative[entry - 1]
+
+
+class ActionSets:
+    """Successor `s` offers `actions[first[s]:first[s + 1]]`, in ascending order, and `choices` has
+    the choice of each. A state that only an `end` reaches offers none."""
+
+    def __init__(self, model: Model) -> None:
+        self.action_count = max(len(model.actions), 1)
+        self.first = np.pad(model.graph.first_choice, (0, len(model.law.left)), mode="edge")
+        keys = self._key(model.graph.owners(), model.action_of_choice)
+        self.choices = np.argsort(keys, kind="stable").astype(INDEX)
+        self.actions = model.action_of_choice[self.choices].astype(INDEX)
+
+    def masks(self, states: Array) -> Array:
+        """A row for each state, with 1 for its actions, in the type that Gymnasium samples by."""
+        if self._grid is not None:
+            return np.asarray(self._grid.take(states, axis=0) >= 0).view(np.int8)
+        first, entries = entries_of_rows(self.first, states)
+        limits.check_table(len(states) * self.action_count, "the action masks")
+        masks = np.zeros((len(states), self.action_count), np.int8)
+        masks[row_of_entries(first), self.actions[entries]] = 1
+        return masks
+
+    def find(self, states: Array, actions: Array) -> Array:
+        """The choice of each state's action, or -1 if it is not available."""
+        wanted = self._key(states, actions)
+        if self._grid is not None:
+            found = self._grid.take(wanted, mode="clip")
+        else:
+            at = np.minimum(np.searchsorted(self._keys, wanted), len(self._keys) - 1)
+            found = np.where(self._keys[at] == wanted, self.choices[at].astype(np.int64), -1)
+        return np.where((actions >= 0) & (actions < self.action_count), found, -1)
+
+    def _key(self, states: Array, actions: Array) -> Array:
+        return np.asarray(states.astype(np.int64) * self.action_count + actions.astype(np.int64))
+
+    @cached_property
+    def _keys(self) -> Array:
+        return self._key(row_of_entries(self.first), self.actions)
+
+    @cached_property
+    def _grid(self) -> Array | None:
+        """The choices by state and action, unless that would be mostly empty."""
+        rows = len(self.first) - 1
+        if rows * self.action_count > max(_SMALL_GRID, _CELLS_PER_CHOICE * len(self.choices)):
+            return None
+        grid = np.full((rows, self.action_count), -1, np.int32)
+        grid[row_of_entries(self.first), self.actions] = self.choices
+        return grid
+
+
+class OutcomeTable(NamedTuple):
     """The joint law, listed. The columns are those of `Outcomes`."""
 
-    lottery: Lottery
+    categorical: Categorical
     successor: Array
     reward: Array
     ended: Array
     spread: Array
 
     def walk(self, choices: Array, generator: np.random.Generator) -> Draws:
-        at = self.lottery.draw(choices, generator)
+        at = self.categorical.draw(choices, generator)
         reward = with_noise(self.reward[at], self.spread[at], generator)
         return Draws(self.successor[at], reward, self.ended[at])
 
 
-class Arrivals(NamedTuple):
+class StepResult(NamedTuple):
     successor: Array
     reward: Array
     terminated: Array
 
 
-class Simulator:
+class Simulator(SuccessorSpace):
     """States are successors, as in `mdpc.model.outcomes`. It never changes, so copies share it.
 
     `final` is what each state adds to the reward of the last step before the horizon. It is already
@@ -46,17 +145,17 @@ class Simulator:
 
     def __init__(self, model: Model) -> None:
         law, start = model.law, model.start
-        self.states, self.actions = model.states, model.actions
+        super().__init__(model)
+        self.actions = model.actions
         self.action_of_choice, self._recipe = model.action_of_choice, model.recipe
-        self.discount, self.horizon = model.discount, model.objective.horizon
-        self.left, self.menus = law.left, Menus(model)
-        self.observed: Sequence[Feature] = law.observed
-        self.is_terminal: Array = np.diff(self.menus.first) == 0
+        self.discount = model.discount
+        self.action_sets = ActionSets(model)
+        self.is_terminal: Array = np.diff(self.action_sets.first) == 0
         self.starts = start.graph.successor
-        self.start = Lottery.of(start.graph.first_branch, start.probability.rounded.values)
-        self.law: Law | Table = law
+        self.start = Categorical.of(start.graph.first_branch, start.probability.rounded.values)
+        self.law: Law | OutcomeTable = law
         if (listed := law.table) is not None:
-            self.law = Table(Lottery.of(listed.first, listed.probability), *listed[2:])
+            self.law = OutcomeTable(Categorical.of(listed.first, listed.probability), *listed[2:])
         self.final = np.zeros(len(self.is_terminal))
         if model.final_reward is not None:
             self.final[: model.state_count] = self.discount * model.final_reward.rounded.values
@@ -73,7 +172,7 @@ class Simulator:
 
     def advance(
         self, choices: Array, steps: Array | int, generator: np.random.Generator
-    ) -> Arrivals:
+    ) -> StepResult:
         """Take each choice, in episodes that have taken `steps` steps before it."""
         successor, reward, ended = self.law.walk(choices, generator)
         terminated = ended | self.is_terminal[successor]
@@ -81,12 +180,7 @@ class Simulator:
             is_last = steps == self.horizon - 1
             reward = reward + np.where(is_last & ~ended, self.final[successor], 0)
             terminated |= is_last
-        return Arrivals(successor, reward, terminated)
-
-    @property
-    def words(self) -> Array:
-        """Every successor, packed."""
-        return np.concatenate([self.states.words, self.left])
+        return StepResult(successor, reward, terminated)
 
     def names(self, successors: Array) -> list[str]:
         layout, is_left = self.states.layout, successors >= len(self.states)
@@ -98,7 +192,7 @@ class Simulator:
         return self.names(np.array([successor]))[0]
 
     def available(self, successor: int) -> list[str | int]:
-        numbers = np.flatnonzero(self.menus.masks(np.array([successor])))
+        numbers = np.flatnonzero(self.action_sets.masks(np.array([successor])))
         return [self.actions[number] for number in numbers]
 
     def locate(self, key: object) -> int:
@@ -109,7 +203,7 @@ class Simulator:
 
     def refusal(self, state: int, action: object, where: str = "") -> SpecError:
         """The error for an action that a state does not offer."""
-        count = self.menus.action_count
+        count = self.action_sets.action_count
         if not isinstance(action, int) or not 0 <= action < count:
             return SpecError(
                 f"{action!r} is not an action{where}; they are the integers 0 to {count - 1}: "
@@ -126,7 +220,7 @@ class Simulator:
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         """A law with no table runs compiled code, so another process builds it again."""
-        if isinstance(self.law, Table) or self._recipe is None:
+        if isinstance(self.law, OutcomeTable) or self._recipe is None:
             return super().__reduce_ex__(protocol)
         return _rebuilt, (self._recipe,)
 

@@ -8,7 +8,7 @@ from mdpc.base.files import PathLike, checked_suffix, replacing
 from mdpc.native.kernels import Array
 from mdpc.render.encoding import cell, dumps
 from mdpc.render.numbers import float_texts
-from mdpc.simulation.episodes import Steps
+from mdpc.simulation.rollouts import Steps
 from mdpc.simulation.simulator import Simulator
 
 _COLUMNS = ("episode", "step", "state", "action", "reward", "next_state", "terminated", "truncated")

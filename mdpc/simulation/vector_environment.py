@@ -12,7 +12,7 @@ from gymnasium.vector.utils import batch_space
 from mdpc.base.arguments import one_of, whole
 from mdpc.base.diagnostics import SpecError
 from mdpc.native.kernels import Array
-from mdpc.simulation.rules import Rules
+from mdpc.simulation.environment import EnvCore
 
 
 class SpecVectorEnv(VectorEnv[Any, Any, Any]):
@@ -20,22 +20,22 @@ class SpecVectorEnv(VectorEnv[Any, Any, Any]):
 
     def __init__(
         self,
-        rules: Rules,
+        core: EnvCore,
         num_envs: int,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         render_mode: str | None = None,
     ) -> None:
-        self._rules, self._simulator = rules, rules.simulator
+        self._core, self._simulator = core, core.simulator
         self.num_envs = count = whole("num_envs", num_envs, most="EPISODES")
-        rules.observer.check_batch(count)
+        core.observer.check_batch(count)
         if not isinstance(autoreset_mode, AutoresetMode):
             modes = [mode.value for mode in AutoresetMode]
             autoreset_mode = AutoresetMode(one_of("autoreset_mode", autoreset_mode, modes))
         self.autoreset_mode = autoreset_mode
         self.metadata = {"autoreset_mode": autoreset_mode, "render_modes": ["ansi"]}
         self.render_mode = render_mode and one_of("render_mode", render_mode, ["ansi"])
-        self.single_observation_space = deepcopy(rules.observer.space)
-        self.single_action_space = spaces.Discrete(self._simulator.menus.action_count)
+        self.single_observation_space = deepcopy(core.observer.space)
+        self.single_action_space = spaces.Discrete(self._simulator.action_sets.action_count)
         self.observation_space = batch_space(self.single_observation_space, count)
         self.action_space = batch_space(self.single_action_space, count)
         self._states, self._steps, self._first_steps = np.zeros((3, count), np.int64)
@@ -62,14 +62,14 @@ class SpecVectorEnv(VectorEnv[Any, Any, Any]):
 
     def action_masks(self) -> Array:
         self._check_has_begun()
-        return self._simulator.menus.masks(self._states).view(bool)
+        return self._simulator.action_sets.masks(self._states).view(bool)
 
     def reset(
         self, *, seed: int | list[int] | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         options = dict(options or {})
         which = self._marked(options.pop("reset_mask", None))
-        key, step = self._rules.start(options)
+        key, step = self._core.start(options)
         state = None if key is None else self._simulator.locate(key)
         if isinstance(seed, list | tuple | np.ndarray):
             if len(seed) != self.num_envs:
@@ -99,7 +99,7 @@ class SpecVectorEnv(VectorEnv[Any, Any, Any]):
             self._states[acting], rewards[acting], terminated[acting] = arrivals
         self._steps += 1
         self._restart(waiting)
-        truncated = self._steps - self._first_steps >= self._rules.limit
+        truncated = self._steps - self._first_steps >= self._core.limit
         self._is_done = terminated | truncated
         final: dict[str, Any] = {}
         if self.autoreset_mode is AutoresetMode.SAME_STEP and self._is_done.any():
@@ -111,21 +111,21 @@ class SpecVectorEnv(VectorEnv[Any, Any, Any]):
         if self.render_mode is None:
             return None
         self._check_has_begun()
-        return tuple(map(self._rules.describe, self._states, self._steps, self._is_done))
+        return tuple(map(self._core.describe, self._states, self._steps, self._is_done))
 
     def _choices(self, given: Any, acting: Array) -> Array:
-        menus, actions = self._simulator.menus, np.asarray(given)
+        action_sets, actions = self._simulator.action_sets, np.asarray(given)
         if actions.shape != (self.num_envs,) or actions.dtype.kind not in "iu":
             raise SpecError(
                 f"the actions must be {self.num_envs} integers, one for each environment, but "
                 f"have the shape {actions.shape} and the type {actions.dtype}"
             )
         states, actions = self._states[acting], actions[acting]
-        choices = menus.find(states, actions)
+        choices = action_sets.find(states, actions)
         if (wrong := choices < 0).any():
-            if self._rules.replaces:
-                choices[wrong] = menus.choices[menus.first[states[wrong]]]
-                wrong = (actions < 0) | (actions >= menus.action_count)
+            if self._core.replaces:
+                choices[wrong] = action_sets.choices[action_sets.first[states[wrong]]]
+                wrong = (actions < 0) | (actions >= action_sets.action_count)
             for at in np.flatnonzero(wrong)[:1]:
                 where = f" in environment {acting[at]}"
                 raise self._simulator.refusal(states[at], int(actions[at]), where)
@@ -149,17 +149,17 @@ class SpecVectorEnv(VectorEnv[Any, Any, Any]):
             self._is_done[which] = False
 
     def _observations(self) -> Any:
-        return self._rules.observer.many(self._states, self._steps)
+        return self._core.observer.many(self._states, self._steps)
 
     def _info(self) -> dict[str, Any]:
-        masks = self._simulator.menus.masks(self._states)
+        masks = self._simulator.action_sets.masks(self._states)
         return {"action_mask": masks, "_action_mask": np.ones(self.num_envs, bool)}
 
     def _final_info(self) -> dict[str, Any]:
         done, final = self._is_done, np.full(self.num_envs, None, object)
-        last = map(self._rules.observe, self._states[done].tolist(), self._steps[done].tolist())
+        last = map(self._core.observe, self._states[done].tolist(), self._steps[done].tolist())
         final[done] = np.fromiter(last, object)
-        masks = self._simulator.menus.masks(self._states) * done[:, None]
+        masks = self._simulator.action_sets.masks(self._states) * done[:, None]
         return {
             "final_obs": final,
             "_final_obs": done.copy(),

@@ -10,7 +10,7 @@ import numpy as np
 from mdpc.base.arguments import between, whole
 from mdpc.base.diagnostics import Diagnostic, SpecError
 from mdpc.base.files import PathLike
-from mdpc.io.layouts.by_index import Transposed
+from mdpc.io.layouts.arrays import Transposed
 from mdpc.io.loading import as_model
 from mdpc.io.policies import read_policy
 from mdpc.model.model import Model

@@ -10,7 +10,7 @@ import pytest
 import mdpc
 from mdpc.cli import main
 from mdpc.io.agent_tables import read_q, read_v, read_visits
-from mdpc.io.layouts.by_index import Transposed
+from mdpc.io.layouts.arrays import Transposed
 
 SPECS = Path(__file__).parents[2] / "specs"
 INVEST = mdpc.load(SPECS / "invest.mdp")

@@ -10,7 +10,7 @@ from flint import fmpq
 from scipy import sparse
 
 import mdpc
-from mdpc.io.floats import Floats, simplest_fraction
+from mdpc.io.floats import ImportedFloats, simplest_fraction
 
 SPECS = Path(__file__).parents[2] / "specs"
 # The MDP Toolbox's forest example, and the values that its manual gives at discount 0.9.
@@ -84,7 +84,7 @@ def test_floats_lie_within_their_stated_error(kind, count):
     floats = (
         generator.uniform(-1, 1, count) * 2.0 ** generator.integers(-reach, 12, count)
     ).astype(kind)
-    numbers = Floats.of(floats).numbers()
+    numbers = ImportedFloats.of(floats).numbers()
     assert_enclosed(numbers)
     assert np.allclose(
         [float(x) for x in numbers.exact],

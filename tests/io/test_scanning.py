@@ -8,7 +8,7 @@ import pytest
 
 import mdpc
 from mdpc.io.sheets import delimited
-from mdpc.io.sheets.scanning import scan_columns
+from mdpc.io.sheets.delimited import scan_columns
 
 USUAL = ["1", "-2.5", "", " a", "b ", '"x=1,y=2"', ' "q"', 'a"b', "γγγγ", "12345678", "123456789"]
 UNUSUAL = ['"a""b"', '"a\nb"', '"a"b', '"', "\0", "#", " ", "\r", ",", ";", "\u2028", '""']

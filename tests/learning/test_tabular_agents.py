@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import mdpc
-from mdpc.learning.agents import tabular_loop
+from mdpc.learning.agents import tabular
 from mdpc.learning.agents.catalogue import AGENTS
 from mdpc.solvers.epsilon_greedy import epsilon_greedy_fixed_point
 
@@ -149,9 +149,9 @@ def test_a_trace_replays_as_the_textbook_loop():
 
 @pytest.mark.parametrize("agent", TABULAR)
 def test_compiled_and_interpreted_kernels_agree(agent, monkeypatch):
-    model, kernel, tables = load("maximization_bias"), tabular_loop.train, []
+    model, kernel, tables = load("maximization_bias"), tabular.run_training, []
     for form in kernel.compiled, np.errstate(over="ignore")(kernel.interpreted):
-        monkeypatch.setattr(tabular_loop, "train", form)
+        monkeypatch.setattr(tabular, "run_training", form)
         tables.append(mdpc.learn(model, agent, steps=200, seeds=1, checkpoints=1).runs[0].values)
     assert tables[0] == pytest.approx(tables[1])
 

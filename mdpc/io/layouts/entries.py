@@ -7,13 +7,12 @@ import numpy as np
 
 from mdpc.base.numbers.numerals import EPSILON
 from mdpc.io.keys import NO_ACTION, UNREACHABLE, locate_actions, locate_states
-from mdpc.io.sheets.cells import is_blank, read_whole_numbers
-from mdpc.io.sheets.sheet import Column
+from mdpc.io.sheets.sheet import Column, is_blank, read_whole_numbers
 from mdpc.model.model import Model
 from mdpc.native.kernels import Array
 
 
-class Wanted(NamedTuple):
+class TableKind(NamedTuple):
     """`columns` are the plain names that its numbers may stand under, the likeliest first."""
 
     noun: str
@@ -23,11 +22,11 @@ class Wanted(NamedTuple):
 
 _VALUES = ("value", "cost", "values", "val", "estimate")
 _COUNTS = ("visits", "count", "counts", "visitcount", "n", "value")
-Q = Wanted("Q table", True, ("q", "qvalue", "qvalues", "qsa", "qcost", "actionvalue", *_VALUES))
-V = Wanted("V table", False, ("v", "vcost", "vs", "vvalue", "statevalue", *_VALUES))
-PAIR_VISITS = Wanted("table of visits", True, _COUNTS)
-STATE_VISITS = Wanted("table of visits", False, _COUNTS)
-POLICY = Wanted("policy", True, ("probability", "prob", "p", "pi", "weight"))
+Q = TableKind("Q table", True, ("q", "qvalue", "qvalues", "qsa", "qcost", "actionvalue", *_VALUES))
+V = TableKind("V table", False, ("v", "vcost", "vs", "vvalue", "statevalue", *_VALUES))
+PAIR_VISITS = TableKind("table of visits", True, _COUNTS)
+STATE_VISITS = TableKind("table of visits", False, _COUNTS)
+POLICY = TableKind("policy", True, ("probability", "prob", "p", "pi", "weight"))
 
 
 class Entries(NamedTuple):
@@ -52,7 +51,7 @@ class Entries(NamedTuple):
         return Entries(steps, *arrays, lambda at: self.where(int(places[at])), self.epsilon)
 
 
-def located(
+def locate_entries(
     model: Model,
     steps: Column | None,
     states: Column,
@@ -84,7 +83,7 @@ def are_filled(column: Column, numbers: Array) -> Array:
     return filled
 
 
-def in_play(model: Model, entries: Entries) -> Entries:
+def reachable_entries(model: Model, entries: Entries) -> Entries:
     """Without the states that cannot be reached, and the step after the last."""
     kept = entries.positions != UNREACHABLE
     if entries.steps is not None:

@@ -3,16 +3,20 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import chain, islice
 from operator import itemgetter
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from mdpc.base.diagnostics import Diagnostic, SpecError
-from mdpc.io.sheets.cells import is_number
-from mdpc.io.sheets.scanning import scan_columns
-from mdpc.io.sheets.sheet import Column, Sheet
+from mdpc.io.sheets.sheet import CodedCells, Column, Sheet, is_number
+from mdpc.native.interning import InternTable, next_word, number_of
+from mdpc.native.kernels import Array, helper, kernel
+from mdpc.native.threads import run_parallel
 from mdpc.render.columns import counted
 
 # How well a row's cells would do as the header; 0 for not at all.
@@ -25,9 +29,13 @@ _MOST_SHARED = 100_000
 # In characters. A shorter text is read before native code has loaded.
 _LEAST_SCANNED, _SCANNED_AT_ONCE = 4_000_000, 16_000_000
 _ASSIGNMENT = re.compile(r"\s*(\w+)\s*=")
+_LINE_FEED, _RETURN, _SPACE, _QUOTE = b'\n\r "'
+_IRREGULAR = -1
+# Places in it must fit in 32 bits, and a character takes up to four bytes.
+_LONGEST_PART = 2**30
 
 
-class _Form(NamedTuple):
+class _Dialect(NamedTuple):
     skipped_lines: int
     separator: str
     header: list[str]
@@ -57,7 +65,7 @@ def parse_sheet(source: str, text: str, score: HeaderScore) -> Sheet:
     return Sheet(source, titles, load)
 
 
-def _scanned(text: str, form: _Form, places: Sequence[int]) -> Sequence[list[str]] | None:
+def _scanned(text: str, form: _Dialect, places: Sequence[int]) -> Sequence[list[str]] | None:
     if len(text) < _LEAST_SCANNED:
         return None
     start = sum(map(len, islice(_lines(text), form.skipped_lines)))
@@ -68,7 +76,7 @@ def _scanned(text: str, form: _Form, places: Sequence[int]) -> Sequence[list[str
 
 
 def _read(
-    source: str, text: str, form: _Form, places: Sequence[int], keeps_empty_rows: bool
+    source: str, text: str, form: _Dialect, places: Sequence[int], keeps_empty_rows: bool
 ) -> Sequence[list[str]]:
     columns: list[list[str]] = [[] for _ in places]
     # Equal cells share one string, which saves memory and later hashing.
@@ -81,7 +89,7 @@ def _read(
     return columns
 
 
-def _with_header(lines: list[str], score: HeaderScore) -> _Form | None:
+def _with_header(lines: list[str], score: HeaderScore) -> _Dialect | None:
     best, best_score = None, 0
     for number, line in enumerate(lines):
         is_delimited = any(mark in line for mark in "\t;,")
@@ -92,11 +100,11 @@ def _with_header(lines: list[str], score: HeaderScore) -> _Form | None:
             cells = _split(line.lstrip("# ") if line.startswith("#") else line, separator)
             found = 0 if not cells or (separator == " " and is_delimited) else score(cells)
             if found > best_score:
-                best, best_score = _Form(number + 1, separator, cells, len(cells)), found
+                best, best_score = _Dialect(number + 1, separator, cells, len(cells)), found
     return best
 
 
-def _without_header(source: str, lines: list[str]) -> _Form:
+def _without_header(source: str, lines: list[str]) -> _Dialect:
     rows = []
     for number, line in enumerate(lines):
         splits = [(separator, _split(line, separator)) for separator in _SEPARATORS]
@@ -106,7 +114,7 @@ def _without_header(source: str, lines: list[str]) -> _Form:
     if not rows:
         raise SpecError(f"{source} holds no table")
     _, start, separator, _ = min(rows)
-    return _Form(start, separator, [], max(width for _, at, _, width in rows if at >= start))
+    return _Dialect(start, separator, [], max(width for _, at, _, width in rows if at >= start))
 
 
 def _lines(text: str) -> Iterator[str]:
@@ -132,7 +140,7 @@ def _split(line: str, separator: str) -> list[str]:
 
 
 def _batches(
-    source: str, text: str, form: _Form, keeps_empty_rows: bool
+    source: str, text: str, form: _Dialect, keeps_empty_rows: bool
 ) -> Iterator[list[list[str]]]:
     """What `_rows` gives, but with no Python code run for a row until one is irregular."""
     plain, done = filter(None, _reader(text, form)), 0
@@ -153,13 +161,13 @@ def _batches(
         yield rows
 
 
-def _reader(text: str, form: _Form) -> Any:
+def _reader(text: str, form: _Dialect) -> Any:
     lines = islice(_lines(text), form.skipped_lines, None)
     return csv.reader(lines, delimiter=form.separator, skipinitialspace=True)
 
 
 def _rows(
-    source: str, text: str, form: _Form, keeps_empty_rows: bool
+    source: str, text: str, form: _Dialect, keeps_empty_rows: bool
 ) -> Iterator[tuple[int, list[str]]]:
     (skipped, _, header, width), reader = form, _reader(text, form)
     try:
@@ -175,7 +183,7 @@ def _rows(
         raise SpecError(f"{source}:{skipped + reader.line_num}: {error}") from None
 
 
-def _fitted(row: list[str], form: _Form, place: str) -> list[str]:
+def _fitted(row: list[str], form: _Dialect, place: str) -> list[str]:
     if len(row) > form.width:
         row = _rejoined(row, form.separator)
     if len(row) >= form.width and not "".join(row[form.width :]).strip():
@@ -206,3 +214,89 @@ def _rejoined(cells: list[str], separator: str) -> list[str]:
             assigned.add(name)
         depth = max(0, depth + sum(map(cell.count, "([")) - sum(map(cell.count, ")]")))
     return cells if depth else [separator.join(group) for group in groups]
+
+
+def scan_columns(
+    parts: Iterable[str], separator: str, width: int, places: Sequence[int]
+) -> list[CodedCells] | None:
+    """Each part of the text holds whole lines."""
+    found = []
+    for part in parts:
+        if separator == " " or "\0" in part or len(part) >= _LONGEST_PART:
+            return None
+        text = np.frombuffer(f"{part}\n".encode(), np.uint8)
+        # A regular row takes more bytes than it has cells.
+        spans = np.empty((len(text) // width + 1, width, 2), np.uint32)
+        rows = _find_cells(text, ord(separator), csv.field_size_limit(), spans)
+        if rows == _IRREGULAR:
+            return None
+        found.append(
+            run_parallel([partial(_column, text, spans[:rows], at) for at in places], len(text))
+        )
+    return [CodedCells.joined(pieces) for pieces in zip(*found, strict=True)]
+
+
+def _column(text: Array, spans: Array, place: int) -> tuple[list[str], Array]:
+    register = InternTable.with_room(len(spans), len(spans) + len(text) // 8)
+    codes = np.empty(len(spans), np.int64)
+    _number_cells(text, spans, place, register, codes)
+    lines = register.words[: next_word(register)].astype("<i8").tobytes().replace(b"\0", b"")
+    return lines.decode().split("\n")[:-1], codes
+
+
+@kernel
+def _find_cells(text: Array, separator: int, longest: int, spans: Array) -> int:
+    """The number of rows. The text ends in a line feed."""
+    at, row, width = 0, 0, spans.shape[1]
+    while at < len(text):
+        if _ends_line(text[at]):
+            at += 1
+            continue
+        content = 0
+        for column in range(width):
+            while text[at] == _SPACE:
+                at += 1
+            is_quoted = text[at] == _QUOTE
+            start = at + 1 if is_quoted else at
+            end = _next(text, start, _QUOTE if is_quoted else separator)
+            if end - start > longest or (is_quoted and text[end] != _QUOTE):
+                return _IRREGULAR
+            at = end + 1 if is_quoted else end
+            if not (text[at] == separator if column < width - 1 else _ends_line(text[at])):
+                return _IRREGULAR
+            spans[row, column, 0], spans[row, column, 1] = start, end
+            content += end - start
+            at += 1
+        if not content:
+            return _IRREGULAR
+        row += 1
+    return row
+
+
+@helper
+def _next(text: Array, at: int, mark: int) -> int:
+    while text[at] != mark and not _ends_line(text[at]):
+        at += 1
+    return at
+
+
+@helper
+def _ends_line(byte: int) -> bool:
+    return byte in (_LINE_FEED, _RETURN)
+
+
+@kernel
+def _number_cells(
+    text: Array, spans: Array, place: int, register: InternTable, codes: Array
+) -> None:
+    """A cell is registered as its bytes and a line feed, eight to a word."""
+    for row in range(len(spans)):
+        end, word, shift = next_word(register), np.int64(0), 0
+        for at in range(spans[row, place, 0], spans[row, place, 1]):
+            word |= np.int64(text[at]) << shift
+            shift += 8
+            if shift == 64:
+                register.words[end] = word
+                end, word, shift = end + 1, np.int64(0), 0
+        register.words[end] = word | _LINE_FEED << shift
+        codes[row] = number_of(register, end + 1)

@@ -7,9 +7,15 @@ from flint import fmpq
 
 from mdpc.base import progress
 from mdpc.base.diagnostics import Diagnostic, SpecError
-from mdpc.io.listing import exact_or_tidy, list_outcomes, rational
-from mdpc.io.writers.loops import Loops
-from mdpc.io.writers.spelling import identifiers, numeral, numerals
+from mdpc.io.listing import (
+    exact_or_rounded,
+    identifiers,
+    list_outcomes,
+    numeral,
+    numerals,
+    rational,
+)
+from mdpc.io.writers.end_components import EndComponentSummary
 from mdpc.model.model import Model
 from mdpc.model.outcomes import Noise
 
@@ -20,7 +26,7 @@ class SpecWriter:
     """`losses` says what the text leaves out or changes."""
 
     def __init__(self, model: Model) -> None:
-        if model.objective.must_end and Loops.of(model).need_must_end(model):
+        if model.objective.must_end and EndComponentSummary.of(model).need_must_end(model):
             why = "missing the target is worth infinity here; in a spec a free loop is worth 0"
             raise SpecError(Diagnostic("a spec cannot hold this property", notes=(why, "use .npz")))
         self._model, self._listing = model, (listing := list_outcomes(model))
@@ -67,7 +73,7 @@ class SpecWriter:
         if objective.horizon is not None:
             yield f"horizon {objective.horizon}\n"
         if final is not None:
-            paid = zip(self._states, exact_or_tidy(final), strict=True)
+            paid = zip(self._states, exact_or_rounded(final), strict=True)
             terms = [f"\n  + ({numeral(x)} if {name} else 0)" for name, x in paid if x != 0]
             yield f"final reward (0{''.join(terms)})\n"
         if objective.minimize:
@@ -79,7 +85,7 @@ class SpecWriter:
         if len(names) == 1:
             yield f"start {names[0]}\n"
             return
-        chances = exact_or_tidy(probability, graph.first_branch)
+        chances = exact_or_rounded(probability, graph.first_branch)
         acting = np.flatnonzero(~self._model.graph.is_terminal())
         if not (np.array_equal(np.sort(graph.successor), acting) and (chances == chances[0]).all()):
             yield "start {\n"
@@ -108,7 +114,7 @@ class SpecWriter:
     def _policy(self, name: str, spelt: str) -> Iterator[str]:
         first, choices, weights = self._model.named_policy(name)
         actions = [self._actions[n] for n in self._model.action_of_choice[choices].tolist()]
-        shares = numerals(exact_or_tidy(weights, first))
+        shares = numerals(exact_or_rounded(weights, first))
         yield f"\npolicy {spelt} {{\n"
         for position in self._order:
             own = slice(first[position], first[position + 1])

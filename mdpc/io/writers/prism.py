@@ -14,9 +14,17 @@ import numpy as np
 from mdpc.base import progress
 from mdpc.base.diagnostics import Diagnostic, LimitError, SpecError
 from mdpc.base.numbers.numerals import to_float
-from mdpc.io.listing import ROUNDED, exact_or_tidy, is_listed_exactly, pays_means, rational
-from mdpc.io.writers.loops import Loops
-from mdpc.io.writers.spelling import identifiers, numeral, numerals
+from mdpc.io.listing import (
+    ROUNDED,
+    exact_or_rounded,
+    has_deterministic_rewards,
+    identifiers,
+    is_listed_exactly,
+    numeral,
+    numerals,
+    rational,
+)
+from mdpc.io.writers.end_components import EndComponentSummary
 from mdpc.model.model import Model
 from mdpc.native.kernels import Array
 
@@ -49,14 +57,16 @@ class PrismWriter:
         )
         self._values = model.states.values(np.arange(model.state_count))
         self._discount = rational(model.objective.discount)
-        self._horizon, loops = model.objective.horizon, Loops.of(model)
+        self._horizon, loops = model.objective.horizon, EndComponentSummary.of(model)
         self._sign, self.property = _property(model, loops)
         longest = _LONGEST_NUMBER
-        self._chances = _numerals(exact_or_tidy(probability, graph.first_branch, longest))
-        self._amounts = _numerals(exact_or_tidy(reward, None, longest), self._sign)
+        self._chances = _numerals(exact_or_rounded(probability, graph.first_branch, longest))
+        self._amounts = _numerals(exact_or_rounded(reward, None, longest), self._sign)
         self._finals = None
         if model.final_reward is not None:
-            self._finals = _numerals(exact_or_tidy(model.final_reward, None, longest), self._sign)
+            self._finals = _numerals(
+                exact_or_rounded(model.final_reward, None, longest), self._sign
+            )
         is_exact = model.is_rational and all(
             is_listed_exactly(x, longest) for x in (probability, reward)
         )
@@ -84,7 +94,7 @@ class PrismWriter:
             yield f"  {name} : [{variable.low}..{variable.high}] init {value};{legend}\n"
         yield "\n"
         if len(starts) > 1:
-            shares = exact_or_tidy(
+            shares = exact_or_rounded(
                 model.start.probability, model.start.graph.first_branch, _LONGEST_NUMBER
             )
             moves = ("&".join(["(phase'=1)", *self._moves(starts[0], to)]) for to in starts)
@@ -151,7 +161,7 @@ class PrismWriter:
                 "some rewards are negative: PRISM itself refuses them, and Storm's default "
                 "iteration can go wrong where a property has no step bound; use --exact for those"
             )
-        if (table := model.law.table) is None or not pays_means(table):
+        if (table := model.law.table) is None or not has_deterministic_rewards(table):
             yield "each action pays its mean reward, since PRISM has no random rewards"
         if model.policies:
             yield "named policies are left out"
@@ -159,7 +169,7 @@ class PrismWriter:
             yield "`observe` is left out"
 
 
-def _property(model: Model, loops: Loops) -> tuple[int, str]:
+def _property(model: Model, loops: EndComponentSummary) -> tuple[int, str]:
     """The sign that rewards are written with, and the question that gives the start value.
 
     PRISM refuses negative rewards. Storm takes them, but its default iteration then stops at wrong

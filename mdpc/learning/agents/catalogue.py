@@ -2,26 +2,26 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from importlib import import_module
 from typing import Any, Literal, NamedTuple
 
 from mdpc.base.arguments import require
 from mdpc.learning.agents import update_rules as rules
-from mdpc.learning.agents.interface import Agent, Settings
+from mdpc.learning.agents.interface import Hyperparameters, ReferenceAgent
 from mdpc.learning.agents.tabular import TabularAgent
 from mdpc.simulation.simulator import Simulator
 
 Goal = Literal["optimal", "epsilon-greedy", "policy", "actor"]
+AgentFactory = Callable[[Simulator, Hyperparameters, int], ReferenceAgent]
 
 
-class Kind(NamedTuple):
+class Algorithm(NamedTuple):
     """`goal` names the exact answer: Q* or the ε-greedy fixed point's Q; or the V of the policy
     that it follows, or of its own actor. `defaults` has every option that it takes, and
     `steps` is how long it trains unless told."""
 
     title: str
     goal: Goal
-    make: Callable[[Simulator, Settings, int], Agent]
+    make: AgentFactory
     defaults: Mapping[str, Any]
     steps: int = 200_000
     is_deep: bool = False
@@ -31,24 +31,32 @@ class Kind(NamedTuple):
         return "v" if self.goal in ("policy", "actor") else "q"
 
 
-def _tabular(title: str, goal: Goal, rule: int, **own: Any) -> Kind:
+def _tabular(title: str, goal: Goal, rule: int, **own: Any) -> Algorithm:
     predicts = goal == "policy"
     defaults = {"learning_rate": 1.0, "decay": 0.65, "initial_value": 0.0}
     defaults |= {"exploring_starts": False} | ({} if predicts else {"epsilon": 0.1})
-    return Kind(title, goal, partial(TabularAgent, rule, predicts), defaults | own)
+    return Algorithm(title, goal, partial(TabularAgent, rule, predicts), defaults | own)
 
 
-def _deep(title: str, goal: Goal, home: str, steps: int = 200_000, **own: Any) -> Kind:
+def _deep(
+    title: str, goal: Goal, make: AgentFactory, steps: int = 200_000, **own: float | None
+) -> Algorithm:
     defaults = {"learning_rate": 0.003, "decay": 1.0, "observation": None}
-    return Kind(title, goal, partial(_make_deep, home), defaults | own, steps, is_deep=True)
+    return Algorithm(title, goal, make, defaults | own, steps, is_deep=True)
 
 
-def _make_deep(home: str, simulator: Simulator, settings: Settings, seed: int) -> Agent:
-    module, _, name = home.partition(":")
+def _dqn(simulator: Simulator, settings: Hyperparameters, seed: int) -> ReferenceAgent:
     require("torch", "deep", "a deep agent")
-    make = getattr(import_module(f"mdpc.learning.agents.{module}"), name)
-    agent: Agent = make(simulator, settings, seed)
-    return agent
+    from mdpc.learning.agents.deep import DQN
+
+    return DQN(simulator, settings, seed)
+
+
+def _actor_critic(simulator: Simulator, settings: Hyperparameters, seed: int) -> ReferenceAgent:
+    require("torch", "deep", "a deep agent")
+    from mdpc.learning.agents.deep import ActorCritic
+
+    return ActorCritic(simulator, settings, seed)
 
 
 AGENTS = {
@@ -60,7 +68,7 @@ AGENTS = {
     "expected-sarsa": _tabular("Expected SARSA", "epsilon-greedy", rules.EXPECTED_SARSA),
     "q-learning": _tabular("Q-learning", "optimal", rules.Q_LEARNING),
     "double-q": _tabular("Double Q-learning", "optimal", rules.DOUBLE_Q),
-    "dqn": _deep("DQN", "optimal", "dqn:DQN", 50_000, epsilon=0.1, huber_delta=None),
-    "actor-critic": _deep("Actor-critic", "actor", "actor_critic:ActorCritic", lam=0.95, clip=None),
-    "ppo": _deep("PPO", "actor", "actor_critic:ActorCritic", lam=0.95, clip=0.2),
+    "dqn": _deep("DQN", "optimal", _dqn, 50_000, epsilon=0.1, huber_delta=None),
+    "actor-critic": _deep("Actor-critic", "actor", _actor_critic, lam=0.95, clip=None),
+    "ppo": _deep("PPO", "actor", _actor_critic, lam=0.95, clip=0.2),
 }

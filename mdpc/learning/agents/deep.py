@@ -1,6 +1,7 @@
 """What the deep agents share: environments to act in, networks, and the books that are kept."""
 
 from abc import ABC, abstractmethod
+from copy import deepcopy
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -9,16 +10,27 @@ import torch
 from gymnasium.vector import AutoresetMode
 from torch import Tensor, nn
 
-from mdpc.learning.agents.interface import UPDATE, Budget, Settings, Snapshot
-from mdpc.model.graph import row_of_entries
+from mdpc.learning.agents.interface import UPDATE, Hyperparameters, Snapshot, TrainingBudget
+from mdpc.model.graph import reduce_rows, row_of_entries
 from mdpc.native.kernels import Array
-from mdpc.simulation.rules import Rules
+from mdpc.simulation import targets
+from mdpc.simulation.environment import EnvCore
 from mdpc.simulation.simulator import Simulator
 from mdpc.simulation.vector_environment import SpecVectorEnv
 
 COPIES = 16
 _HIDDEN = 64
 _STATES_AT_ONCE = 4096
+_REPLAY, _BATCH = 2**17, 256
+_STEPS_PER_TARGET = 16 * COPIES
+# Exploration falls from 1 to ε over this share of the training.
+_EXPLORING_SHARE = 0.5
+_q_learning = torch.vmap(targets.q_learning, in_dims=(0, None, 0, 0))
+_ROLLOUT = 16
+# Clipping is what makes it safe to learn from one rollout several times.
+_CLIPPED_EPOCHS = 4
+# The weight of the entropy bonus, which fades to 0 over the training.
+_ENTROPY = 0.1
 
 
 class Transitions(NamedTuple):
@@ -42,14 +54,14 @@ class DeepAgent(ABC):
 
     optimizer: torch.optim.Optimizer
 
-    def __init__(self, simulator: Simulator, settings: Settings, seed: int) -> None:
+    def __init__(self, simulator: Simulator, settings: Hyperparameters, seed: int) -> None:
         self.simulator, self.settings = simulator, settings
         self.generator = np.random.default_rng(seed)
         form: Any = settings.observation
-        rules = Rules(simulator, form, settings.max_steps)
+        core = EnvCore(simulator, form, settings.max_steps)
         self._observer, self._envs = (
-            rules.observer,
-            SpecVectorEnv(rules, COPIES, AutoresetMode.DISABLED),
+            core.observer,
+            SpecVectorEnv(core, COPIES, AutoresetMode.DISABLED),
         )
         self._envs.reset(seed=int(self.generator.integers(2**63)))
         space: Any = self._observer.space
@@ -60,14 +72,14 @@ class DeepAgent(ABC):
         self._trace: list[tuple[Any, ...]] = []
 
     @abstractmethod
-    def improve(self) -> None:
+    def training_step(self) -> None:
         """Act for a while, and learn from it."""
 
     @abstractmethod
     def estimates(self, visits: Array) -> tuple[Array, Array, Array | None]:
         """The values, visits and actor of a snapshot, given the visits of each choice."""
 
-    def train(self, until: Budget) -> Snapshot:
+    def train(self, until: TrainingBudget) -> Snapshot:
         threads = torch.get_num_threads()
         # Networks this small run slower on several threads.
         torch.set_num_threads(1)
@@ -75,7 +87,7 @@ class DeepAgent(ABC):
             while self.steps < until.steps and self._episodes < until.episodes:
                 rate = self.settings.learning_rate * (1 - self.progress) ** self.settings.decay
                 self.optimizer.param_groups[0]["lr"] = rate
-                self.improve()
+                self.training_step()
             estimates = self.estimates(self._visits.copy())
         finally:
             torch.set_num_threads(threads)
@@ -106,18 +118,18 @@ class DeepAgent(ABC):
             layers += [layer, nn.Tanh()]
         return nn.Sequential(*layers[:-1])
 
-    def descend(self, loss: Tensor) -> None:
+    def gradient_step(self, loss: Tensor) -> None:
         self.optimizer.zero_grad()
         loss.backward()  # type: ignore[no-untyped-call]
         self.optimizer.step()
 
-    def see(self, states: Array, steps: Array | int) -> Tensor:
+    def observe(self, states: Array, steps: Array | int) -> Tensor:
         """Observations, scaled to lie between 0 and 1."""
         return tensor((self._observer.many(states, steps) - self._low) / self._range)
 
     def allowed(self, states: Array) -> Array:
         """Action masks. A terminal state allows everything, so that a max over it stays finite."""
-        masks = self.simulator.menus.masks(states).view(bool)
+        masks = self.simulator.action_sets.masks(states).view(bool)
         return np.asarray(masks | self.simulator.is_terminal[states, None])
 
     def masked(self, outputs: Tensor, states: Array) -> Tensor:
@@ -134,7 +146,7 @@ class DeepAgent(ABC):
         simulator, (states, steps), numbers = self.simulator, self.now, self._numbers.copy()
         _, rewards, terminated, truncated, _ = self._envs.step(actions)
         next_states, done = self._envs.states, terminated | truncated
-        choices = simulator.menus.find(states, actions)
+        choices = simulator.action_sets.find(states, actions)
         np.add.at(self._visits, (steps[choices >= 0] % len(self._visits), choices[choices >= 0]), 1)
         self._gains += simulator.discount**steps * rewards
         self.steps += COPIES
@@ -152,28 +164,136 @@ class DeepAgent(ABC):
     def record(self, batch: Transitions, predictions: Tensor, targets: Tensor) -> None:
         """Keep these updates for the trace, while there is room."""
         if (room := self.settings.traced - len(self._trace)) > 0:
-            unit, choices = self.settings.unit, self.simulator.menus.find(batch.state, batch.action)
+            unit, choices = (
+                self.settings.unit,
+                self.simulator.action_sets.find(batch.state, batch.action),
+            )
             amounts = (unit * x for x in (batch.reward, predictions.detach(), targets.detach()))
             columns = batch.episode, batch.step, choices, batch.next_state, *amounts
             rate = self.optimizer.param_groups[0]["lr"]
             rows = zip(*(column.tolist() for column in columns), strict=True)
             self._trace += [(*row, rate) for row in rows if row[2] >= 0][:room]
 
-    def everywhere(self, function: Any) -> Array:
+    def on_all_states(self, function: Any) -> Array:
         """`function(observations, states)` for every step and state."""
         count = len(self.simulator.states)
         pieces = np.array_split(np.arange(count), -(-count // _STATES_AT_ONCE))
         with torch.no_grad():
             steps = [
-                torch.cat([function(self.see(states, step), states) for states in pieces])
+                torch.cat([function(self.observe(states, step), states) for states in pieces])
                 for step in range(len(self._visits))
             ]
         return np.asarray(torch.stack(steps).numpy(), float)
 
     def by_choice(self, by_action: Array) -> Array:
-        owners = row_of_entries(self.simulator.menus.first)
+        owners = row_of_entries(self.simulator.action_sets.first)
         return np.asarray(by_action[:, owners, self.simulator.action_of_choice])
 
 
 def tensor(array: Array) -> Tensor:
     return torch.from_numpy(np.ascontiguousarray(array, np.float32))
+
+
+class DQN(DeepAgent):
+    def __init__(self, simulator: Simulator, settings: Hyperparameters, seed: int) -> None:
+        super().__init__(simulator, settings, seed)
+        self.online = self.network(simulator.action_sets.action_count)
+        self.target = deepcopy(self.online).requires_grad_(False)
+        self.optimizer = torch.optim.Adam(self.online.parameters(), fused=True)
+        self.replay: Transitions | None = None
+
+    def training_step(self) -> None:
+        batch = self._remember_and_sample(self.act(self._epsilon_greedy()))
+        q = self.online(self.observe(batch.state, batch.step))
+        predictions = q[torch.arange(_BATCH), batch.action]
+        next_q = self.target(self.observe(batch.next_state, batch.step + 1))
+        wanted = _q_learning(
+            tensor(batch.reward),
+            self.simulator.discount,
+            tensor(batch.terminated),
+            self.masked(next_q, batch.next_state),
+        )
+        delta = self.settings.huber_delta / self.settings.unit
+        self.gradient_step(torch.nn.functional.huber_loss(predictions, wanted, delta=delta))
+        self.record(batch.at(slice(1)), predictions[:1], wanted[:1])
+        if self.steps % _STEPS_PER_TARGET == 0:
+            self.target.load_state_dict(self.online.state_dict())
+
+    def estimates(self, visits: Array) -> tuple[Array, Array, None]:
+        q = self.on_all_states(lambda observations, _: self.online(observations))
+        return self.settings.unit * self.by_choice(q), visits, None
+
+    def _epsilon_greedy(self) -> Array:
+        states, steps = self.now
+        with torch.no_grad():
+            q = self.online(self.observe(states, steps)).numpy()
+        epsilon = max(self.settings.epsilon, 1 - self.progress / _EXPLORING_SHARE)
+        explores = self.generator.random((COPIES, 1)) < epsilon
+        scores = np.where(explores, self.generator.random(q.shape), q)
+        return np.asarray(np.where(self.allowed(states), scores, -np.inf).argmax(axis=1))
+
+    def _remember_and_sample(self, newest: Transitions) -> Transitions:
+        if self.replay is None:
+            self.replay = Transitions._make(np.zeros(_REPLAY, column.dtype) for column in newest)
+        first = (self.steps - COPIES) % _REPLAY
+        for stored, column in zip(self.replay, newest, strict=True):
+            stored[first : first + COPIES] = column
+        return self.replay.at(self.generator.integers(min(self.steps, _REPLAY), size=_BATCH))
+
+
+class ActorCritic(DeepAgent):
+    def __init__(self, simulator: Simulator, settings: Hyperparameters, seed: int) -> None:
+        super().__init__(simulator, settings, seed)
+        self.actor, self.critic = self.network(simulator.action_sets.action_count), self.network(1)
+        weights = [*self.actor.parameters(), *self.critic.parameters()]
+        self.optimizer = torch.optim.Adam(weights, fused=True)
+
+    def training_step(self) -> None:
+        with torch.no_grad():
+            steps = [self.act(self._sample()) for _ in range(_ROLLOUT)]
+            batch = Transitions._make(map(np.concatenate, zip(*steps, strict=True)))
+            seen, taken = (
+                self.observe(batch.state, batch.step),
+                (np.arange(len(batch.state)), batch.action),
+            )
+            values = self.critic(seen)[:, 0]
+            advantages = self._advantages(batch, values)
+            wanted, before = values + advantages, self._log_policy(seen, batch.state)[taken]
+            advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-3)
+        self.record(batch, values, wanted)
+        clip = self.settings.clip
+        for _ in range(1 if clip is None else _CLIPPED_EPOCHS):
+            log_policy = self._log_policy(seen, batch.state)
+            ratio = (log_policy[taken] - before).exp()
+            gain = ratio * advantages
+            if clip is not None:
+                gain = torch.minimum(gain, ratio.clamp(1 - clip, 1 + clip) * advantages)
+            entropy = -(log_policy.exp() * log_policy).sum(dim=1)
+            error = self.critic(seen)[:, 0] - wanted
+            self.gradient_step((error**2 - gain - _ENTROPY * (1 - self.progress) * entropy).mean())
+
+    def estimates(self, visits: Array) -> tuple[Array, Array, Array]:
+        values = self.on_all_states(lambda observations, _: self.critic(observations)[:, 0])
+        actor = self.by_choice(np.exp(self.on_all_states(self._log_policy)))
+        values[:, self.simulator.is_terminal[: values.shape[1]]] = 0
+        first = self.simulator.action_sets.first[: values.shape[1] + 1]
+        by_state = np.array([reduce_rows(np.add, row, first, 0) for row in visits])
+        return self.settings.unit * values, by_state, actor
+
+    def _log_policy(self, observations: Tensor, states: Array) -> Tensor:
+        return self.masked(self.actor(observations), states).log_softmax(dim=1)
+
+    def _sample(self) -> Array:
+        """The largest logit after Gumbel noise is a draw from the softmax."""
+        states, steps = self.now
+        logits = self._log_policy(self.observe(states, steps), states).numpy()
+        return np.asarray((logits + self.generator.gumbel(size=logits.shape)).argmax(axis=1))
+
+    def _advantages(self, batch: Transitions, values: Tensor) -> Tensor:
+        next_values = self.critic(self.observe(batch.next_state, batch.step + 1))[:, 0].numpy()
+        columns = batch.reward, values.numpy(), next_values, batch.terminated, batch.truncated
+        rewards, now, later, terminated, truncated = (x.reshape(_ROLLOUT, -1) for x in columns)
+        discount, lam = self.simulator.discount, self.settings.lam
+        return tensor(
+            targets.gae(rewards, now, later, terminated, truncated, discount, lam).ravel()
+        )

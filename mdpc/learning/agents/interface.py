@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from mdpc.native.kernels import Array
-from mdpc.simulation.world import Behaviour
+from mdpc.simulation.rollouts import BehaviourPolicy
 
 # One update. `step` counts within the episode; `rate` is the step size.
 UPDATE = np.dtype(
@@ -14,20 +14,20 @@ UPDATE = np.dtype(
 )
 
 
-class Budget(NamedTuple):
+class TrainingBudget(NamedTuple):
     """Training stops at whichever total comes first."""
 
     steps: int
     episodes: int
 
 
-class Settings(NamedTuple):
+class Hyperparameters(NamedTuple):
     """See `mdpc.learn`. `behaviour` is the policy that a predictor follows, and `unit` the size of
     a large value, by which a network's outputs are multiplied."""
 
-    budget: Budget
+    budget: TrainingBudget
     max_steps: int
-    behaviour: Behaviour
+    behaviour: BehaviourPolicy
     traced: int = 0
     unit: float = 1.0
     epsilon: float = 0.1
@@ -57,9 +57,9 @@ class Snapshot(NamedTuple):
     actor: Array | None = None
 
 
-class Agent(Protocol):
+class ReferenceAgent(Protocol):
     @property
     def updates(self) -> Array:
         """The first `traced` updates."""
 
-    def train(self, until: Budget) -> Snapshot: ...
+    def train(self, until: TrainingBudget) -> Snapshot: ...

@@ -1,48 +1,177 @@
-"""A tabular agent: its tables, and the kernel that fills them."""
+"""The loop that all tabular agents share: choose, step, update."""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpc.learning.agents import tabular_loop
-from mdpc.learning.agents.interface import UPDATE, Budget, Settings, Snapshot
-from mdpc.learning.agents.update_rules import DOUBLE_Q, Learner
+from mdpc.io.observations import Observer
+from mdpc.learning.agents import update_rules as rules
+from mdpc.learning.agents.interface import UPDATE, Hyperparameters, Snapshot, TrainingBudget
+from mdpc.learning.agents.update_rules import DOUBLE_Q, TabularLearner
 from mdpc.model.graph import row_of_entries
-from mdpc.native.kernels import Array
-from mdpc.simulation.observations import Observer
+from mdpc.native.kernels import Array, helper, kernel
+from mdpc.simulation.rollouts import (
+    BehaviourPolicy,
+    Rollout,
+    advance,
+    begin_episode,
+    finish_episode,
+    needs_presampling,
+    sample_action,
+    uniform,
+)
 from mdpc.simulation.simulator import Simulator
-from mdpc.simulation.world import World
 
 # Calls start short, since the kernel is interpreted until that stops paying, and stay short enough
 # for Ctrl-C to be heard.
 _FIRST_CALL, _LONGEST_CALL = 256, 2**21
 
 
+class Actor(NamedTuple):
+    """A choice's cell is `step * stride + cell[choice]`, where the stride is 0 with no horizon.
+
+    A predictor follows its `behaviour`; the others are ε-greedy. With exploring starts, `owners`
+    has each choice's state. `seen` is room for one state's values, in two rows.
+    """
+
+    rule: int
+    predicts: bool
+    behaviour: BehaviourPolicy
+    cell: Array
+    stride: int
+    owners: Array
+    seen: Array
+
+
+@helper
+def _look(rollout: Rollout, actor: Actor, learner: TabularLearner) -> Any:
+    """Copy the current state's values into `seen`, and say how many there are."""
+    now = rollout.cursor[0]
+    first = np.int64(rollout.first_choice[now["state"]])
+    count = 1 if actor.predicts else np.int64(rollout.first_choice[now["state"] + 1]) - first
+    for table in range(len(learner.tables)):
+        for action in range(count):
+            cell = now["step"] * actor.stride + actor.cell[first + action]
+            actor.seen[table, action] = learner.tables[table, cell]
+    return count
+
+
+@helper
+def _choose(rollout: Rollout, actor: Actor, learner: TabularLearner) -> Any:
+    """ε-greedy for the sum of the tables, with ties broken at random."""
+    if actor.predicts:
+        return sample_action(rollout, actor.behaviour)
+    count, seen = _look(rollout, actor, learner), actor.seen
+    first = np.int64(rollout.first_choice[rollout.cursor[0]["state"]])
+    if uniform(rollout) < learner.epsilon:
+        return first + int(uniform(rollout) * count)
+    best, most, ties = 0, -np.inf, 0
+    for action in range(count):
+        value = seen[0, action] + seen[len(learner.tables) - 1, action]
+        if value > most:
+            best, most, ties = action, value, 1
+        elif value == most:
+            ties += 1
+            best = action if uniform(rollout) * ties < 1 else best
+    return first + best
+
+
+@helper
+def _start(rollout: Rollout, actor: Actor) -> bool:
+    can_act, now = begin_episode(rollout), rollout.cursor[0]
+    if len(actor.owners) == 0:
+        return can_act
+    choice = int(uniform(rollout) * len(actor.owners))
+    now["state"], now["choice"] = actor.owners[choice], -1 if actor.predicts else choice
+    now["step"] = int(uniform(rollout) * max(rollout.horizon, 1))
+    return True
+
+
+@helper
+def _update(
+    rollout: Rollout, actor: Actor, learner: TabularLearner, terminated: Any, is_last: Any
+) -> None:
+    now, rule = rollout.cursor[0], actor.rule
+    t, count, next_action = now["length"] - 1, 1, 0
+    if terminated:
+        actor.seen[0, 0] = actor.seen[1, 0] = 0
+    else:
+        count = _look(rollout, actor, learner)
+        if not actor.predicts and (rule == rules.SARSA or (rule == rules.MONTE_CARLO and is_last)):
+            now["choice"] = _choose(rollout, actor, learner)
+            next_action = now["choice"] - np.int64(rollout.first_choice[now["state"]])
+    next_q = actor.seen[0, :count]
+    if rule == rules.MONTE_CARLO:
+        rules.monte_carlo(learner, t, terminated, is_last, next_q[next_action])
+    elif rule == rules.TD:
+        rules.td(learner, t, terminated, next_q[0])
+    elif rule == rules.N_STEP_TD:
+        rules.n_step_td(learner, t, terminated, is_last, next_q[0])
+    elif rule == rules.SARSA:
+        rules.sarsa(learner, t, terminated, next_q, next_action)
+    elif rule == rules.EXPECTED_SARSA:
+        rules.expected_sarsa(learner, t, terminated, next_q, actor.seen[1])
+    elif rule == rules.Q_LEARNING:
+        rules.q_learning(learner, t, terminated, next_q)
+    else:
+        rules.double_q(learner, t, terminated, actor.seen[:, :count], int(uniform(rollout) * 2))
+
+
+@kernel
+def run_training(
+    rollout: Rollout, actor: Actor, learner: TabularLearner, steps: int, episodes: int
+) -> None:
+    """Go on until either total is reached, or the world needs restocking."""
+    now = rollout.cursor[0]
+    while now["steps"] < steps and now["episodes"] < episodes:
+        if now["state"] < 0 and not _start(rollout, actor):
+            # As in an environment, an episode that begins in a terminal state uses up a step.
+            now["steps"] += 1
+            finish_episode(rollout)
+            continue
+        if now["choice"] < 0:
+            now["choice"] = _choose(rollout, actor, learner)
+        if needs_presampling(rollout):
+            return
+        t, step, choice = now["length"], now["step"], now["choice"]
+        learner.cells[t] = step * actor.stride + actor.cell[choice]
+        learner.rewards[t], terminated, truncated = advance(rollout)
+        if learner.traced[0] < len(learner.trace):
+            taken = learner.episode[t]
+            taken["episode"], taken["step"], taken["choice"] = now["episodes"], step, choice
+            taken["reward"], taken["next_state"] = learner.rewards[t], now["state"]
+        _update(rollout, actor, learner, terminated, terminated or truncated)
+        if terminated or truncated:
+            finish_episode(rollout)
+
+
 class TabularAgent:
     """It has a cell for each observation and action or, if it `predicts`, each observation."""
 
     def __init__(
-        self, rule: int, predicts: bool, simulator: Simulator, settings: Settings, seed: int
+        self, rule: int, predicts: bool, simulator: Simulator, settings: Hyperparameters, seed: int
     ) -> None:
         self._simulator, self._generator = simulator, np.random.default_rng(seed)
-        self._world = World.of(simulator, settings.max_steps, self._generator)
-        owners, rows = row_of_entries(simulator.menus.first), simulator.horizon or 1
+        self._rollout = Rollout.of(simulator, settings.max_steps, self._generator)
+        owners, rows = row_of_entries(simulator.action_sets.first), simulator.horizon or 1
         keys = np.unique(Observer(simulator).indices, return_inverse=True)[1]
         if predicts:
             self._columns, cell = keys[: len(simulator.states)], keys[owners]
         else:
-            pairs = keys[owners] * simulator.menus.action_count + simulator.action_of_choice
+            pairs = keys[owners] * simulator.action_sets.action_count + simulator.action_of_choice
             self._columns = cell = np.unique(pairs, return_inverse=True)[1]
         self._width = width = int(self._columns.max()) + 1
-        self._actor = tabular_loop.Actor(
+        self._actor = Actor(
             rule,
             predicts,
             settings.behaviour,
             cell,
             stride=0 if simulator.horizon is None else width,
             owners=owners if settings.exploring_starts else owners[:0],
-            seen=np.zeros((2, simulator.menus.action_count)),
+            seen=np.zeros((2, simulator.action_sets.action_count)),
         )
         shape = 2 if rule == DOUBLE_Q else 1, rows * width
-        self._learner = Learner(
+        self._learner = TabularLearner(
             np.full(shape, settings.initial_value),
             np.zeros(shape, np.int64),
             simulator.discount,
@@ -62,12 +191,12 @@ class TabularAgent:
     def updates(self) -> Array:
         return self._learner.trace[: self._learner.traced[0]].copy()
 
-    def train(self, until: Budget) -> Snapshot:
-        world, learner, now = self._world, self._learner, self._world.cursor[0]
+    def train(self, until: TrainingBudget) -> Snapshot:
+        rollout, learner, now = self._rollout, self._learner, self._rollout.cursor[0]
         while (done := int(now["steps"])) < until.steps and now["episodes"] < until.episodes:
-            world.restock(self._simulator, self._generator)
+            rollout.presample(self._simulator, self._generator)
             steps = min(until.steps, done + min(done + _FIRST_CALL, _LONGEST_CALL))
-            tabular_loop.train(world, self._actor, learner, steps, until.episodes)
+            run_training(rollout, self._actor, learner, steps, until.episodes)
         values, visits = (
             table.reshape(-1, self._width)[:, self._columns]
             for table in (learner.tables.mean(axis=0), learner.visits.sum(axis=0))

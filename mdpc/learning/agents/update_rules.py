@@ -12,7 +12,7 @@ from mdpc.simulation import targets
 MONTE_CARLO, TD, N_STEP_TD, SARSA, EXPECTED_SARSA, Q_LEARNING, DOUBLE_Q = range(7)
 
 
-class Learner(NamedTuple):
+class TabularLearner(NamedTuple):
     """`tables` has two rows for Double Q-learning, and otherwise one; so has `visits`.
 
     For each step of this episode, `episode` has what `trace` shows of it, `rewards` its reward and
@@ -35,7 +35,7 @@ class Learner(NamedTuple):
 
 
 @helper
-def move(learner: Learner, table: int, t: Any, target: Any) -> None:
+def move(learner: TabularLearner, table: int, t: Any, target: Any) -> None:
     """Q ← Q + α(target − Q), where α is the learning rate over the cell's visits to the decay."""
     cell = learner.cells[t]
     learner.visits[table, cell] += 1
@@ -51,7 +51,9 @@ def move(learner: Learner, table: int, t: Any, target: Any) -> None:
 
 
 @helper
-def monte_carlo(learner: Learner, t: Any, terminated: Any, is_last: Any, next_value: Any) -> None:
+def monte_carlo(
+    learner: TabularLearner, t: Any, terminated: Any, is_last: Any, next_value: Any
+) -> None:
     """First-visit Monte Carlo, sections 5.1 and 5.4. Only a truncated episode bootstraps."""
     cells, first_visit = learner.cells, learner.first_visit
     earlier = first_visit[cells[t]]
@@ -66,13 +68,15 @@ def monte_carlo(learner: Learner, t: Any, terminated: Any, is_last: Any, next_va
 
 
 @helper
-def td(learner: Learner, t: Any, terminated: Any, next_value: Any) -> None:
+def td(learner: TabularLearner, t: Any, terminated: Any, next_value: Any) -> None:
     """TD(0), section 6.1."""
     move(learner, 0, t, targets.td(learner.rewards[t], learner.discount, terminated, next_value))
 
 
 @helper
-def n_step_td(learner: Learner, t: Any, terminated: Any, is_last: Any, next_value: Any) -> None:
+def n_step_td(
+    learner: TabularLearner, t: Any, terminated: Any, is_last: Any, next_value: Any
+) -> None:
     """Section 7.1: update the step n back and, at the episode's end, all those after it."""
     oldest = t + 1 - learner.n
     for k in range(max(oldest, 0), (t if is_last else oldest) + 1):
@@ -81,14 +85,18 @@ def n_step_td(learner: Learner, t: Any, terminated: Any, is_last: Any, next_valu
 
 
 @helper
-def sarsa(learner: Learner, t: Any, terminated: Any, next_q: Array, next_action: Any) -> None:
+def sarsa(
+    learner: TabularLearner, t: Any, terminated: Any, next_q: Array, next_action: Any
+) -> None:
     """Section 6.4."""
     reward, discount = learner.rewards[t], learner.discount
     move(learner, 0, t, targets.sarsa(reward, discount, terminated, next_q, next_action))
 
 
 @helper
-def expected_sarsa(learner: Learner, t: Any, terminated: Any, next_q: Array, policy: Array) -> None:
+def expected_sarsa(
+    learner: TabularLearner, t: Any, terminated: Any, next_q: Array, policy: Array
+) -> None:
     """Section 6.6. `policy` is room for the ε-greedy probabilities."""
     for action in range(len(next_q)):
         policy[action] = learner.epsilon / len(next_q)
@@ -98,14 +106,14 @@ def expected_sarsa(learner: Learner, t: Any, terminated: Any, next_q: Array, pol
 
 
 @helper
-def q_learning(learner: Learner, t: Any, terminated: Any, next_q: Array) -> None:
+def q_learning(learner: TabularLearner, t: Any, terminated: Any, next_q: Array) -> None:
     """Section 6.5."""
     reward, discount = learner.rewards[t], learner.discount
     move(learner, 0, t, targets.q_learning(reward, discount, terminated, next_q))
 
 
 @helper
-def double_q(learner: Learner, t: Any, terminated: Any, next_qs: Array, coin: int) -> None:
+def double_q(learner: TabularLearner, t: Any, terminated: Any, next_qs: Array, coin: int) -> None:
     """Section 6.7: a coin says which table learns. It picks the action; the other values it."""
     reward, discount = learner.rewards[t], learner.discount
     target = targets.double_q(reward, discount, terminated, next_qs[1 - coin], next_qs[coin])

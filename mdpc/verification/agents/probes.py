@@ -11,8 +11,7 @@ import numpy as np
 
 from mdpc.io.loading import parse
 from mdpc.model.model import Model
-from mdpc.simulation.environment import SpecEnv
-from mdpc.simulation.rules import Rules
+from mdpc.simulation.environment import EnvCore, SpecEnv
 
 _LONGEST_OVERRUN = 10_000
 # A learner of V alone follows a policy of its own, so no choice may matter. A learner of Q would be
@@ -59,7 +58,7 @@ class EndlessEpisode(Exception):
 class ProbeEnv(SpecEnv):
     """It counts the actions taken in each state, and stops an agent that would never return."""
 
-    def __init__(self, rules: Rules, render_mode: str | None = None) -> None:
+    def __init__(self, rules: EnvCore, render_mode: str | None = None) -> None:
         super().__init__(rules, render_mode)
         self.taken = np.zeros((len(rules.first), len(self.action_names)), int)
         self.discount = rules.simulator.discount

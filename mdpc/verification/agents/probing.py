@@ -10,11 +10,11 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from mdpc.base.diagnostics import SpecError, SpecWarning, listing
-from mdpc.io.layouts.by_index import Transposed
+from mdpc.io.layouts.arrays import Transposed
 from mdpc.model.dynamics import Policy
 from mdpc.model.model import Model
 from mdpc.native.kernels import Array
-from mdpc.simulation.rules import Rules
+from mdpc.simulation.environment import EnvCore
 from mdpc.simulation.simulator import Simulator
 from mdpc.verification.agents.probes import EndlessEpisode, Probe, ProbeEnv
 from mdpc.verification.values.goals import Goal
@@ -76,7 +76,7 @@ class Trial:
         limit = self._probe.time_limit
         options = {"unavailable": "first", **self._agent.env_kwargs, "max_episode_steps": limit}
         render_mode = options.pop("render_mode", None)
-        rules = Rules(Simulator.of(self._model), **options)
+        rules = EnvCore(Simulator.of(self._model), **options)
         env = ProbeEnv(rules, render_mode)
         env.spec = EnvSpec("Probe-v0", partial(ProbeEnv, rules), max_episode_steps=limit)
         return env

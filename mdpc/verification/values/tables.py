@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpc.base.diagnostics import SpecError
-from mdpc.io.agent_tables import Table, read_q, read_v, read_visits
-from mdpc.io.layouts.by_index import Transposed
+from mdpc.io.agent_tables import AgentTable, read_q, read_v, read_visits
+from mdpc.io.layouts.arrays import Transposed
 from mdpc.io.matrices import as_array
 from mdpc.model.model import Model
 from mdpc.native.kernels import Array
@@ -25,7 +25,7 @@ class Several(list[Any]):
 class Runs(NamedTuple):
     """`step` is the only one of a horizon that the tables hold, if they hold only one."""
 
-    tables: list[Table]
+    tables: list[AgentTable]
     step: int | None
 
     def submission(self, answer: Answer) -> Submission:
@@ -57,7 +57,7 @@ class Runs(NamedTuple):
 def read_runs(model: Model, given: Any, per_action: bool, observation: str | None) -> Runs:
     """A list that is not itself a table holds one for each run."""
 
-    def read(one: Any) -> Table:
+    def read(one: Any) -> AgentTable:
         if isinstance(one, Solution):
             one = one.current.Q if per_action else one.current.V
         return (read_q if per_action else read_v)(
@@ -114,7 +114,7 @@ def _is_file(given: Any) -> bool:
     )
 
 
-def _only_step(model: Model, table: Table) -> int | None:
+def _only_step(model: Model, table: AgentTable) -> int | None:
     if model.objective.horizon is None:
         return None
     held = np.flatnonzero(table.given.any(axis=1))
@@ -138,7 +138,7 @@ def _by_state(model: Model, given: Any, observation: str | None) -> Any:
         or not model.law.observed
     ):
         return given
-    from mdpc.simulation.observations import Observer
+    from mdpc.io.observations import Observer
     from mdpc.simulation.simulator import Simulator
 
     observer, states = Observer(Simulator.of(model)), model.states

@@ -8,8 +8,17 @@ import numpy as np
 from mdpc.base.diagnostics import Diagnostic, SpecError
 from mdpc.io.keys import NO_ACTION, locate_actions, locate_states
 from mdpc.io.layouts.entries import are_filled
-from mdpc.io.sheets.cells import is_blank, read_flags, read_numbers, read_whole_numbers
-from mdpc.io.sheets.sheet import Column, Repeating, Sheet, plain_name, quoted
+from mdpc.io.sheets.sheet import (
+    CodedCells,
+    Column,
+    Sheet,
+    is_blank,
+    plain_name,
+    quoted,
+    read_flags,
+    read_numbers,
+    read_whole_numbers,
+)
 from mdpc.model.model import Model
 from mdpc.native.kernels import Array
 from mdpc.verification.transitions.log import UNKNOWN, Log, Rows
@@ -134,8 +143,8 @@ def _states(
 
 def _stacked(first: Any, second: Any) -> Any:
     """One column of both, as an array if that holds plain numbers or vectors of them."""
-    if isinstance(first, Repeating) and isinstance(second, Repeating):
-        return Repeating.joined([(cells.texts, cells.codes) for cells in (first, second)])
+    if isinstance(first, CodedCells) and isinstance(second, CodedCells):
+        return CodedCells.joined([(cells.texts, cells.codes) for cells in (first, second)])
     if all(isinstance(cells, np.ndarray) for cells in (first, second)):
         kinds = {cells.dtype.kind in "biuf" for cells in (first, second)}
         if first.shape == second.shape and kinds == {True}:

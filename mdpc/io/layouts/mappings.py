@@ -10,10 +10,9 @@ import numpy as np
 from mdpc.base.diagnostics import SpecError
 from mdpc.io.floats import epsilon_of
 from mdpc.io.keys import ActionNames, locate_actions
-from mdpc.io.layouts.entries import POLICY, Entries, Q, V, Wanted, are_filled, located
+from mdpc.io.layouts.entries import POLICY, Entries, Q, TableKind, V, are_filled, locate_entries
 from mdpc.io.matrices import as_array
-from mdpc.io.sheets.cells import read_numbers
-from mdpc.io.sheets.sheet import Column, quoted
+from mdpc.io.sheets.sheet import Column, quoted, read_numbers
 from mdpc.model.model import Model
 from mdpc.model.numbers import objects
 
@@ -24,7 +23,7 @@ _SCALARS = (float, int, str)
 
 
 def from_items(
-    model: Model, wanted: Wanted, source: str, items: Iterable[Item], are_indices: bool = False
+    model: Model, wanted: TableKind, source: str, items: Iterable[Item], are_indices: bool = False
 ) -> Entries:
     steps: list[Any] = []
     states: list[Any] = []
@@ -54,7 +53,7 @@ def from_items(
     rows = np.repeat(np.arange(len(states)), counts)
     step_column = None if steps[0] is None else Column("step", steps, lambda _: source)
     state_column = Column("", states, lambda _: source)
-    keys = located(
+    keys = locate_entries(
         model, step_column, state_column, None, np.ones(len(states)), are_indices=are_indices
     )
 
@@ -85,10 +84,12 @@ def from_items(
     ).take(filled)
 
 
-def from_mapping(model: Model, wanted: Wanted, source: str, mapping: Mapping[Any, Any]) -> Entries:
+def from_mapping(
+    model: Model, wanted: TableKind, source: str, mapping: Mapping[Any, Any]
+) -> Entries:
     solved = mapping.get("states") if isinstance(mapping, dict) else None
     if not (isinstance(solved, list) and solved and all(isinstance(x, dict) for x in solved)):
-        return from_items(model, wanted, source, _Keys(model, wanted).items(mapping))
+        return from_items(model, wanted, source, _KeyParser(model, wanted).items(mapping))
     field = {Q: "q", V: "v", POLICY: "policy"}.get(wanted, "visits")
     if not any(field in entry for entry in solved):
         raise SpecError(f'the states in {source} have no "{field}"')
@@ -99,16 +100,16 @@ def from_mapping(model: Model, wanted: Wanted, source: str, mapping: Mapping[Any
     return entries._replace(values=0 - entries.values) if are_costs else entries
 
 
-def from_steps(model: Model, wanted: Wanted, source: str, mappings: Iterable[Any]) -> Entries:
-    keys = _Keys(model, wanted)
+def from_steps(model: Model, wanted: TableKind, source: str, mappings: Iterable[Any]) -> Entries:
+    keys = _KeyParser(model, wanted)
     items = (item for step, mapping in enumerate(mappings) for item in keys.at_step(step, mapping))
     return from_items(model, wanted, source, items)
 
 
-class _Keys:
+class _KeyParser:
     """Tells the step, the state and the action apart, in keys and in levels of nesting."""
 
-    def __init__(self, model: Model, wanted: Wanted) -> None:
+    def __init__(self, model: Model, wanted: TableKind) -> None:
         self._wanted, self._slots = wanted, len(model.states.shape)
         self._has_steps = model.objective.horizon is not None
         self._actions, self._width = ActionNames(model).named, len(model.actions)
@@ -198,7 +199,7 @@ def _is_number(said: Any) -> bool:
     )
 
 
-def _by_number(said: Any, wanted: Wanted, width: int, place: str) -> tuple[list[Any], list[Any]]:
+def _by_number(said: Any, wanted: TableKind, width: int, place: str) -> tuple[list[Any], list[Any]]:
     """The actions and cells in a list, a number or a chosen action."""
     if isinstance(said, list) and wanted.is_per_action and len(said) == width:
         return list(range(width)), said

@@ -8,10 +8,17 @@ import numpy as np
 
 from mdpc.base.diagnostics import Diagnostic, SpecError, listing
 from mdpc.io.keys import NO_ACTION, ActionNames
-from mdpc.io.layouts.by_index import fits, from_array
-from mdpc.io.layouts.entries import POLICY, Entries, Q, V, Wanted, are_filled, located
-from mdpc.io.sheets.cells import is_blank, is_number, read_numbers
-from mdpc.io.sheets.sheet import Column, Sheet, plain_name, quoted
+from mdpc.io.layouts.arrays import fits, from_array
+from mdpc.io.layouts.entries import POLICY, Entries, Q, TableKind, V, are_filled, locate_entries
+from mdpc.io.sheets.sheet import (
+    Column,
+    Sheet,
+    is_blank,
+    is_number,
+    plain_name,
+    quoted,
+    read_numbers,
+)
 from mdpc.model.model import Model
 from mdpc.native.kernels import Array
 
@@ -29,7 +36,7 @@ _CONTRACT = frozenset(
 class Titles:
     """What the titles of columns mean for one model. Its own names outrank mere abbreviations."""
 
-    def __init__(self, model: Model, wanted: Wanted) -> None:
+    def __init__(self, model: Model, wanted: TableKind) -> None:
         self.model, self.wanted = model, wanted
         self.variables = [v.name for v in model.states.layout.variables if v.name]
 
@@ -78,7 +85,7 @@ class Titles:
 def from_sheet(titles: Titles, sheet: Sheet) -> Entries:
     if not any(sheet.header):
         return _without_header(titles, sheet)
-    keys, wanted = _Keys(titles, sheet), titles.wanted
+    keys, wanted = _KeyColumns(titles, sheet), titles.wanted
     action = titles.find(sheet, _ACTION) if wanted.is_per_action else None
     number = _number_column(titles, sheet, keys)
     if wanted is POLICY and (number is None or action is None):
@@ -102,7 +109,7 @@ def from_sheet(titles: Titles, sheet: Sheet) -> Entries:
     raise _unrecognised(titles, sheet)
 
 
-class _Keys:
+class _KeyColumns:
     """The columns that say which step and state a row is about."""
 
     def __init__(self, titles: Titles, sheet: Sheet) -> None:
@@ -143,7 +150,7 @@ class _Keys:
             cells = list(map(pattern.format, *(columns[at].cells for at in self._parts)))
             states = some._replace(cells=cells)
         steps, actions = (None if at is None else columns[at] for at in (self._step, action))
-        entries = located(
+        entries = locate_entries(
             self._model, steps, states, actions, np.ones(count), are_indices=self._are_indices
         )
         return entries, [columns[at] for at in others]
@@ -168,7 +175,7 @@ def _variable_columns(titles: Titles, sheet: Sheet, state: int | None) -> dict[i
     return parts
 
 
-def _number_column(titles: Titles, sheet: Sheet, keys: _Keys) -> int | None:
+def _number_column(titles: Titles, sheet: Sheet, keys: _KeyColumns) -> int | None:
     free = [name for at, name in enumerate(sheet.names) if at not in keys.places]
     if titles.wanted in (Q, V) and {"value", "cost"} <= set(free):
         raise SpecError(f"{sheet.source} has both a `value` and a `cost` column; keep one")
@@ -183,7 +190,7 @@ def _check_actions(model: Model, blank: Entries) -> None:
         raise SpecError(f"{blank.where(at)}: this row has a number, but no action")
 
 
-def _wide(titles: Titles, sheet: Sheet, keys: _Keys) -> Entries:
+def _wide(titles: Titles, sheet: Sheet, keys: _KeyColumns) -> Entries:
     free = [
         at for at, title in enumerate(sheet.header) if at not in keys.places and sheet.names[at]
     ]

@@ -7,10 +7,9 @@ import numpy as np
 from mdpc.base.diagnostics import Diagnostic, SpecError
 from mdpc.io.floats import epsilon_of
 from mdpc.io.keys import NO_ACTION, locate_actions
-from mdpc.io.layouts.entries import POLICY, Entries, Wanted
+from mdpc.io.layouts.entries import POLICY, Entries, TableKind
 from mdpc.io.matrices import as_array
-from mdpc.io.sheets.cells import read_numbers
-from mdpc.io.sheets.sheet import Column
+from mdpc.io.sheets.sheet import Column, read_numbers
 from mdpc.model.model import Model
 from mdpc.native.kernels import Array
 
@@ -23,7 +22,7 @@ class Transposed(SpecError):
     turned: Any
 
 
-def from_array(model: Model, wanted: Wanted, source: str, given: Any) -> Entries:
+def from_array(model: Model, wanted: TableKind, source: str, given: Any) -> Entries:
     try:
         array = as_array(given.toarray() if hasattr(given, "toarray") else given)
     except ValueError:
@@ -46,7 +45,7 @@ def from_array(model: Model, wanted: Wanted, source: str, given: Any) -> Entries
     )
 
 
-def fits(model: Model, wanted: Wanted, shape: Shape) -> bool:
+def fits(model: Model, wanted: TableKind, shape: Shape) -> bool:
     tails = [(len(model.actions),)] * wanted.is_per_action
     tails += [(1,)] * (wanted is POLICY or not wanted.is_per_action)
     return any(shape in _state_shapes(model, tail) for tail in tails)
@@ -108,7 +107,7 @@ def _entries(
 
 
 def _misfit(
-    wanted: Wanted, source: str, array: Array, shapes: list[Shape], by_action: dict[Shape, Any]
+    wanted: TableKind, source: str, array: Array, shapes: list[Shape], by_action: dict[Shape, Any]
 ) -> SpecError:
     message = f"{source} has the shape {array.shape}, which fits no {wanted.noun} of this model"
     notes = [f"the shapes that fit are {', '.join(map(str, dict.fromkeys(shapes)))}"]

@@ -8,7 +8,7 @@ from mdpc.model.model import Model
 from mdpc.solvers.graph.structure import Structure
 
 
-class Loops(NamedTuple):
+class EndComponentSummary(NamedTuple):
     """Whether some policy can go on for ever, or do so unpaid, and the signs that rewards have."""
 
     exist: bool
@@ -17,7 +17,7 @@ class Loops(NamedTuple):
     has_losses: bool
 
     @classmethod
-    def of(cls, model: Model) -> "Loops":
+    def of(cls, model: Model) -> "EndComponentSummary":
         objective, structure = model.objective, Structure(model.graph)
         every = np.ones(model.graph.choice_count, bool)
         signs = model.dynamics.reward.signs(every)

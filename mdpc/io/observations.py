@@ -1,6 +1,6 @@
 """What an agent sees of a state, in each of the four forms."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
@@ -9,11 +9,11 @@ import numpy as np
 from mdpc.base import limits
 from mdpc.base.arguments import one_of
 from mdpc.base.diagnostics import LimitError
+from mdpc.model.model import Model
 from mdpc.model.outcomes import Feature
 from mdpc.model.states import StateSpace
 from mdpc.model.variables import Layout
 from mdpc.native.kernels import Array
-from mdpc.simulation.simulator import Simulator
 
 if TYPE_CHECKING:
     from gymnasium import Space
@@ -22,15 +22,29 @@ Form = Literal["index", "one_hot", "vector", "tuple"]
 _LARGEST_EXACT_FLOAT32 = 2**24
 
 
+class SuccessorSpace:
+    """The states that a step can lead to, numbered as in `mdpc.model.outcomes`: the model's own,
+    and then the `left` ones, which only a transition that ends the episode enters."""
+
+    def __init__(self, model: Model) -> None:
+        self.states, self.left, self.horizon = model.states, model.law.left, model.objective.horizon
+        self.observed: Sequence[Feature] = model.law.observed
+
+    @property
+    def words(self) -> Array:
+        """Every successor, packed."""
+        return np.concatenate([self.states.words, self.left])
+
+
 class Observer:
     """An observation is made of features: those of `observe`, or else the state's variables.
 
     With a horizon H, the step (0 to H) comes before them, so the index is `step * count + index`.
     """
 
-    def __init__(self, simulator: Simulator, form: Form = "index") -> None:
-        self._simulator, self.form = simulator, one_of("observation", form, get_args(Form))
-        self._horizon = simulator.horizon
+    def __init__(self, successors: SuccessorSpace, form: Form = "index") -> None:
+        self._successors, self.form = successors, one_of("observation", form, get_args(Form))
+        self._horizon = successors.horizon
 
     @property
     def indices(self) -> Array:
@@ -111,26 +125,26 @@ class Observer:
 
     @cached_property
     def _numbering(self) -> tuple[Array, int]:
-        simulator, states = self._simulator, self._simulator.states
-        if simulator.observed:
-            layout = Layout([feature.variable for feature in simulator.observed])
-            values: Any = np.stack([feature.values for feature in simulator.observed], axis=1)
+        successors, states = self._successors, self._successors.states
+        if successors.observed:
+            layout = Layout([feature.variable for feature in successors.observed])
+            values: Any = np.stack([feature.values for feature in successors.observed], axis=1)
             seen = layout.pack(values)
             numbered = StateSpace(layout, seen, np.unique(seen, axis=0))
             return numbered.indices, numbered.index_count
         if states.is_ranked:
             # A state that only an `end` reaches has no rank, so it is numbered after the others.
-            extra = np.arange(len(simulator.left)) + states.index_count
+            extra = np.arange(len(successors.left)) + states.index_count
             return np.concatenate([states.indices, extra]), states.index_count + len(extra)
-        left = states.mixed_radix(simulator.left)
+        left = states.mixed_radix(successors.left)
         return np.concatenate([states.indices, left]), states.index_count
 
     @cached_property
     def _features(self) -> list[Feature]:
-        if self._simulator.observed:
-            return list(self._simulator.observed)
-        layout = self._simulator.states.layout
-        columns = layout.columns(self._simulator.words)
+        if self._successors.observed:
+            return list(self._successors.observed)
+        layout = self._successors.states.layout
+        columns = layout.columns(self._successors.words)
         return [Feature(slot.variable, x) for slot, x in zip(layout.slots, columns, strict=True)]
 
     @cached_property
@@ -150,7 +164,7 @@ class Observer:
         if self.form == "vector":
             is_small = np.abs(np.array(self._bounds, float)).max() <= _LARGEST_EXACT_FLOAT32
             kind = np.float32 if is_small else np.float64
-        matrix: Array = np.zeros((len(self._simulator.is_terminal), len(self._bounds)), kind)
+        matrix: Array = np.zeros((len(self._features[0].values), len(self._bounds)), kind)
         for at, (_, values, levels) in enumerate(self._features, -len(self._features)):
             matrix[:, at] = values if levels is None or self.form == "tuple" else levels[values]
         return matrix

@@ -7,8 +7,9 @@ from typing import Any, Self
 import numpy as np
 
 from mdpc.base.diagnostics import Diagnostic, SpecError
-from mdpc.io.layouts.by_key import Item, from_items
-from mdpc.io.layouts.entries import Entries, Wanted
+from mdpc.io.layouts.entries import Entries, TableKind
+from mdpc.io.layouts.mappings import Item, from_items
+from mdpc.io.observations import Observer, SuccessorSpace
 from mdpc.model.model import Model
 from mdpc.model.variables import BOOL_LABELS, Variable
 
@@ -43,7 +44,7 @@ class Name(str):
 
 
 def from_function(
-    model: Model, wanted: Wanted, source: str, function: Callable[..., Any], observation: Any
+    model: Model, wanted: TableKind, source: str, function: Callable[..., Any], observation: Any
 ) -> Entries:
     """Parameters named after a variable, or `step`, get those. The others get the state and then
     the action. With `observation`, the state is given as an environment would show it."""
@@ -108,10 +109,7 @@ def _required(function: Callable[..., Any]) -> list[str]:
 
 def _shower(model: Model, observation: Any, parameter: str | None) -> Callable[[int, int], Any]:
     if observation is not None:
-        from mdpc.simulation.observations import Observer
-        from mdpc.simulation.simulator import Simulator
-
-        return Observer(Simulator.of(model), observation).one_at_a_time()
+        return Observer(SuccessorSpace(model), observation).one_at_a_time()
     indices = model.states.indices.tolist()
     if parameter in _INDEX_NAMES:
         return lambda position, _: indices[position]
