@@ -19,14 +19,13 @@ from mdpc.claims.deciding import Checker, Outcome
 from mdpc.lang.mdp.claims import Claim, settings_of
 from mdpc.lang.parsing import Node
 from mdpc.symbolic.algebraic import Algebraic, simplest_between
-from mdpc.symbolic.cases import Case, each_case
-from mdpc.symbolic.closed_forms import is_too_large, limited, stages_of
-from mdpc.symbolic.families import Family
-from mdpc.symbolic.line import Line
-from mdpc.symbolic.plain import Plain
-from mdpc.symbolic.probes import Probe
-from mdpc.symbolic.solved import Solved
-from mdpc.symbolic.solvers import Instance
+from mdpc.symbolic.closed_forms import is_too_large, stages_of, within_limits
+from mdpc.symbolic.multivariate import SignCase, split_by_signs
+from mdpc.symbolic.notation import PlainNotation
+from mdpc.symbolic.parametric_model import Instantiation, ParametricModel
+from mdpc.symbolic.sign_oracle import SignOracle
+from mdpc.symbolic.solvers import CellSolution
+from mdpc.symbolic.univariate import UnivariateOracle
 
 _SAMPLES, _SAMPLES_PER_CASE, _MOST_OPEN_CASES = 24, 200, 30
 _FIRST_SAMPLES, _SAMPLING_SECONDS = 4, 3
@@ -47,11 +46,11 @@ def decide_for_all(checker: Checker, node: Node, claim: Claim, seconds: float | 
     if (here := proof.at_current_values()) is not None:
         return here
     try:
-        with limited(checker.model, claim.policy is None, seconds):
-            return proof.on_line() if len(proof.family.names) == 1 else proof.on_box()
+        with within_limits(checker.model, claim.policy is None, seconds):
+            return proof.on_line() if len(proof.parametric.names) == 1 else proof.on_box()
     except LimitError as error:
         with suppress(LimitError), deadline.after(min(seconds or math.inf, _SAMPLING_SECONDS)):
-            if (found := proof.refute(_samples(proof.family.box))) is not None:
+            if (found := proof.refute(_samples(proof.parametric.box))) is not None:
                 return found
         reason = f"no counterexample was found, but {error.diagnostics[0].message}"
         return Outcome(claim.span, "inconclusive", reason=reason)
@@ -63,22 +62,25 @@ class _Proof:
         model, names = checker.model, list(dict.fromkeys(claim.parameters))
         # A state that the claim names has a value even where nothing leads to it.
         kept = model.states.numbered if claim.where is None else model.states.words[:0]
-        self.family = Family(model, names, claim.policy, kept)
+        self.parametric = ParametricModel(model, names, claim.policy, kept)
 
     def at_current_values(self) -> Outcome | None:
         """A failure, if there is one. This also raises the errors that any claim can have."""
         states = self._checker.model.states
         if len(states.numbered) > len(states) and not is_too_large(self._checker.model, False):
-            outcome = self._at(self.family.current, may_raise=True)
+            outcome = self._at(self.parametric.current, may_raise=True)
         else:
             outcome = self._checker.decide_here(self._claim)
-            outcome = self._placed(outcome, self.family.current)
+            outcome = self._placed(outcome, self.parametric.current)
         return outcome if outcome is not None and outcome.verdict == "fails" else None
 
     def on_line(self) -> Outcome:
-        line, result = Line(), Outcome(self._claim.span, "holds")
-        stages = [*stages_of(self.family, line, self._claim.step), lambda x: self._judge(x, line)]
-        for interval, outcome, _ in line.cover(self.family.box[0], stages):
+        oracle, result = UnivariateOracle(), Outcome(self._claim.span, "holds")
+        stages = [
+            *stages_of(self.parametric, oracle, self._claim.step),
+            lambda x: self._judge(x, oracle),
+        ]
+        for interval, outcome, _ in oracle.decompose(self.parametric.box[0], stages):
             if isinstance(outcome, SpecError) or outcome.holds:
                 continue
             point = interval.low if interval.is_point else simplest_between(*interval[:2])
@@ -92,10 +94,10 @@ class _Proof:
         return result
 
     def on_box(self) -> Outcome:
-        samples = _samples(self.family.box)
+        samples = _samples(self.parametric.box)
         if (found := self.refute(islice(samples, _FIRST_SAMPLES))) is not None:
             return found
-        cases = each_case(self.family.box, self._holds_at)
+        cases = split_by_signs(self.parametric.box, self._holds_at)
         result = Outcome(self._claim.span, "holds")
         for case in islice((case for case, holds in cases if not holds), _MOST_OPEN_CASES):
             if (found := self.refute(_points_of(case))) is not None:
@@ -111,23 +113,23 @@ class _Proof:
                 return outcome
         return None
 
-    def _holds_at(self, probe: Probe) -> bool:
+    def _holds_at(self, oracle: SignOracle) -> bool:
         result: Any = None
         try:
-            for stage in stages_of(self.family, probe, self._claim.step):
+            for stage in stages_of(self.parametric, oracle, self._claim.step):
                 result = stage(result)
         except SpecError:
             return True
         except (ArithmeticError, AssertionError):
             # A case whose signs contradict each other can derail a solver.
             return False
-        return self._judge(result, probe).holds
+        return self._judge(result, oracle).holds
 
-    def _judge(self, solved: Solved, probe: Probe) -> Outcome:
+    def _judge(self, solved: CellSolution, oracle: SignOracle) -> Outcome:
         """The claim is lowered afresh, since lowering already makes the comparisons that it can."""
         try:
-            claim = self.family.spec_at(probe.variables()).lower_claim(self._node)
-            return Checker(solved.model).judge(claim, solved.as_solution(probe))
+            claim = self.parametric.spec_at(oracle.variables()).lower_claim(self._node)
+            return Checker(solved.model).judge(claim, solved.as_solution(oracle))
         except SpecError as error:
             return self._without_value(error)
 
@@ -135,7 +137,7 @@ class _Proof:
         """By the ordinary solvers; None where the model is invalid."""
         checker = None
         try:
-            checker = self._solvable(self.family.at(point))
+            checker = self._solvable(self.parametric.at(point))
             outcome = checker.decide_here(checker.spec.lower_claim(self._node))
         except SpecError as error:
             if may_raise:
@@ -145,13 +147,13 @@ class _Proof:
             outcome = self._without_value(error)
         return self._placed(outcome, point)
 
-    def _solvable(self, instance: Instance) -> Checker:
+    def _solvable(self, instance: Instantiation) -> Checker:
         try:
             (checker := Checker(instance.model)).solution(self._claim, 0)
         except SpecError:
-            if instance.narrow is None:
+            if instance.reachable is None:
                 raise
-            return self._solvable(instance.narrow)
+            return self._solvable(instance.reachable)
         return checker
 
     def _without_value(self, error: SpecError) -> Outcome:
@@ -159,7 +161,7 @@ class _Proof:
         return Outcome(self._claim.span, "fails", reason=reason)
 
     def _placed(self, outcome: Outcome, point: Sequence[Number]) -> Outcome:
-        pairs = zip(self.family.names, point, strict=True)
+        pairs = zip(self.parametric.names, point, strict=True)
         where = ", ".join(f"{name} = {_spell(name, value)}" for name, value in pairs)
         return outcome._replace(where=where + (f", in {outcome.where}" if outcome.where else ""))
 
@@ -167,7 +169,7 @@ class _Proof:
 def _spell(name: str, value: Number) -> str:
     if not isinstance(value, Algebraic):
         return show_exactly(value)
-    plain = Plain([name])
+    plain = PlainNotation([name])
     return f"{plain(value)}, {plain.describe(value)}"
 
 
@@ -180,7 +182,7 @@ def _samples(box: Sequence[Interval]) -> Iterator[list[Number]]:
         yield [_inside(side, generator) for side in box]
 
 
-def _points_of(case: Case) -> Iterator[list[Number]]:
+def _points_of(case: SignCase) -> Iterator[list[Number]]:
     free = islice(_samples(case.box), _SAMPLES_PER_CASE)
     return islice(filter(None, map(case.point_from, free)), 3)
 

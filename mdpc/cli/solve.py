@@ -45,7 +45,7 @@ def execute(options: Namespace) -> int:
         solution = evaluate(model, options.policy, **how)
     every_step = options.all and solution.mode != "symbolic"
     if options.format == "table" and solution.mode == "symbolic":
-        from mdpc.symbolic.text_views import as_text as closed_forms
+        from mdpc.symbolic.views import as_text as closed_forms
 
         console.write(closed_forms(solution, summary=options.summary, everything=options.all))
     elif options.format == "table":

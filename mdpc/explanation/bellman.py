@@ -14,7 +14,7 @@ from mdpc.model.dynamics import Policy
 from mdpc.model.model import Model
 from mdpc.solvers.solution import Solution
 from mdpc.solvers.solve import solve_model
-from mdpc.symbolic.parameters import parameters_of, read_names
+from mdpc.symbolic.parametric_model import parameters_of, read_names
 
 # A number, or one of the tuples below.
 Tree = Any

@@ -14,7 +14,7 @@ from mdpc.explore.python.emitter import State
 from mdpc.io.loading import as_model
 from mdpc.model.model import Model
 from mdpc.solvers.request import check_step
-from mdpc.symbolic.parameters import read_symbolic_policy
+from mdpc.symbolic.parametric_model import read_symbolic_policy
 
 
 class Equations(list[Any]):

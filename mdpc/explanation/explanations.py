@@ -19,8 +19,8 @@ from mdpc.model.model import Model
 from mdpc.render.captions import describe
 from mdpc.solvers.request import check_step
 from mdpc.solvers.solution import Solution
-from mdpc.symbolic.parameters import parameters_of, read_symbolic_policy
-from mdpc.symbolic.plain import letter_for
+from mdpc.symbolic.notation import letter_for
+from mdpc.symbolic.parametric_model import parameters_of, read_symbolic_policy
 
 _MOST_TERMS, _MOST_STATES_WORKED, _LARGEST_MATRIX, _LARGEST_MATRIX_ASKED = 200, 6, 12, 300
 _MOST_TERMS_OF_ONE_STATE = 500

@@ -18,7 +18,7 @@ from mdpc.lang.ir.distributions import Distribution
 from mdpc.lang.mdp.lower import Spec
 from mdpc.model.dynamics import Policy
 from mdpc.model.model import Model
-from mdpc.symbolic.parameters import parameters_of
+from mdpc.symbolic.parametric_model import parameters_of
 
 
 class Row(NamedTuple):

@@ -15,8 +15,8 @@ from mdpc.base.numbers.reals import Infinite, to_sympy
 from mdpc.explanation.bellman import Equation, Extreme, Product, Sum, Tree, Unknown
 from mdpc.explanation.coefficients import Varying
 from mdpc.render.columns import align, width
-from mdpc.symbolic.notation import Sympy
-from mdpc.symbolic.plain import GREEK_NAMES, Plain, letter_for
+from mdpc.render.text import GREEK_NAMES
+from mdpc.symbolic.notation import PlainNotation, SympyNotation, letter_for
 
 _WIDEST = 100
 # Stands for the action that a maximum ranges over. No real one has an empty name.
@@ -126,7 +126,7 @@ class Text:
 
     def varying(self, form: Any) -> str:
         if isinstance(form, Formula):
-            return str(Plain(self.names)(form))
+            return str(PlainNotation(self.names)(form))
         letters = {x: type(x)(letter_for(x.name, self.names)) for x in form.free_symbols}
         return str(form.xreplace(letters)).replace("**", "^").replace("*", "·").replace("-", "−")
 
@@ -238,7 +238,7 @@ class Algebra:
     def __init__(self, names: Sequence[str]) -> None:
         import sympy
 
-        self._sympy, self._notation, self._text = sympy, Sympy(names), Text(names)
+        self._sympy, self._notation, self._text = sympy, SympyNotation(names), Text(names)
 
     def __call__(self, tree: Tree) -> Any:
         sympy = self._sympy

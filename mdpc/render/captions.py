@@ -41,7 +41,7 @@ def setting_of(model: Model, without: str | None = None) -> str:
 
 
 def parameters_in(model: Model, without: str | None = None) -> list[str]:
-    from mdpc.symbolic.parameters import parameters_of
+    from mdpc.symbolic.parametric_model import parameters_of
 
     known = parameters_of(model).items()
     values = [equation(name, brief(x.value, 8)) for name, (x, _) in known if name != without]

@@ -1,10 +1,10 @@
-"""Real roots of integer polynomials, held and compared exactly."""
+"""Real algebraic numbers, compared exactly. Roots are isolated by bisection with Descartes' rule of
+signs (the method of Collins and Akritas)."""
 
 import math
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
 
 from flint import arb, ctx, fmpq, fmpq_poly, fmpz_poly
 
@@ -16,11 +16,12 @@ _FIRST_BITS = 64
 
 
 class Algebraic(Derived):
-    """The only root between two rationals of an irreducible polynomial of degree 2 or more."""
+    """The only root in the isolating interval (`low`, `high`) of an irreducible polynomial of
+    degree 2 or more. Comparisons narrow the interval as far as they need."""
 
     rank = 1
 
-    def __init__(self, polynomial: Any, low: fmpq, high: fmpq) -> None:
+    def __init__(self, polynomial: fmpz_poly, low: fmpq, high: fmpq) -> None:
         self.polynomial, self.low, self.high = polynomial, low, high
         self._sign_below = sign(polynomial(low))
 
@@ -47,7 +48,7 @@ class Algebraic(Derived):
     def sign(self) -> int:
         return self.compare(0)
 
-    def sign_of(self, polynomial: Any) -> int:
+    def sign_of(self, polynomial: fmpz_poly) -> int:
         """The sign that another polynomial has here."""
         bits = _FIRST_BITS
         while 0 in (value := self.ball_of(polynomial, bits)):
@@ -56,7 +57,8 @@ class Algebraic(Derived):
             bits *= 2
         return 1 if value > 0 else -1
 
-    def ball_of(self, polynomial: Any, bits: int) -> Any:
+    def ball_of(self, polynomial: fmpz_poly, bits: int) -> arb:
+        """An interval that contains another polynomial's value at this number."""
         while (self.high - self.low) * 2**bits > 1:
             self.halve()
         with ctx.workprec(bits + _FIRST_BITS):
@@ -78,14 +80,14 @@ class Algebraic(Derived):
         return float(self.low)
 
 
-def root_bound(polynomial: Any) -> fmpq:
+def root_bound(polynomial: fmpz_poly) -> fmpq:
     """A power of 2 that is larger than every root, by Fujiwara's bound."""
     *rest, leading = (abs(x).bit_length() for x in polynomial.coeffs())
     exponents = ((bits - leading + 1) / gap for gap, bits in enumerate(reversed(rest), 1))
     return fmpq(2 ** (2 + math.ceil(max(0, *exponents))))
 
 
-def roots_between(polynomial: Any, low: fmpq | None, high: fmpq | None) -> list[Number]:
+def roots_between(polynomial: fmpz_poly, low: fmpq | None, high: fmpq | None) -> list[Number]:
     """The distinct roots strictly between two rationals, where None sets no limit."""
     low = -root_bound(polynomial) if low is None else low
     high = root_bound(polynomial) if high is None else high
@@ -118,7 +120,8 @@ def simplest_between(low: Number, high: Number) -> fmpq:
 
 
 def _simplest(low: Number, high: Number) -> fmpq:
-    """By continued fractions, for `low` not negative."""
+    """The fraction with the least denominator strictly between the two, by continued fractions.
+    `low` must not be negative."""
     wholes = []
     while high <= (whole := int(fmpq(low).floor())) + 1:
         wholes.append(whole)
@@ -129,7 +132,7 @@ def _simplest(low: Number, high: Number) -> fmpq:
     return result
 
 
-def _most_roots(polynomial: Any, low: fmpq, high: fmpq) -> int:
+def _most_roots(polynomial: fmpz_poly, low: fmpq, high: fmpq) -> int:
     """Descartes' bound on the roots strictly between the two. It is exact if it is 0 or 1."""
     deadline.check()
     on_unit = polynomial(fmpq_poly([low, high - low])).numer()
@@ -137,7 +140,7 @@ def _most_roots(polynomial: Any, low: fmpq, high: fmpq) -> int:
     return sum(x != y for x, y in pairwise(x > 0 for x in on_positive.coeffs() if x))
 
 
-def _isolate(irreducible: Any, low: fmpq, high: fmpq) -> Iterator[tuple[fmpq, fmpq]]:
+def _isolate(irreducible: fmpz_poly, low: fmpq, high: fmpq) -> Iterator[tuple[fmpq, fmpq]]:
     waiting = [(low, high)]
     while waiting:
         low, high = waiting.pop()

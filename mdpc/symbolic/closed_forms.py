@@ -1,31 +1,27 @@
-"""Closed forms: over one parameter's whole interval, or around the current values of several."""
+"""Closed forms: on one parameter's whole interval, or around the current values of several."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import islice, product
-from typing import Any
 
 import numpy as np
 
 from mdpc.base import deadline, limits, progress
 from mdpc.base.diagnostics import Diagnostic, LimitError, SpecError
-from mdpc.base.numbers.derived import Derived
+from mdpc.base.numbers.derived import Derived, Number
 from mdpc.base.numbers.intervals import Interval
 from mdpc.model.model import Model
 from mdpc.solvers.graph.structure import Structure
 from mdpc.solvers.request import check_step
 from mdpc.solvers.solve import solve_model
-from mdpc.symbolic.boxes import Corner
-from mdpc.symbolic.conditions import Condition, conditions_of
-from mdpc.symbolic.families import Family
-from mdpc.symbolic.forms import value_at
-from mdpc.symbolic.line import Cell, Line, Stage
-from mdpc.symbolic.parameters import read_names, read_symbolic_policy
+from mdpc.symbolic.multivariate import Condition, PerturbationOracle, conditions_of
+from mdpc.symbolic.parametric_model import ParametricModel, read_names, read_symbolic_policy
 from mdpc.symbolic.pieces import Piece
-from mdpc.symbolic.probes import NotRational, Probe, form_of
+from mdpc.symbolic.sign_oracle import NotRational, SignOracle, untraced, value_at
 from mdpc.symbolic.solution import SymbolicSolution
 from mdpc.symbolic.solvers import prepare
+from mdpc.symbolic.univariate import Cell, Stage, UnivariateOracle
 
 _MOST_DIRECTIONS = 16
 # Past these, closed forms are not found in the default time. `--time-limit` lifts them.
@@ -37,47 +33,53 @@ _INSTEAD = (
 
 
 def solve_symbolically(
-    model: Model, symbolic: Any, policy: Any = None, step: int = 0, seconds: float | None = None
+    model: Model,
+    symbolic: object,
+    policy: object = None,
+    step: int = 0,
+    seconds: float | None = None,
 ) -> SymbolicSolution:
-    """The optimum or, given a policy in any form, its values."""
+    """The optimal values or a policy's values, as functions of the parameters named in
+    `symbolic`."""
     names, policy = read_names(model, symbolic), read_symbolic_policy(model, policy)
     if model.question is not None and len(model.start.graph.successor) > 1:
         raise SpecError("a property's closed form needs a model with one start state")
     check_step(model, step)
-    with limited(model, policy is None, seconds):
-        family = Family(model, names, policy, model.states.words)
-        if any(isinstance(x, Derived) for x in family.current) or not model.is_rational:
+    with within_limits(model, policy is None, seconds):
+        parametric = ParametricModel(model, names, policy, model.states.words)
+        if any(isinstance(x, Derived) for x in parametric.current) or not model.is_rational:
             raise NotRational("this has irrational numbers")
         if len(names) > 1:
-            cell, conditions = _around(family, step)
+            cell, conditions = _region_around_point(parametric, step)
             cells = [cell]
         else:
-            cells, conditions = list(_along(family, step)), []
+            cells, conditions = list(_decompose_interval(parametric, step)), []
     given = model.named_policy(policy) if isinstance(policy, str) else policy
     current = solve_model(model, given, mode="exact", step=step)
     at_step = partial(solve_symbolically, model, names, policy, seconds=seconds)
-    return SymbolicSolution(current, names, family.current, cells, conditions, at_step)
+    return SymbolicSolution(current, names, parametric.current, cells, conditions, at_step)
 
 
-def _along(family: Family, step: int) -> Iterator[Cell]:
-    line, (whole,) = Line(), family.box
-    for cell in line.cover(whole, stages_of(family, line, step)):
+def _decompose_interval(parametric: ParametricModel, step: int) -> Iterator[Cell]:
+    oracle, (whole,) = UnivariateOracle(), parametric.box
+    for cell in oracle.decompose(whole, stages_of(parametric, oracle, step)):
         progress.report("finding the regions", _share(cell.interval, whole))
         yield cell
 
 
-def stages_of(family: Family, probe: Probe, step: int) -> list[Stage]:
-    """Compile, analyse the loops, and solve."""
+def stages_of(parametric: ParametricModel, oracle: SignOracle, step: int) -> list[Stage]:
+    """Compile, analyse the graph, and solve. Each stage takes the result of the one before."""
     return [
-        lambda _: family.at(probe.variables()),
-        lambda instance: prepare(instance, probe, step),
+        lambda _: parametric.at(oracle.variables()),
+        lambda instance: prepare(instance, oracle, step),
         lambda solver: solver.solve(),
     ]
 
 
 @contextmanager
-def limited(model: Model, is_optimum: bool, seconds: float | None) -> Iterator[None]:
-    """Around symbolic work. Whoever gives a time of their own is not refused in advance."""
+def within_limits(model: Model, is_optimum: bool, seconds: float | None) -> Iterator[None]:
+    """Puts a deadline on symbolic work. Unless `seconds` is given, a large model is refused at
+    once."""
     if seconds is not None and not seconds > 0:
         raise SpecError(f"the time limit must be a positive number of seconds, but is {seconds}")
     size = f"{model.state_count:,} states and {len(model.graph.successor):,} branches"
@@ -95,8 +97,11 @@ def limited(model: Model, is_optimum: bool, seconds: float | None) -> Iterator[N
 
 
 def is_too_large(model: Model, is_optimum: bool) -> bool:
-    """A formula's degree is about the number of states that can all reach each other. With both
-    choice and chance, so is the number of regions."""
+    """Whether closed forms are unlikely to be found in the default time.
+
+    The degree of a value is about the size of the largest SCC. In a model with both choice and
+    chance, so is the number of regions.
+    """
     graph, branches = model.graph, len(model.graph.successor)
     if branches > _MOST_BRANCHES:
         return True
@@ -112,55 +117,60 @@ def _share(cell: Interval, whole: Interval) -> float | None:
     return (float(cell.high) - low) / (high - low) if 0 < high - low < float("inf") else None
 
 
-def _around(family: Family, step: int) -> tuple[Cell, list[Condition]]:
-    """The formulas of a neighbouring open cell, if they are right at the current values too, and
-    else those of the edge that the values lie on."""
+def _region_around_point(parametric: ParametricModel, step: int) -> tuple[Cell, list[Condition]]:
+    """Closed forms that hold at the current values, and the conditions under which they hold.
+
+    They are those of an adjacent open cell if these are right at the current values too, and
+    otherwise those of the boundary that the values lie on.
+    """
     choices = [
         [d for d, end in ((1, x.high), (-1, x.low)) if value != end] or [0]
-        for value, x in zip(family.current, family.box, strict=True)
+        for value, x in zip(parametric.current, parametric.box, strict=True)
     ]
     exact = None
     for directions in islice(product(*choices), _MOST_DIRECTIONS):
         with suppress(SpecError, ZeroDivisionError):
-            cell, conditions, is_edge = _at_corner(family, directions, step)
-            if is_edge:
-                exact = exact or _at_corner(family, [0] * len(choices), step)
-                if not _meets(family.model, cell, exact[0], family.current):
+            cell, conditions, on_boundary = _solve_perturbed(parametric, directions, step)
+            if on_boundary:
+                exact = exact or _solve_perturbed(parametric, [0] * len(choices), step)
+                if not _agrees_at(parametric.model, cell, exact[0], parametric.current):
                     continue
             return cell, conditions
-    cell, conditions, _ = exact or _at_corner(family, [0] * len(choices), step)
+    cell, conditions, _ = exact or _solve_perturbed(parametric, [0] * len(choices), step)
     return cell, conditions
 
 
-def _at_corner(
-    family: Family, directions: Sequence[int], step: int
+def _solve_perturbed(
+    parametric: ParametricModel, directions: Sequence[int], step: int
 ) -> tuple[Cell, list[Condition], bool]:
-    """Also says whether the point lies on the edge of the cell."""
-    probe = Corner(family.current, directions)
-    compile_, analyse, solve = stages_of(family, probe, step)
+    """Solves an infinitesimal step from the current values. Also returns the cell's conditions, and
+    whether the current values lie on its boundary."""
+    oracle = PerturbationOracle(parametric.current, directions)
+    compile_, analyse, solve = stages_of(parametric, oracle, step)
     instance = compile_(None)
-    compiled, probe.watched = probe.watched, []
+    compiled, oracle.recorded = oracle.recorded, []
     solver = analyse(instance)
-    analysed, probe.watched = probe.watched, []
-    solved = solve(solver)
+    analysed, oracle.recorded = oracle.recorded, []
+    solution = solve(solver)
     objective = instance.model.objective
     # Values are continuous in the probabilities if there is a discount or a horizon.
-    may_jump = probe.has_jumps or (
-        objective.horizon is None and probe.peek(1 - form_of(objective.discount)) == 0
+    may_jump = oracle.is_discontinuous or (
+        objective.horizon is None and oracle.unrecorded_sign(1 - untraced(objective.discount)) == 0
     )
     conditions = [
-        *conditions_of(analysed, probe, family.box, strict=True),
-        *conditions_of(compiled, probe, family.box, strict=may_jump),
-        *conditions_of(probe.watched, probe, family.box, strict=False),
+        *conditions_of(analysed, oracle, parametric.box, strict=True),
+        *conditions_of(compiled, oracle, parametric.box, strict=may_jump),
+        *conditions_of(oracle.recorded, oracle, parametric.box, strict=False),
     ]
-    is_edge = any(
-        x.relation == ">" and value_at(x.formula, family.current) == 0 for x in conditions
+    on_boundary = any(
+        x.relation == ">" and value_at(x.formula, parametric.current) == 0 for x in conditions
     )
-    return Cell(Interval(), solved, 2), list(dict.fromkeys(conditions)), is_edge
+    return Cell(Interval(), solution, 2), list(dict.fromkeys(conditions)), on_boundary
 
 
-def _meets(model: Model, cell: Cell, edge: Cell, point: Sequence[Any]) -> bool:
-    ours, theirs = Piece(model, cell.result), Piece(model, edge.result)
+def _agrees_at(model: Model, cell: Cell, boundary: Cell, point: Sequence[Number]) -> bool:
+    ours, theirs = Piece(model, cell.result), Piece(model, boundary.result)
     return all(
-        value_at(ours.form(*x), point) == value_at(theirs.form(*x), point) for x in ours.entries()
+        value_at(ours.closed_form(*x), point) == value_at(theirs.closed_form(*x), point)
+        for x in ours.entries()
     )

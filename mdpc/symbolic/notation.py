@@ -1,28 +1,38 @@
-"""Forms written out three ways: for people, as text for `sympy.sympify`, and as sympy objects."""
+"""Closed forms written three ways: for people, as text for `sympy.sympify`, and as sympy
+objects."""
 
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
-from flint import fmpq, fmpz, fmpz_poly
+from flint import fmpq, fmpz, fmpz_mpoly, fmpz_poly
 
 from mdpc.base.numbers.derived import Number
 from mdpc.base.numbers.intervals import Interval
 from mdpc.base.numbers.rational_functions import Formula
 from mdpc.base.numbers.reals import Infinite
+from mdpc.render.text import GREEK_NAMES
 from mdpc.symbolic.algebraic import Algebraic
 
+if TYPE_CHECKING:
+    from sympy import Expr
+
+_T = TypeVar("_T")
 # Longer polynomials are slow to factor, and nobody reads them.
 _MOST_TERMS_FACTORED = 40
 _SMALL_PRIMES = (2, 3, 5, 7, 11, 13, 17, 19, 23)
 
 Term = tuple[fmpq, tuple[int, ...]]
 Factor = tuple[list[Term], int]
+_LONGEST_POLYNOMIAL = 80
+_RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
+_GREEK = {name: letter for letter, name in GREEK_NAMES.items()}
 
 
 class Factored(NamedTuple):
-    """A constant times powers of sums. A term is a coefficient with an exponent per variable."""
+    """A constant times powers of polynomials, `above` and `below` the fraction bar. A term is a
+    coefficient with an exponent for each variable."""
 
     constant: fmpq
     above: list[Factor]
@@ -40,7 +50,7 @@ class Factored(NamedTuple):
         return cls(constant, above, below)
 
 
-def monomials_of(polynomial: Any) -> list[Term]:
+def monomials_of(polynomial: fmpz_poly | fmpz_mpoly) -> list[Term]:
     """By ascending degree."""
     if isinstance(polynomial, fmpz_poly):
         return [(fmpq(c), (k,)) for k, c in enumerate(polynomial.coeffs()) if c]
@@ -69,7 +79,7 @@ def _factors(polynomial: Any) -> tuple[fmpz, list[Factor]]:
 
 
 class Surd(NamedTuple):
-    """(whole + times·√radicand) / divisor."""
+    """A quadratic irrational, (whole + times·√radicand) / divisor."""
 
     whole: int
     times: int
@@ -87,41 +97,45 @@ class Surd(NamedTuple):
         return cls(-b // common, times // common, radicand, 2 * a // common)
 
 
-class Notation(ABC):
-    """`symbols` stand for the variables."""
+class Notation(ABC, Generic[_T]):
+    """A way to write closed forms, in which `symbols` stand for the parameters."""
 
-    def __init__(self, symbols: Sequence[Any]) -> None:
+    def __init__(self, symbols: Sequence[_T]) -> None:
         self.symbols = symbols
 
-    def __call__(self, form: Number) -> Any:
-        """A form or an algebraic number; None stands for no value."""
-        form = form.simplest() if isinstance(form, Formula) else form
-        if isinstance(form, Formula):
-            return self.factored(Factored.of(form))
-        if isinstance(form, Algebraic):
-            return self.surd(Surd.of(form)) if form.polynomial.degree() == 2 else self.root(form)
-        if form is None or isinstance(form, Infinite):
-            return self.extreme(0 if form is None else form.sign())
-        return self.rational(fmpq(form))
+    def __call__(self, function: Number) -> _T:
+        """Writes a closed form or an algebraic number; None stands for no value."""
+        function = function.simplest() if isinstance(function, Formula) else function
+        if isinstance(function, Formula):
+            return self.factored(Factored.of(function))
+        if isinstance(function, Algebraic):
+            return (
+                self.surd(Surd.of(function))
+                if function.polynomial.degree() == 2
+                else self.root(function)
+            )
+        if function is None or isinstance(function, Infinite):
+            return self.extreme(0 if function is None else function.sign())
+        return self.rational(fmpq(function))
 
     @abstractmethod
-    def rational(self, number: fmpq) -> Any: ...
+    def rational(self, number: fmpq) -> _T: ...
 
     @abstractmethod
-    def extreme(self, sign: int) -> Any:
+    def extreme(self, sign: int) -> _T:
         """An infinity or, for the sign 0, no value."""
 
     @abstractmethod
-    def factored(self, formula: Factored) -> Any: ...
+    def factored(self, formula: Factored) -> _T: ...
 
     @abstractmethod
-    def surd(self, number: Surd) -> Any: ...
+    def surd(self, number: Surd) -> _T: ...
 
     @abstractmethod
-    def root(self, number: Algebraic) -> Any: ...
+    def root(self, number: Algebraic) -> _T: ...
 
 
-class Source(Notation):
+class SourceNotation(Notation[str]):
     """Text that `sympy.sympify` reads with no help, whatever the parameters are called."""
 
     def __init__(self, names: Sequence[str]) -> None:
@@ -148,19 +162,21 @@ class Source(Notation):
         return text if divisor == 1 else f"{text}/{divisor}"
 
     def root(self, number: Algebraic) -> str:
-        return f"CRootOf({Source(['x'])._sum(monomials_of(number.polynomial))}, {number.index})"
+        polynomial = SourceNotation(["x"])._sum(monomials_of(number.polynomial))
+        return f"CRootOf({polynomial}, {number.index})"
 
     def piecewise(self, pieces: Sequence[tuple[Interval, Number]]) -> str:
         if len(pieces) == 1:
-            return str(self(pieces[0][1]))
+            return self(pieces[0][1])
         cases = [
-            f"({self(form)}, {self.symbols[0]} {'<=' if x.has_high else '<'} {self(x.high)})"
-            for x, form in pieces[:-1]
+            f"({self(function)}, {self.symbols[0]} {'<=' if x.has_high else '<'} {self(x.high)})"
+            for x, function in pieces[:-1]
         ]
         return f"Piecewise({', '.join(cases)}, ({self(pieces[-1][1])}, True))"
 
-    def condition(self, form: Number, relation: str) -> str:
-        return f"Eq({self(form)}, 0)" if relation == "==" else f"{self(form)} {relation} 0"
+    def condition(self, function: Number, relation: str) -> str:
+        left = self(function)
+        return f"Eq({left}, 0)" if relation == "==" else f"{left} {relation} 0"
 
     def _power(self, terms: list[Term], power: int) -> str:
         base = self._sum(terms) if len(terms) == 1 else f"({self._sum(terms)})"
@@ -180,44 +196,126 @@ def _signed(text: str) -> str:
     return text.replace("+ -1*", "- ").replace("+ -", "- ")
 
 
-class Sympy(Notation):
+class SympyNotation(Notation["Expr"]):
     def __init__(self, names: Sequence[str]) -> None:
         import sympy
 
-        self._sympy, self._roots = sympy, dict[Algebraic, Any]()
+        self._sympy, self._roots = sympy, dict[Algebraic, "Expr"]()
         super().__init__([sympy.Symbol(name) for name in names])
 
-    def rational(self, number: fmpq) -> Any:
+    def rational(self, number: fmpq) -> "Expr":
         return self._sympy.Rational(int(number.p), int(number.q))
 
-    def extreme(self, sign: int) -> Any:
+    def extreme(self, sign: int) -> "Expr":
         return sign * self._sympy.oo
 
-    def factored(self, formula: Factored) -> Any:
+    def factored(self, formula: Factored) -> "Expr":
         constant, above, below = formula
         powers = [*above, *((terms, -power) for terms, power in below)]
         factors = (self._sum(terms, self.symbols) ** power for terms, power in powers)
         return self._sympy.Mul(self.rational(constant), *factors)
 
-    def surd(self, number: Surd) -> Any:
+    def surd(self, number: Surd) -> "Expr":
         return (number.whole + number.times * self._sympy.sqrt(number.radicand)) / number.divisor
 
-    def root(self, number: Algebraic) -> Any:
+    def root(self, number: Algebraic) -> "Expr":
         if number not in self._roots:
             polynomial = self._sum(monomials_of(number.polynomial), [self._sympy.Symbol("x")])
             self._roots[number] = self._sympy.CRootOf(polynomial, number.index)
         return self._roots[number]
 
-    def piecewise(self, pieces: Sequence[tuple[Interval, Number]]) -> Any:
+    def piecewise(self, pieces: Sequence[tuple[Interval, Number]]) -> "Expr":
         sympy = self._sympy
         if len(pieces) == 1:
             return self(pieces[0][1])
         cases = [
-            (self(form), (sympy.Le if x.has_high else sympy.Lt)(self.symbols[0], self(x.high)))
-            for x, form in pieces[:-1]
+            (self(function), (sympy.Le if x.has_high else sympy.Lt)(self.symbols[0], self(x.high)))
+            for x, function in pieces[:-1]
         ]
         return sympy.Piecewise(*cases, (self(pieces[-1][1]), True), evaluate=False)
 
-    def _sum(self, terms: list[Term], symbols: Sequence[Any]) -> Any:
+    def _sum(self, terms: list[Term], symbols: Sequence["Expr"]) -> "Expr":
         add, multiply = self._sympy.Add, self._sympy.Mul
         return add(*(multiply(self.rational(c), *map(pow, symbols, powers)) for c, powers in terms))
+
+
+def letter_for(name: str, others: Sequence[str] = ()) -> str:
+    """`γ` for `gamma`, unless another parameter is called `γ`."""
+    letter = _GREEK.get(name, name)
+    return name if letter in others else letter
+
+
+class PlainNotation(Notation[str]):
+    """For people: `5γ`, `2/((1 − γ)(1 + γ − αγ))`, `(√5 − 1)/2`."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        super().__init__([letter_for(name, names) for name in names])
+        self._times = "" if all(len(symbol) == 1 for symbol in self.symbols) else "·"
+
+    def rational(self, number: fmpq) -> str:
+        return str(number).replace("-", "−")
+
+    def extreme(self, sign: int) -> str:
+        return ("undefined", "∞", "−∞")[sign]
+
+    def factored(self, formula: Factored) -> str:
+        constant, above, below = formula
+        if constant == 1 and not below and [power for _, power in above] == [1]:
+            return self.sum(above[0][0])
+        top, bottom = self._product(abs(constant.p), above), self._product(constant.q, below)
+        if len(below) + (constant.q != 1) > 1:
+            bottom = f"({bottom})"
+        return "−" * (constant < 0) + top + (f"/{bottom}" if bottom != "1" else "")
+
+    def surd(self, number: Surd) -> str:
+        whole, times, radicand, divisor = map(fmpz, number)
+        root = f"{abs(times) if abs(times) != 1 else ''}√{radicand}"
+        if whole < 0 < times:
+            text = f"{root} − {-whole}"
+        elif whole:
+            text = f"{self(whole)} {'+' if times > 0 else '−'} {root}"
+        else:
+            text = "−" * (times < 0) + root
+        return text if divisor == 1 else f"({text})/{divisor}" if whole else f"{text}/{divisor}"
+
+    def root(self, number: Algebraic) -> str:
+        return f"{float(number):.12g}…"
+
+    def describe(self, number: Algebraic, *, in_full: bool = False) -> str:
+        """A remark to go beside the number: the digits of a surd, or else its minimal
+        polynomial."""
+        if (degree := number.polynomial.degree()) == 2:
+            return f"about {float(number):.9g}"
+        polynomial = self.sum(monomials_of(number.polynomial)[::-1])
+        is_short = in_full or len(polynomial) <= _LONGEST_POLYNOMIAL
+        return f"a root of {polynomial if is_short else f'a polynomial of degree {degree}'}"
+
+    def interval(self, interval: Interval) -> str:
+        """`0 ≤ γ < 3/5`."""
+        (low, high, has_low, has_high), symbol = interval, self.symbols[0]
+        if interval.is_point:
+            return f"{symbol} = {self(low)}"
+        below = "" if isinstance(low, Infinite) else f"{self(low)} {'≤' if has_low else '<'} "
+        if not isinstance(high, Infinite):
+            return f"{below}{symbol} {'≤' if has_high else '<'} {self(high)}"
+        return f"{symbol} {'≥' if has_low else '>'} {self(low)}" if below else f"any {symbol}"
+
+    def sum(self, terms: list[Term]) -> str:
+        texts = []
+        for coefficient, powers in terms:
+            pairs = zip(self.symbols, powers, strict=True)
+            parts = [_raised(symbol, power) for symbol, power in pairs if power]
+            top, bottom = abs(coefficient.p), coefficient.q
+            text = self._times.join([str(top)] * (top != 1 or not parts) + parts)
+            texts += ["−" if coefficient < 0 else "+", text if bottom == 1 else f"{text}/{bottom}"]
+        return "−" * (texts[0] == "−") + " ".join(texts[1:])
+
+    def _product(self, constant: Number, factors: list[Factor]) -> str:
+        parts = [str(constant)] * (constant != 1 or not factors)
+        for terms, power in factors:
+            parts.append(_raised(f"({self.sum(terms)})" if terms[1:] else self.sum(terms), power))
+        return self._times.join(parts)
+
+
+def _raised(base: str, power: int) -> str:
+    return base if power == 1 else base + str(power).translate(_RAISED)

@@ -17,10 +17,9 @@ from mdpc.render.columns import shortened
 from mdpc.render.numbers import equation
 from mdpc.render.plots import palette
 from mdpc.render.plots.figures import Plot, legend_beside, new_plot, series_style, styled
-from mdpc.symbolic.forms import value_at
-from mdpc.symbolic.plain import Plain
+from mdpc.symbolic.notation import PlainNotation
+from mdpc.symbolic.sign_oracle import value_at
 from mdpc.symbolic.solution import Region, SymbolicSolution
-from mdpc.symbolic.windows import window_of
 
 _SAMPLES, _LONGEST_LABEL = 240, 14
 # How many characters of a label span the axes.
@@ -37,11 +36,11 @@ class _Samples(NamedTuple):
 
 @styled
 def q_curves(solution: SymbolicSolution, position: int) -> Plot:
-    model, plain = solution.model, Plain(solution.names)
+    model, plain = solution.model, PlainNotation(solution.names)
     state, letter = shortened(model.states.name(position)), plain.symbols[0]
     if not model.graph.choices(position):
         raise SpecError(f"{state} is terminal, so it has no Q to draw")
-    low, high = window_of(solution)
+    low, high = solution.plot_range()
     choices = _worth_drawing(solution, position)
     samples = _sample(solution, position, choices, low, high)
     notes = [captions.setting_of(model, without=solution.names[0])]
@@ -77,7 +76,8 @@ def q_curves(solution: SymbolicSolution, position: int) -> Plot:
 
 
 def _worth_drawing(solution: SymbolicSolution, position: int) -> list[int]:
-    """Those that are best over the longest stretches, and then the best at the current value."""
+    """The choices that are best on the longest intervals, and then the best at the current
+    value."""
     choices = np.array(solution.model.graph.choices(position))
     lengths = np.zeros(len(choices))
     for region in solution.regions:
@@ -90,24 +90,27 @@ def _worth_drawing(solution: SymbolicSolution, position: int) -> list[int]:
 def _sample(
     solution: SymbolicSolution, position: int, choices: list[int], low: fmpq, high: fmpq
 ) -> _Samples:
-    """Exactly, since floats lose every digit in a polynomial of high degree."""
+    """Evaluates in rationals, since floats lose every digit in a polynomial of high degree."""
     rows: list[list[float]] = []
     for region in solution.regions:
         start, stop = max(region.bounds[0], float(low)), min(region.bounds[1], float(high))
         if region.problem is not None or not start < stop:
             continue
-        forms = [region.piece.form("V", position), *(region.piece.form("Q", x) for x in choices)]
+        functions = [
+            region.piece.closed_form("V", position),
+            *(region.piece.closed_form("Q", x) for x in choices),
+        ]
         count = 2 + math.ceil(_SAMPLES * (stop - start) / float(high - low))
         inset = (stop - start) * 1e-6
         for at in np.linspace(start + inset, stop - inset, count).tolist():
-            rows.append([at, *(_height(form, from_python(at)) for form in forms)])
-        rows.append([math.nan] * (1 + len(forms)))
+            rows.append([at, *(_height(function, from_python(at)) for function in functions)])
+        rows.append([math.nan] * (1 + len(functions)))
     table = np.array(rows).reshape(-1, 2 + len(choices)).T
     return _Samples(table[0], table[1], table[2:])
 
 
-def _height(form: Number, at: Number) -> float:
-    return math.nan if form is None else to_float(value_at(form, [fmpq(at)]))
+def _height(function: Number, at: Number) -> float:
+    return math.nan if function is None else to_float(value_at(function, [fmpq(at)]))
 
 
 def _are_close(samples: _Samples) -> bool:
@@ -130,9 +133,9 @@ def _limits_near_a_pole(curves: Array) -> tuple[float, float] | None:
 
 
 def _mark_breakpoints(
-    panels: list[Axes], solution: SymbolicSolution, position: int, plain: Plain
+    panels: list[Axes], solution: SymbolicSolution, position: int, plain: PlainNotation
 ) -> None:
-    """Those where this state's best actions change are labelled, as far as there is room."""
+    """Draws every breakpoint, and labels those where this state's best actions change."""
 
     def best(region: Region) -> list[str]:
         return list(map(str, region.best_actions(position)))
@@ -140,8 +143,8 @@ def _mark_breakpoints(
     top, (low, high) = panels[0], panels[0].get_xlim()
     wide = [x for x in solution.regions if not x.is_point and x.problem is None]
     runs = [list(regions) for _, regions in groupby(wide, best)]
-    own = [after[0].stretch.low for _, after in pairwise(runs)]
-    for point in solution.turning_points:
+    own = [after[0].interval.low for _, after in pairwise(runs)]
+    for point in solution.exact_breakpoints:
         is_own = any(point == other for other in own)
         for axes in panels:
             colour, width = (palette.INK, 1.1) if is_own else ("#BBBBBB", 0.7)

@@ -1,11 +1,13 @@
 """SymbolicSolution and Region: closed forms, keyed the way users name states and actions."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 from itertools import pairwise
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
+from flint import fmpq
 
 from mdpc.base.numbers.derived import Number
 from mdpc.base.numbers.intervals import Interval
@@ -19,11 +21,13 @@ from mdpc.solvers.solution import Action, Relative, Solution
 from mdpc.solvers.tables import ByState, ChoiceValues, StateValues
 from mdpc.solvers.vectors import Exact, Vector
 from mdpc.symbolic.algebraic import Algebraic
-from mdpc.symbolic.conditions import Condition
-from mdpc.symbolic.line import Cell
-from mdpc.symbolic.notation import Source, Sympy
-from mdpc.symbolic.pieces import Piece, Quantity, agree, joined
-from mdpc.symbolic.plain import Plain
+from mdpc.symbolic.multivariate import Condition
+from mdpc.symbolic.notation import PlainNotation, SourceNotation, SympyNotation
+from mdpc.symbolic.pieces import Piece, Quantity, agree, merge_adjacent
+from mdpc.symbolic.univariate import Cell
+
+if TYPE_CHECKING:
+    from sympy import Expr
 
 Piecewise = list[tuple[Interval, Number]]
 
@@ -38,11 +42,11 @@ class ClosedForms(Exact):
         super().__init__(numbers)
         self._solution, self._pieces = solution, pieces
 
-    def item(self, at: int) -> Any:
+    def item(self, at: int) -> "Expr":
         return self._solution.notation.piecewise(self._pieces(at))
 
     def texts(self) -> list[str]:
-        source = Source(self._solution.names)
+        source = SourceNotation(self._solution.names)
         return [source.piecewise(self._pieces(at)) for at in range(len(self.numbers))]
 
     def take(self, places: Array) -> "ClosedForms":
@@ -93,22 +97,24 @@ class SymbolicSolution(Solution):
         return self._current
 
     @cached_property
-    def notation(self) -> Sympy:
-        return Sympy(self.names)
+    def notation(self) -> SympyNotation:
+        return SympyNotation(self.names)
 
     @property
-    def symbols(self) -> tuple[Any, ...]:
+    def symbols(self) -> tuple["Expr", ...]:
         return tuple(self.notation.symbols)
 
-    def forms(self, quantity: Quantity, at: int) -> Piecewise:
+    def piecewise(self, quantity: Quantity, at: int) -> Piecewise:
         """One entry of a quantity, on each maximal interval where it has one closed form."""
-        return joined(((x, y.form(quantity, at)) for x, y in self._cells[self._domain]), agree)
+        return merge_adjacent(
+            ((x, y.closed_form(quantity, at)) for x, y in self._cells[self._domain]), agree
+        )
 
     def _vector(self, quantity: Quantity, rewards: Vector) -> Vector:
         """The closed forms of a quantity in rewards, given its current values in rewards."""
         current = self.reported(rewards)
         assert isinstance(current, Exact)
-        return self.reported(ClosedForms(current.numbers, self, partial(self.forms, quantity)))
+        return self.reported(ClosedForms(current.numbers, self, partial(self.piecewise, quantity)))
 
     @cached_property
     def action_values(self) -> Vector:
@@ -119,9 +125,9 @@ class SymbolicSolution(Solution):
         return self._vector("start", self.current.start)
 
     @property
-    def start_value(self) -> Any:
+    def start_value(self) -> "Expr":
         # This exists even where the start value at the current point is ∞ − ∞.
-        return self.notation.piecewise(self.forms("start", 0))
+        return self.notation.piecewise(self.piecewise("start", 0))
 
     @cached_property
     def advantage(self) -> ChoiceValues:
@@ -180,7 +186,7 @@ class SymbolicSolution(Solution):
         return super().as_policy() if self.step is None else self.current.as_policy()
 
     def extra_fields(self, *, summary: bool) -> dict[str, object]:
-        source = Source(self.names)
+        source = SourceNotation(self.names)
         point = {
             name: _json_number(source, x) for name, x in zip(self.names, self.point, strict=True)
         }
@@ -189,62 +195,79 @@ class SymbolicSolution(Solution):
             return {"parameters": point, "conditions": conditions}
         return {
             "parameters": point,
-            "breakpoints": (_json_number(source, x) for x in self.turning_points),
+            "breakpoints": (_json_number(source, x) for x in self.exact_breakpoints),
             "regions": (_json_region(source, x, summary) for x in self.regions),
         }
 
     @cached_property
     def regions(self) -> list["Region"]:
         """From left to right, covering the one parameter's interval. Empty for several."""
-        cells = joined(self._cells, Piece.agrees) if len(self.names) == 1 else []
-        return [Region(self, stretch, piece) for stretch, piece in cells]
+        cells = merge_adjacent(self._cells, Piece.agrees) if len(self.names) == 1 else []
+        return [Region(self, interval, piece) for interval, piece in cells]
 
     @cached_property
-    def turning_points(self) -> list[Number]:
-        """The breakpoints, as mdpc's own numbers."""
+    def exact_breakpoints(self) -> list[Number]:
+        """The breakpoints, as rationals and algebraic numbers."""
         points: list[Number] = []
         cells = self._cells[self._domain]
-        for (_, before), (stretch, after) in pairwise(cells):
+        for (_, before), (interval, after) in pairwise(cells):
             policies = before.optimal_policies, after.optimal_policies
-            is_end = stretch.low in (cells[0][0].low, cells[-1][0].high)
+            is_end = interval.low in (cells[0][0].low, cells[-1][0].high)
             if None not in policies and policies[0] != policies[1] and not is_end:
-                points += [stretch.low] * (stretch.low not in points[-1:])
+                points += [interval.low] * (interval.low not in points[-1:])
         return points
 
     @property
-    def breakpoints(self) -> list[Any]:
+    def breakpoints(self) -> list["Expr"]:
         """The points inside the interval where the set of optimal policies changes."""
-        return list(map(self.notation, self.turning_points))
+        return list(map(self.notation, self.exact_breakpoints))
 
     @property
-    def conditions(self) -> list[Any]:
+    def conditions(self) -> list["Expr"]:
         """With several parameters, the inequalities under which the expressions hold and the
         policy stays optimal."""
         import sympy
 
         return [sympy.Rel(self.notation(x.formula), 0, x.relation) for x in self.inequalities]
 
+    def plot_range(self) -> tuple[fmpq, fmpq]:
+        """The part of the first parameter's interval where the model has values. An unbounded side
+        is cut somewhat past the last breakpoint and the current value."""
+        valid = [region for region in self.regions if region.problem is None]
+        low, high = valid[0].bounds[0], valid[-1].bounds[1]
+        marks = [float(self.point[0]), *(x for y in valid for x in y.bounds if math.isfinite(x))]
+        margin = (max(marks) - min(marks)) / 2 or abs(marks[0]) or 1
+        digits = -math.floor(math.log10(margin))
+        low = low if math.isfinite(low) else round(min(marks) - margin, digits)
+        high = high if math.isfinite(high) else round(max(marks) + margin, digits)
+        return fmpq(from_python(low)), fmpq(from_python(high if low < high else low + margin))
+
+    def __reduce__(self) -> tuple[Callable[[int], "SymbolicSolution"], tuple[int]]:
+        """The cells hold traced numbers and solvers, so a pickle holds the problem and loading it
+        solves that again."""
+        return self._solve_step, (self.step or 0,)
+
     def __repr__(self) -> str:
         return f"<Solution: symbolic in {', '.join(self.names)}, {self.model.state_count:,} states>"
 
 
-def _json_number(source: Source, number: Number) -> dict[str, object]:
+def _json_number(source: SourceNotation, number: Number) -> dict[str, object]:
     value = to_float(number)
     is_whole = abs(value) < 2**53 and value.is_integer()
     return {"value": int(value) if is_whole else json_float(value), "exact": source(number)}
 
 
-def _json_region(source: Source, region: "Region", summary: bool) -> dict[str, object]:
+def _json_region(source: SourceNotation, region: "Region", summary: bool) -> dict[str, object]:
     data: dict[str, object] = {
         "text": str(region),
-        "low": _json_number(source, region.stretch.low),
-        "high": _json_number(source, region.stretch.high),
+        "low": _json_number(source, region.interval.low),
+        "high": _json_number(source, region.interval.high),
         "includes_low": region.includes_low,
         "includes_high": region.includes_high,
     }
     if region.problem:
         return data | {"problem": region.problem}
-    data |= {"start_value": source(region.piece.form("start", 0)), "notes": region.notes}
+    data |= {"start_value": source(region.piece.closed_form("start", 0)), "notes": region.notes}
     if summary:
         return data
     states = region.piece.model.states
@@ -252,7 +275,7 @@ def _json_region(source: Source, region: "Region", summary: bool) -> dict[str, o
     if region.piece.is_best is not None:
         data["policy"] = {key: region.policy_at(at) for key, at in places}
         data["best"] = {key: region.best_actions(at) for key, at in places}
-    return data | {"v": {key: source(region.piece.form("V", at)) for key, at in places}}
+    return data | {"v": {key: source(region.piece.closed_form("V", at)) for key, at in places}}
 
 
 def _piece(model: Model, cell: Cell) -> Piece:
@@ -266,41 +289,41 @@ class Region:
     Where the model is invalid or has no value, `problem` says why and every value is `nan`.
     """
 
-    def __init__(self, whole: SymbolicSolution, stretch: Interval, piece: Piece) -> None:
-        self._whole, self.stretch, self.piece = whole, stretch, piece
-        self.includes_low, self.includes_high = stretch.has_low, stretch.has_high
-        self.is_point = stretch.is_point
+    def __init__(self, whole: SymbolicSolution, interval: Interval, piece: Piece) -> None:
+        self._whole, self.interval, self.piece = whole, interval, piece
+        self.includes_low, self.includes_high = interval.has_low, interval.has_high
+        self.is_point = interval.is_point
         self.problem = piece.problem and piece.problem.diagnostics[0].message
 
     @property
-    def low(self) -> Any:
-        return self._whole.notation(self.stretch.low)
+    def low(self) -> "Expr":
+        return self._whole.notation(self.interval.low)
 
     @property
-    def high(self) -> Any:
-        return self._whole.notation(self.stretch.high)
+    def high(self) -> "Expr":
+        return self._whole.notation(self.interval.high)
 
     @property
     def bounds(self) -> tuple[float, float]:
         """Its ends as floats."""
-        return float(self.stretch.low), float(self.stretch.high)
+        return float(self.interval.low), float(self.interval.high)
 
     def __contains__(self, value: object) -> bool:
-        return self.stretch.holds(from_python(value))
+        return self.interval.holds(from_python(value))
 
-    def _expression(self, quantity: Quantity, at: int) -> Any:
-        return self._whole.notation(self.piece.form(quantity, at))
+    def _expression(self, quantity: Quantity, at: int) -> "Expr":
+        return self._whole.notation(self.piece.closed_form(quantity, at))
 
     @property
-    def V(self) -> ByState[Any]:
+    def V(self) -> ByState["Expr"]:
         return ByState(self._whole.model, partial(self._expression, "V"))
 
     @property
-    def Q(self) -> ByState[Any]:
+    def Q(self) -> ByState["Expr"]:
         return _ByChoice(self._whole.model, partial(self._expression, "Q"))
 
     @property
-    def start_value(self) -> Any:
+    def start_value(self) -> "Expr":
         return self._expression("start", 0)
 
     @property
@@ -315,7 +338,7 @@ class Region:
 
     @property
     def notes(self) -> list[str]:
-        return self.piece.solved.notes() if self.piece.solved else []
+        return self.piece.solution.notes() if self.piece.solution else []
 
     def best_actions(self, position: int) -> list[Action]:
         return self._actions(self.piece.is_best, position)
@@ -329,12 +352,12 @@ class Region:
         return [model.action(choice) for choice in choices if marks is not None and marks[choice]]
 
     def __str__(self) -> str:
-        return Plain(self._whole.names).stretch(self.stretch)
+        return PlainNotation(self._whole.names).interval(self.interval)
 
     def __repr__(self) -> str:
         return f"<Region: {self}>"
 
 
 class _ByChoice(ChoiceValues):
-    def __init__(self, model: Model, entry: Callable[[int], Any]) -> None:
+    def __init__(self, model: Model, entry: Callable[[int], "Expr"]) -> None:
         ByState.__init__(self, model, entry)

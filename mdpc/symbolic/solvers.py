@@ -1,8 +1,11 @@
-"""Solves a model whose numbers are formulas, watching only what proves the result."""
+"""One solver for each objective, on a model whose numbers are rational functions.
 
-from collections.abc import Sequence
+Each records only the signs that prove its result, so that cells are as large as they can be.
+"""
+
+from collections.abc import Callable
 from contextlib import suppress
-from functools import reduce
+from functools import cached_property, reduce
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -10,135 +13,227 @@ import numpy as np
 from mdpc.base import deadline
 from mdpc.base.diagnostics import SpecError
 from mdpc.base.numbers.derived import Number
+from mdpc.base.numbers.reals import Infinite
 from mdpc.model.dynamics import Dynamics, Policy
 from mdpc.model.graph import first_marked
 from mdpc.model.model import Model
 from mdpc.model.numbers import Numbers, Rounded, objects
 from mdpc.native.kernels import Array
 from mdpc.solvers.average.exact import best_long_run
+from mdpc.solvers.average.solution import AverageSolution
 from mdpc.solvers.bellman_operator import Terms
+from mdpc.solvers.solution import Solution
 from mdpc.solvers.total.cycles import Names
 from mdpc.solvers.total.reduction import Reduction
 from mdpc.solvers.vectors import Exact
-from mdpc.symbolic.forms import terms_of
-from mdpc.symbolic.improvement import Improvement, Timed, best_choices
-from mdpc.symbolic.probes import Probe, form_of, forms_of
-from mdpc.symbolic.solved import Decisions, Gains, Solved
+from mdpc.symbolic.parametric_model import Instantiation
+from mdpc.symbolic.policy_iteration import (
+    DeadlineBudget,
+    ParametricPolicyIteration,
+    ScaledBackup,
+    best_choices,
+    terms_of,
+)
+from mdpc.symbolic.sign_oracle import SignOracle, untraced, untraced_array
 
 
-class Instance(NamedTuple):
-    """The model at a probe, and the policy to evaluate, if any: one, or one per step.
+class Decisions(NamedTuple):
+    """`is_best` (by choice) and `choices` (by state) are as in a Solution. `later` holds `is_best`
+    for the later steps of a horizon, last step first."""
 
-    If the model holds states that are out of reach here, `narrow` is the same without them.
+    is_best: Array
+    choices: Array
+    later: tuple[Array, ...] = ()
+
+
+class CellSolution:
+    """The closed forms on one cell, as rewards and by position.
+
+    An evaluated policy has no `decisions`, and only average reward has a `bias`. With a horizon,
+    `later` holds the values of the next step.
     """
 
-    model: Model
-    policy: Policy | Sequence[Policy] | None
-    narrow: "Instance | None" = None
+    bias: Array
+
+    def __init__(
+        self,
+        model: Model,
+        values: Array,
+        decisions: Decisions | None,
+        later: Array | None = None,
+        notes: Callable[[], list[str]] = list,
+    ) -> None:
+        self.model, self.values, self.decisions, self.notes = model, values, decisions, notes
+        self._later = values if later is None else later
+
+    @cached_property
+    def backup(self) -> ScaledBackup:
+        model = self.model
+        return ScaledBackup.of(terms_of(model.dynamics, model.objective.discount), self._later)
+
+    @cached_property
+    def bias_backup(self) -> ScaledBackup:
+        return ScaledBackup.of(terms_of(self.model.dynamics, 1), self.bias)
+
+    @cached_property
+    def owners(self) -> Array:
+        return self.model.graph.owners()
+
+    def action_value(self, choice: int) -> Number:
+        return self.backup.action_value(choice)
+
+    @cached_property
+    def start(self) -> Number:
+        """The start value, or None if episodes may begin both at ∞ and at -∞."""
+        starts = self.model.start.graph.successor
+        if len({x for x in self.values[starts] if isinstance(x, Infinite)}) > 1:
+            return None
+        values = np.zeros(len(self.values), object)
+        values[starts] = self.values[starts]
+        return ScaledBackup.of(terms_of(self.model.start, 1), values).action_value(0)
+
+    def as_solution(self, oracle: SignOracle) -> Solution:
+        """A Solution of traced numbers, on which a claim can be decided for the oracle's cell."""
+        return _TracedSolution(self, oracle)
 
 
-class Solver(Protocol):
-    def solve(self) -> Solved:
-        """At wherever the probe now is, within the cell in which the solver was made."""
+class _TracedSolution(Solution):
+    def __init__(self, solution: CellSolution, oracle: SignOracle) -> None:
+        super().__init__(solution.model, Exact(oracle.numbers(solution.values)), self._greedy)
+        self._solution, self._oracle = solution, oracle
+        if solution.decisions is not None:
+            self.is_best = solution.decisions.is_best
+
+    @cached_property
+    def action_values(self) -> Exact:
+        choices = range(self.model.graph.choice_count)
+        return Exact(self._oracle.numbers(map(self._solution.action_value, choices)))
 
 
-def prepare(instance: Instance, probe: Probe, step: int) -> Solver:
-    """A total that is undefined only out of reach does not make the model invalid."""
-    if instance.narrow is None:
-        return _prepare(instance, probe, step)
-    narrow = _prepare(instance.narrow, probe, step)
+class AverageCellSolution(CellSolution):
+    """For average reward: V is the gain, and Q the gain after an action."""
+
+    @cached_property
+    def backup(self) -> ScaledBackup:
+        terms = terms_of(self.model.dynamics, 1)
+        return ScaledBackup.of(terms._replace(reward=np.zeros_like(terms.reward)), self.values)
+
+    def as_solution(self, oracle: SignOracle) -> Solution:
+        gain, bias = Exact(oracle.numbers(self.values)), Exact(oracle.numbers(self.bias))
+        # No claim asks for the policy, so any will do.
+        return AverageSolution(self.model, gain, Policy.uniform(self.model.graph), lambda: bias)
+
+
+class CellSolver(Protocol):
+    def solve(self) -> CellSolution:
+        """Solves at the oracle's sample point, which lies in the cell that the solver was made
+        on."""
+
+
+def prepare(instance: Instantiation, oracle: SignOracle, step: int) -> CellSolver:
+    """Analyses the model's graph, and returns the solver for its objective.
+
+    If only unreachable states have an undefined total reward, the model is solved without them.
+    """
+    if instance.reachable is None:
+        return _prepare(instance, oracle, step)
+    reachable = _prepare(instance.reachable, oracle, step)
     with suppress(SpecError):
-        return _Either(_prepare(instance, probe, step), narrow)
-    return narrow
+        return _WithFallback(_prepare(instance, oracle, step), reachable)
+    return reachable
 
 
-class _Either(NamedTuple):
-    wide: Solver
-    narrow: Solver
+class _WithFallback(NamedTuple):
+    extended: CellSolver
+    reachable: CellSolver
 
-    def solve(self) -> Solved:
+    def solve(self) -> CellSolution:
         with suppress(SpecError):
-            return self.wide.solve()
-        return self.narrow.solve()
+            return self.extended.solve()
+        return self.reachable.solve()
 
 
-def _prepare(instance: Instance, probe: Probe, step: int) -> Solver:
+def _prepare(instance: Instantiation, oracle: SignOracle, step: int) -> CellSolver:
     objective = instance.model.objective
     if objective.horizon is not None:
-        return _Horizon(instance, probe, step)
+        return _Horizon(instance, oracle, step)
     model, policy, _ = instance
     assert policy is None or isinstance(policy, Policy)
     if objective.is_per_step:
-        return _Average(model, policy, probe)
-    kind = _Total if probe.sign(1 - form_of(objective.discount)) == 0 else _Discounted
-    return kind(model, policy, probe)
+        return _Average(model, policy, oracle)
+    kind = _Total if oracle.sign(1 - untraced(objective.discount)) == 0 else _Discounted
+    return kind(model, policy, oracle)
 
 
 class _Discounted:
-    def __init__(self, model: Model, policy: Policy | None, probe: Probe) -> None:
+    def __init__(self, model: Model, policy: Policy | None, oracle: SignOracle) -> None:
         dynamics = model.dynamics.under(policy)
         self._model, self._is_optimum = model, policy is None
-        self._improvement = Improvement(terms_of(dynamics, model.objective.discount), probe, False)
+        self._iteration = ParametricPolicyIteration(
+            terms_of(dynamics, model.objective.discount), oracle, False
+        )
 
-    def solve(self) -> Solved:
-        values, is_best, choices = self._improvement.optimum()
-        return Solved(
+    def solve(self) -> CellSolution:
+        values, is_best, choices = self._iteration.optimum()
+        return CellSolution(
             self._model, values, Decisions(is_best, choices) if self._is_optimum else None
         )
 
 
 class _Total:
-    def __init__(self, model: Model, policy: Policy | None, probe: Probe) -> None:
+    def __init__(self, model: Model, policy: Policy | None, oracle: SignOracle) -> None:
         dynamics = model.dynamics.under(policy)
-        self._model, self._is_optimum, self._probe = model, policy is None, probe
+        self._model, self._is_optimum, self._oracle = model, policy is None, oracle
         names = Names(model.states.name, lambda choice: str(model.action(choice)))
         own = names if policy is None else names._replace(choice=lambda _: None)
         self._reduction = reduction = Reduction(without_floats(dynamics), model.objective, own)
         reduction.refuse_undefined(model.graph, names)
-        self._improvement = Improvement(terms_of(reduction.dynamics, 1), probe, reduction.may_loop)
+        self._iteration = ParametricPolicyIteration(
+            terms_of(reduction.dynamics, 1), oracle, reduction.may_loop
+        )
 
-    def solve(self) -> Solved:
-        reduction, probe = self._reduction, self._probe
-        reduced, _, policy = self._improvement.optimum()
+    def solve(self) -> CellSolution:
+        reduction, oracle = self._reduction, self._oracle
+        reduced, _, policy = self._iteration.optimum()
         values = reduction.lift_values(Exact(reduced)).numbers
         if reduction.breaks_even:
-            reduction.refuse_breaking_even(np.array([probe.sign(x) <= 0 for x in values]))
+            reduction.refuse_breaking_even(np.array([oracle.sign(x) <= 0 for x in values]))
         if not self._is_optimum:
-            return Solved(self._model, values, None, notes=reduction.infinite_loops)
+            return CellSolution(self._model, values, None, notes=reduction.infinite_loops)
         choices = reduction.lift(policy)
 
         def notes() -> list[str]:
             return reduction.infinite_loops() + reduction.kept_free_loops(lambda: choices)
 
-        solved = Solved(self._model, values, None, notes=notes)
-        solved.decisions = Decisions(best_choices(solved.backup, probe), choices)
-        return solved
+        solution = CellSolution(self._model, values, None, notes=notes)
+        solution.decisions = Decisions(best_choices(solution.backup, oracle), choices)
+        return solution
 
 
 class _Average:
-    def __init__(self, model: Model, policy: Policy | None, probe: Probe) -> None:
+    def __init__(self, model: Model, policy: Policy | None, oracle: SignOracle) -> None:
         dynamics = model.dynamics.under(policy)
-        self._model, self._is_optimum, self._probe = model, policy is None, probe
+        self._model, self._is_optimum, self._oracle = model, policy is None, oracle
         self._terms = Terms.exact(dynamics, 1)
         self._policy = dynamics.graph.first_choice[:-1].astype(int)
         self._policy[dynamics.graph.is_terminal()] = -1
 
-    def solve(self) -> Solved:
-        watched = list(self._probe.watched)
-        self._policy = best_long_run(self._terms, self._policy, Timed()).policy
+    def solve(self) -> CellSolution:
+        recorded = list(self._oracle.recorded)
+        self._policy = best_long_run(self._terms, self._policy, DeadlineBudget()).policy
         # Only the last round, which finds nothing better, proves anything.
-        self._probe.watched = watched
-        gain, bias, policy = best_long_run(self._terms, self._policy, Timed())
-        solved = Gains(self._model, forms_of(gain), None)
-        solved.bias = forms_of(bias)
+        self._oracle.recorded = recorded
+        gain, bias, policy = best_long_run(self._terms, self._policy, DeadlineBudget())
+        solution = AverageCellSolution(self._model, untraced_array(gain), None)
+        solution.bias = untraced_array(bias)
         if self._is_optimum:
-            solved.decisions = Decisions(solved.as_solution(self._probe).is_best, policy)
-        return solved
+            solution.decisions = Decisions(solution.as_solution(self._oracle).is_best, policy)
+        return solution
 
 
 class _Horizon:
-    def __init__(self, instance: Instance, probe: Probe, step: int) -> None:
-        (model, policy, _), self._probe = instance, probe
+    def __init__(self, instance: Instantiation, oracle: SignOracle, step: int) -> None:
+        (model, policy, _), self._oracle = instance, oracle
         assert model.objective.horizon is not None
         self._model, self._steps = model, range(step, model.objective.horizon)
         self._is_optimum, self._varies = policy is None, isinstance(policy, list)
@@ -147,29 +242,35 @@ class _Horizon:
             terms_of(model.dynamics.under(x), model.objective.discount) for x in policies
         ]
 
-    def solve(self) -> Solved:
+    def solve(self) -> CellSolution:
         model, final = self._model, self._model.final_reward
-        values = later = forms_of(final.exact) if final else np.zeros(model.state_count, object)
+        values = later = (
+            untraced_array(final.exact) if final else np.zeros(model.state_count, object)
+        )
         marks = [np.zeros(model.graph.choice_count, bool)] * (not self._steps)
         for step in reversed(self._steps):
             deadline.check()
             terms, later = self._terms[step * self._varies], values
             q, graph = terms.backup(later), terms.graph
             values = objects(self._largest(q[graph.choices(s)]) for s in range(graph.state_count))
-            marks.append(np.array([self._probe.sign(x) == 0 for x in values[graph.owners()] - q]))
+            marks.append(np.array([self._oracle.sign(x) == 0 for x in values[graph.owners()] - q]))
             if not self._varies and (values == later).all():
                 break
         choices = first_marked(marks[-1], model.graph.first_choice) if self._is_optimum else None
         decisions = None if choices is None else Decisions(marks[-1], choices, tuple(marks[:-1]))
-        return Solved(model, values, decisions, later)
+        return CellSolution(model, values, decisions, later)
 
-    def _largest(self, forms: Array) -> Number:
-        peek = self._probe.peek
-        return reduce(lambda x, y: y if peek(y - x) > 0 else x, forms) if len(forms) else 0
+    def _largest(self, functions: Array) -> Number:
+        unrecorded_sign = self._oracle.unrecorded_sign
+        return (
+            reduce(lambda x, y: y if unrecorded_sign(y - x) > 0 else x, functions)
+            if len(functions)
+            else 0
+        )
 
 
 def without_floats(dynamics: Dynamics) -> Dynamics:
-    """With bounds so wide that every sign is asked of the exact numbers."""
+    """The same dynamics with infinite error bounds, so that no sign is decided in floats."""
 
     def unknown(numbers: Numbers) -> Numbers:
         size = numbers.size

@@ -19,7 +19,7 @@ from mdpc.render.markup import Html, asset, image, joined, remark, tag
 from mdpc.solvers.solution import Solution
 from mdpc.solvers.views import graph
 from mdpc.solvers.views.marks import locate
-from mdpc.symbolic.parameters import parameters_of
+from mdpc.symbolic.parametric_model import parameters_of
 from mdpc.symbolic.solution import SymbolicSolution
 from mdpc.visualization import slider, tables
 from mdpc.visualization.choosing import natural_kind, picture_of, q_picture

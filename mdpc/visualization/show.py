@@ -24,7 +24,7 @@ from mdpc.solvers.views.graph import MOST_BRANCHES
 from mdpc.solvers.views.marks import locate
 from mdpc.sweeps.sweep import Sweep
 from mdpc.symbolic.closed_forms import is_too_large
-from mdpc.symbolic.parameters import parameters_of
+from mdpc.symbolic.parametric_model import parameters_of
 from mdpc.symbolic.solution import SymbolicSolution
 from mdpc.verification.verdict import Verdict
 from mdpc.visualization import tables

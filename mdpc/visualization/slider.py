@@ -14,9 +14,8 @@ from mdpc.base.numbers.rational_functions import Formula
 from mdpc.base.numbers.reals import Infinite
 from mdpc.render.grid import Plane, short_name
 from mdpc.render.markup import Html, asset, joined, remark, tag
-from mdpc.symbolic.plain import Plain
+from mdpc.symbolic.notation import PlainNotation
 from mdpc.symbolic.solution import Region, SymbolicSolution
-from mdpc.symbolic.windows import current_setting, window_of
 from mdpc.visualization.tables import formula_text, mark_text
 
 _MOST_BYTES = 20_000_000
@@ -25,14 +24,14 @@ _MOST_BUTTONS, _LONGEST_BUTTON = 12, 16
 
 def slider(solution: SymbolicSolution) -> Html:
     """The control and its data. The slider stops at the multiples of a power of 10."""
-    plain, (low, high) = Plain(solution.names), window_of(solution)
+    plain, (low, high) = PlainNotation(solution.names), solution.plot_range()
     decimals = max(0, 3 - math.floor(math.log10(float(high - low) * 3)))
     step = fmpq(1, 10**decimals)
     stops = range(int((low / step).ceil()), int((high / step).floor()) + 1)
     valid = [region for region in solution.regions if region.problem is None]
     stops = range(_first_stop(valid[0], stops, step), _end_stop(valid[-1], stops, step))
-    now, forms = current_setting(solution), _Forms()
-    marks = solution.turning_points[:_MOST_BUTTONS]
+    now, forms = solution.point[0], _Forms()
+    marks = solution.exact_breakpoints[:_MOST_BUTTONS]
     data = {
         "decimals": decimals,
         "mark": mark_text(solution.current),
@@ -97,7 +96,7 @@ def live_grid(solution: SymbolicSolution, plane: Plane) -> Html:
 
 
 def _first_stop(region: Region, stops: range, step: fmpq) -> int:
-    low, _, has_low, _ = region.stretch
+    low, _, has_low, _ = region.interval
     return stops.start + bisect_left(
         stops, True, key=lambda n: low <= n * step if has_low else low < n * step
     )
@@ -105,22 +104,22 @@ def _first_stop(region: Region, stops: range, step: fmpq) -> int:
 
 def _end_stop(region: Region, stops: range, step: fmpq) -> int:
     """The first stop past the region."""
-    _, high, _, has_high = region.stretch
+    _, high, _, has_high = region.interval
     return stops.start + bisect_left(
         stops, True, key=lambda n: high < n * step if has_high else high <= n * step
     )
 
 
-def _point(solution: SymbolicSolution, point: Number, plain: Plain) -> dict[str, Any]:
+def _point(solution: SymbolicSolution, point: Number, plain: PlainNotation) -> dict[str, Any]:
     """An irrational one is evaluated at its float, with its own region's best actions."""
     is_exact = not isinstance(point, Derived)
     rational = fmpq(point if is_exact else from_python(float(point)))
-    text = show(point) if is_exact and point not in solution.turning_points else plain(point)
+    text = show(point) if is_exact and point not in solution.exact_breakpoints else plain(point)
     return {
         "text": text if len(text) <= _LONGEST_BUTTON else f"≈ {float(point):.6g}",
         "fraction": [str(rational.p), str(rational.q)],
         "isExact": is_exact,
-        "region": next(n for n, x in enumerate(solution.regions) if x.stretch.holds(point)),
+        "region": next(n for n, x in enumerate(solution.regions) if x.interval.holds(point)),
     }
 
 
@@ -151,14 +150,14 @@ class _Forms:
 
 
 def _region(solution: SymbolicSolution, region: Region, forms: _Forms, end: int) -> dict[str, Any]:
-    model, piece, plain = solution.model, region.piece, Plain(solution.names)
+    model, piece, plain = solution.model, region.piece, PlainNotation(solution.names)
     best = None if piece.is_best is None else piece.is_best.nonzero()[0].tolist()
-    start = piece.form("start", 0)
+    start = piece.closed_form("start", 0)
     return {
         "end": end,
         "text": f"{region}: {region.problem or 'start = ' + formula_text(plain, start)}",
         "start": forms(start),
-        "v": [forms(piece.form("V", at)) for at in range(model.state_count)],
-        "q": [forms(piece.form("Q", at)) for at in range(model.graph.choice_count)],
+        "v": [forms(piece.closed_form("V", at)) for at in range(model.state_count)],
+        "q": [forms(piece.closed_form("Q", at)) for at in range(model.graph.choice_count)],
         "best": [] if region.problem and solution.current.evaluated is None else best,
     }

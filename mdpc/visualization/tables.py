@@ -13,7 +13,7 @@ from mdpc.render.markup import Html, joined, remark, table, tag
 from mdpc.solvers.solution import Solution
 from mdpc.solvers.views.marks import marked_choices
 from mdpc.solvers.views.numbers import digits_for, for_people
-from mdpc.symbolic.plain import Plain
+from mdpc.symbolic.notation import PlainNotation
 from mdpc.symbolic.solution import SymbolicSolution
 from mdpc.verification.verdict import Verdict
 
@@ -92,17 +92,17 @@ def start_line(solution: Solution) -> Html:
     )
 
 
-def formula_text(plain: Plain, form: object) -> str:
+def formula_text(plain: PlainNotation, form: object) -> str:
     text = str(plain(form))
     return text if len(text) <= LONGEST_FORMULA else "(a long formula)"
 
 
 def regions_table(solution: SymbolicSolution, position: int) -> Html:
-    plain, name = Plain(solution.names), solution.model.states.name(position)
+    plain, name = PlainNotation(solution.names), solution.model.states.name(position)
     rows = [
         [
             region,
-            region.problem or formula_text(plain, region.piece.form("V", position)),
+            region.problem or formula_text(plain, region.piece.closed_form("V", position)),
             ", ".join(map(str, region.best_actions(position))),
         ]
         for region in solution.regions[:_MOST_REGIONS]
@@ -114,11 +114,11 @@ def regions_table(solution: SymbolicSolution, position: int) -> Html:
 
 def formulas_table(solution: SymbolicSolution, most_rows: int) -> Html:
     """For several parameters."""
-    model, plain = solution.model, Plain(solution.names)
+    model, plain = solution.model, PlainNotation(solution.names)
     rows = [
         [
             model.states.name(at),
-            formula_text(plain, solution.forms("V", at)[0][1]),
+            formula_text(plain, solution.piecewise("V", at)[0][1]),
             ", ".join(map(str, solution.current.best_actions(at))),
         ]
         for at in listed_states(model, most_rows).tolist()

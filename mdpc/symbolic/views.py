@@ -1,4 +1,4 @@
-"""A SymbolicSolution for people."""
+"""A symbolic solution as text: its regions, closed forms, breakpoints and conditions."""
 
 from collections.abc import Sequence, Sized
 from typing import TypeVar
@@ -11,10 +11,9 @@ from mdpc.base.numbers.rational_functions import Formula
 from mdpc.render.captions import describe
 from mdpc.render.columns import align
 from mdpc.symbolic.algebraic import Algebraic
-from mdpc.symbolic.conditions import Condition
-from mdpc.symbolic.notation import Factored, monomials_of
-from mdpc.symbolic.pieces import Quantity, joined
-from mdpc.symbolic.plain import Plain
+from mdpc.symbolic.multivariate import Condition
+from mdpc.symbolic.notation import Factored, PlainNotation, monomials_of
+from mdpc.symbolic.pieces import Quantity, merge_adjacent
 from mdpc.symbolic.solution import Region, SymbolicSolution
 
 _MOST_STATES, _MOST_CHOICES, _MOST_REGIONS, _MOST_CHANGES, _MOST_CONDITIONS = 16, 40, 41, 4, 20
@@ -43,12 +42,16 @@ def as_text(solution: SymbolicSolution, *, summary: bool = False, everything: bo
 class _Report:
     def __init__(self, solution: SymbolicSolution, everything: bool) -> None:
         self._solution, self._model, self._everything = solution, solution.model, everything
-        self._plain, self._is_optimum = Plain(solution.names), solution.current.evaluated is None
+        self._plain, self._is_optimum = (
+            PlainNotation(solution.names),
+            solution.current.evaluated is None,
+        )
         self._positions: list[int] = self._model.states.order.tolist()
         self._kind = "cost" if self._model.is_in_costs else "value"
         self.is_shortened = False
 
     def _fits(self, count: int, most: int) -> bool:
+        """Whether so many items are shown in full. If not, the report ends with a hint."""
         fits = self._everything or count <= most
         self.is_shortened |= not fits
         return fits
@@ -56,13 +59,13 @@ class _Report:
     def _first(self, items: Sequence[_T], most: int) -> Sequence[_T]:
         return items if self._fits(len(items), most) else items[:most]
 
-    def _formula(self, form: Number) -> str:
-        if not isinstance(form, Formula):
-            text = str(self._plain(form))
-            return text if self._fits(len(text), _LONGEST_FORMULA) else show(form)
-        parts = [monomials_of(part) for part in (form.numerator, form.denominator)]
+    def _formula(self, function: Number) -> str:
+        if not isinstance(function, Formula):
+            text = self._plain(function)
+            return text if self._fits(len(text), _LONGEST_FORMULA) else show(function)
+        parts = [monomials_of(part) for part in (function.numerator, function.denominator)]
         is_short = self._fits(sum(map(len, parts)), _MOST_TERMS)
-        if is_short and self._fits(len(text := str(self._plain(form))), _LONGEST_FORMULA):
+        if is_short and self._fits(len(text := self._plain(function)), _LONGEST_FORMULA):
             return text
         top, bottom = (sum(terms[-1][1]) if terms else 0 for terms in parts)
         below = f" over one of degree {bottom}" * bool(bottom)
@@ -85,8 +88,8 @@ class _Report:
         shown = self._first(regions, _MOST_REGIONS)
         is_small = bool(regions) and self._fits(len(self._positions), _MOST_STATES)
         if is_small and self._is_optimum and len(regions) > _FEW_REGIONS:
-            forms = (x.piece.form("V", at) for x in shown for at in self._positions)
-            is_small = self._fits(max(len(self._formula(x)) for x in forms), _READABLE)
+            functions = (x.piece.closed_form("V", at) for x in shown for at in self._positions)
+            is_small = self._fits(max(len(self._formula(x)) for x in functions), _READABLE)
         sections, last = [], None
         for region in shown:
             if region.problem:
@@ -102,7 +105,7 @@ class _Report:
     def _states(self, region: Region) -> list[str]:
         rows = []
         for position in self._positions:
-            value = self._formula(region.piece.form("V", position))
+            value = self._formula(region.piece.closed_form("V", position))
             name = self._model.states.name(position)
             rows.append([f"V({name}) = {value}", _best(region, position)])
         return _beside(rows)
@@ -120,13 +123,13 @@ class _Report:
             lines.append(f"… and {rest:,} more states{' change' * bool(last)}")
         if self._is_optimum:
             return lines or ["the same best actions"]
-        return [f"start {self._kind}: {self._formula(region.piece.form('start', 0))}"]
+        return [f"start {self._kind}: {self._formula(region.piece.closed_form('start', 0))}"]
 
     def values(self) -> list[str]:
-        """With several parameters."""
+        """Each state's value and action, for several parameters, where there are no regions."""
         rows = []
         for at in self._first(self._positions, _MOST_STATES):
-            value = self._formula(self._solution.forms("V", at)[0][1])
+            value = self._formula(self._solution.piecewise("V", at)[0][1])
             action = self._solution.policy_at(at) if self._is_optimum else None
             rows.append([f"V({self._model.states.name(at)}) = {value}", str(action or "")])
         return _beside(rows)
@@ -146,30 +149,30 @@ class _Report:
         return _beside(rows)
 
     def _pieces(self, quantity: Quantity, at: int) -> list[str]:
-        pieces = self._solution.forms(quantity, at)
+        pieces = self._solution.piecewise(quantity, at)
         if len(pieces) == 1:
             return [self._formula(pieces[0][1])]
         shown = self._first(pieces, _MOST_PIECES)
-        rows = [[f"{self._plain.stretch(x)}:", self._formula(form)] for x, form in shown]
+        rows = [[f"{self._plain.interval(x)}:", self._formula(function)] for x, function in shown]
         return [*align(rows), *_more(pieces, shown, "pieces")]
 
     def _when_best(self, choice: int) -> str:
         regions = self._solution.regions
         marks = [
-            (x.stretch, x.piece.is_best is not None and x.piece.is_best[choice]) for x in regions
+            (x.interval, x.piece.is_best is not None and x.piece.is_best[choice]) for x in regions
         ]
-        stretches: list[Interval] = [
-            x for x, is_best in joined(marks, lambda x, y, _: x == y) if is_best
+        intervals: list[Interval] = [
+            x for x, is_best in merge_adjacent(marks, lambda x, y, _: x == y) if is_best
         ]
         if all(is_best or x.problem for x, (_, is_best) in zip(regions, marks, strict=True)):
             return "always best"
-        where = listing(map(self._plain.stretch, stretches), most=4)
-        return f"best for {where}" if stretches else "never best"
+        where = listing(map(self._plain.interval, intervals), most=4)
+        return f"best for {where}" if intervals else "never best"
 
     def breakpoints(self) -> list[str]:
         if not (self._is_optimum and self._solution.regions):
             return []
-        points, plain = self._solution.turning_points, self._plain
+        points, plain = self._solution.exact_breakpoints, self._plain
         if not any(isinstance(point, Algebraic) for point in points):
             return [f"breakpoints: {', '.join(map(plain, points)) or 'none'}"]
         shown = self._first(points, _MOST_REGIONS // 2)
@@ -194,7 +197,7 @@ class _Report:
         return [f"{what} while", *lines, *_more(conditions, shown, "conditions")]
 
     def _condition(self, condition: Condition) -> str:
-        """With what is subtracted moved to the right."""
+        """An inequality with its negative terms moved to the other side."""
         relation, terms = _RELATIONS[condition.relation], monomials_of(condition.formula.numerator)
         if len(Factored.of(condition.formula).above) > 1 or len(terms) > _MOST_TERMS:
             return f"{self._formula(condition.formula)} {relation} 0"
@@ -225,7 +228,7 @@ def _best(region: Region, position: int) -> str:
 
 
 def _is_later(region: Region, last: Region | None) -> bool:
-    """Whether only a later step of the horizon tells the two apart."""
+    """Whether two regions differ only in the best actions at a later step of the horizon."""
     if last is None or region.piece.is_best is None or region.piece.model.objective.horizon is None:
         return False
     differs = region.piece.optimal_policies != last.piece.optimal_policies
@@ -233,7 +236,7 @@ def _is_later(region: Region, last: Region | None) -> bool:
 
 
 def _beside(rows: Sequence[Sequence[str]]) -> list[str]:
-    """A long line does not push the remarks of the short ones aside."""
+    """Aligns the remarks after short formulas, leaving out of account those after long ones."""
     is_short = [len(row) > 1 and len(row[0]) <= 60 for row in rows]
     aligned = iter(align([row for row, short in zip(rows, is_short, strict=True) if short]))
     return [

@@ -1,0 +1,194 @@
+"""A model as a function of some of its parameters, and the options that say which."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from mdpc.base.diagnostics import Diagnostic, LimitError, SpecError, listing, suggest
+from mdpc.base.numbers.derived import Number
+from mdpc.base.numbers.intervals import Interval
+from mdpc.base.numbers.parametric import Parameter, current_value
+from mdpc.base.numbers.reals import Real
+from mdpc.explore.build import build_model
+from mdpc.explore.emitters import Emitter
+from mdpc.lang.mdp.lower import Spec
+from mdpc.lang.mdp.settings import Given
+from mdpc.model.dynamics import Policy
+from mdpc.model.graph import entries_of_rows, offsets
+from mdpc.model.model import Model
+from mdpc.model.numbers import Numbers
+from mdpc.native.kernels import Array
+from mdpc.symbolic.sign_oracle import NotRational, Traced
+
+PolicyOrName = str | Policy | list[Policy] | None
+DISCOUNT_NAMES = ("gamma", "γ", "discount")
+
+
+def parameters_of(model: Model) -> dict[str, tuple[Parameter, Interval]]:
+    if not isinstance(model.origin, Spec):
+        return {}
+    names = model.origin.names
+    return {
+        name: names.parameters[name] for name in names.declared.nodes if name in names.parameters
+    }
+
+
+def read_names(model: Model, given: object) -> list[str]:
+    """The parameters to keep symbolic, from `"p,gamma"`, a sequence of names or symbols, or True
+    for all.
+
+    A discount that is not a parameter goes by `gamma`, `γ` or `discount`.
+    """
+    known, discount = list(parameters_of(model)), model.objective.discount
+    if given is True:
+        given = known or ["gamma"]
+    parts = given if isinstance(given, list | tuple | set | frozenset) else str(given).split(",")
+    names = [
+        str(part).strip() for part in (sorted(parts, key=str) if isinstance(parts, set) else parts)
+    ]
+    declared = model.origin.names.declared.nodes if isinstance(model.origin, Spec) else {}
+    for at, name in enumerate(names):
+        if name in known:
+            continue
+        if name in declared and declared[name].kind == "const":
+            note = f"declare it as `param {name} = …`"
+            message = f"`{name}` is a constant, so it cannot stay symbolic"
+            raise SpecError(Diagnostic(message, declared[name].span, (note,)))
+        if name not in DISCOUNT_NAMES:
+            has = f"the parameters are {listing(known)}" if known else "the model has none"
+            notes = *suggest(name, known), f"{has}; `discount` stands for the discount"
+            raise SpecError(Diagnostic(f"there is no parameter `{name}`", notes=notes))
+        if model.objective.is_per_step:
+            raise SpecError("`average reward` has no discount; give one with --discount")
+        if isinstance(discount, Parameter):
+            names[at] = discount.name
+    names = list(dict.fromkeys(names))
+    if not names or len(set(names) - set(known)) > 1:
+        raise SpecError("name each parameter once" if names else "name at least one parameter")
+    return names
+
+
+def read_symbolic_policy(model: Model, given: object) -> PolicyOrName:
+    """A policy of the spec stays a name, since its weights may depend on parameters."""
+    if given is None or (isinstance(given, str) and given in ("uniform", *model.policies)):
+        return given
+    from mdpc.io.policies import read_policy
+
+    return read_policy(model, given)
+
+
+class Renumbering(NamedTuple):
+    """The position of each state and each choice of one model in another, or -1."""
+
+    states: Array
+    choices: Array
+
+    @classmethod
+    def between(cls, model: Model, other: Model) -> "Renumbering":
+        if model.states is other.states:
+            return cls(np.arange(model.state_count), np.arange(model.graph.choice_count))
+        known = {tuple(words): at for at, words in enumerate(other.states.words.tolist())}
+        states = np.array([known.get(tuple(words), -1) for words in model.states.words.tolist()])
+        numbers = {action: number for number, action in enumerate(other.actions)}
+        actions = np.array([numbers.get(action, -1) for action in model.actions], int)
+        owners = states[model.graph.owners()]
+        choices = other.find_choices(owners, actions[model.action_of_choice])
+        return cls(states, np.where(owners < 0, -1, choices))
+
+
+class Instantiation(NamedTuple):
+    """The model at some parameter values, with the policy to evaluate, if any: one, or one per
+    step.
+
+    If the model holds states that these values cannot reach, `reachable` is the same without them.
+    """
+
+    model: Model
+    policy: Policy | Sequence[Policy] | None
+    reachable: "Instantiation | None" = None
+
+
+class ParametricModel:
+    """The family of models that a spec gives as the parameters `names` range over their `box`.
+
+    `policy` is a name in the spec, one Policy, one per step, or None for the optimum. `kept` lists
+    packed states that every instantiation should hold, even where they are unreachable.
+    """
+
+    def __init__(
+        self, model: Model, names: Sequence[str], policy: PolicyOrName, kept: Array
+    ) -> None:
+        self.model, self.names, self._policy, self._kept = model, names, policy, kept
+        self._known = parameters_of(model)
+        discount = model.objective.discount, Interval(0, 1, True, True)
+        pairs = [self._known.get(name, discount) for name in names]
+        self.current = [current_value(value) for value, _ in pairs]
+        self.box = [interval for _, interval in pairs]
+        if any(isinstance(x, Real) for interval in self.box for x in interval[:2]):
+            raise NotRational("an end of an interval is irrational")
+
+    def at(self, values: Sequence[Number]) -> Instantiation:
+        """Compiles the model at these values, which may be traced. Raises SpecError if it is
+        invalid."""
+        if self._known.keys().isdisjoint(self.names):
+            return self._instance(self.model, values)
+        spec = self.spec_at(values)
+        reachable = self._instance(self._built(spec, None), values)
+        held = np.concatenate([reachable.model.states.words, self._kept])
+        if len(np.unique(held, axis=0)) > reachable.model.state_count:
+            with suppress(SpecError):
+                return self._instance(self._built(spec, self._kept), values)._replace(
+                    reachable=reachable
+                )
+        return reachable
+
+    def _instance(self, model: Model, values: Sequence[Number]) -> Instantiation:
+        for name, value in zip(self.names, values, strict=True):
+            if name not in self._known:
+                model = model.replace(objective=model.objective.with_discount(value))
+        policy = self._policy
+        if isinstance(policy, str):
+            return Instantiation(model, model.named_policy(policy))
+        if isinstance(policy, list):
+            return Instantiation(model, [self._moved(each, model) for each in policy])
+        return Instantiation(model, policy and self._moved(policy, model))
+
+    def spec_at(self, values: Sequence[Number]) -> Spec:
+        spec, pairs = self.model.origin, zip(self.names, values, strict=True)
+        given = {name: Given(value) for name, value in pairs if name in self._known}
+        assert isinstance(spec, Spec)
+        # Other claims and policies would only split the cells needlessly.
+        needed = [
+            node
+            for node in spec.tree.children
+            if node.kind != "expect"
+            and (node.kind != "policy" or node.children[0].text == self._policy)
+        ]
+        settings = spec.settings._replace(values={**spec.settings.values, **given})
+        return Spec(spec.tree._replace(children=needed), settings)
+
+    def _built(self, spec: Spec, also: Array | None) -> Model:
+        is_traced = any(isinstance(x.value, Traced) for x, _ in spec.names.parameters.values())
+        emitter: Emitter | None = "python" if is_traced else None
+        with spec.shallow():
+            return build_model(spec.program, emitter, also).replace(origin=spec)
+
+    def _moved(self, policy: Policy, model: Model) -> Policy:
+        """The same policy in the numbering of another instantiation."""
+        states = Renumbering.between(model, self.model).states
+        options = np.diff(model.graph.first_choice)
+        for position in np.flatnonzero((states < 0) & (options > 1))[:1].tolist():
+            name = model.states.name(position)
+            raise LimitError(f"the policy has no action for {name}, which other values can reach")
+        is_forced = (states < 0) & (options == 1)
+        forced = model.graph.first_choice[:-1][is_forced]
+        count = len(policy.first) - 1
+        # After the policy's own rows come an empty one, and one for each forced choice.
+        rows = np.where(states >= 0, states, count + np.cumsum(is_forced) * is_forced)
+        stacked = offsets([*np.diff(policy.first), 0, *[1] * len(forced)])
+        first, entries = entries_of_rows(stacked, rows)
+        choices = np.append(Renumbering.between(self.model, model).choices[policy.choices], forced)
+        weights = policy.weights.followed_by(Numbers.of([1] * len(forced)))
+        return Policy(first, choices[entries], weights.take(entries))
