@@ -17,11 +17,11 @@ import numpy as np
 
 import mdpc
 from benchmarks import mistakes_rules
-from benchmarks.mistakes_rules import Run, verdict_of
-from benchmarks.specimens import agents
-from benchmarks.specimens.planting import planted
-from benchmarks.specimens.training import TASKS, Counting, model_of
 from mdpc.testing import check_agent
+from tests.specimens import agents
+from tests.specimens.checking import Run, verdict_of
+from tests.specimens.planting import planted
+from tests.specimens.training import TASKS, Counting, model_of
 
 _CAUGHT, _NAMED, _FALSE_ALARMS, _PASSED = 0.95, 0.90, 0.01, 0.95
 _RIGHT_RUNS, _SPECS_PER_SLIP, _PROBINGS = 200, 4, 2

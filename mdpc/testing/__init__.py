@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from mdpc.testing.environments import assert_transitions as assert_transitions
     from mdpc.testing.environments import check_env as check_env
     from mdpc.testing.failures import VerdictError as VerdictError
+    from mdpc.testing.updates import check_collector as check_collector
     from mdpc.testing.updates import check_gae as check_gae
     from mdpc.testing.updates import check_n_step as check_n_step
     from mdpc.testing.updates import check_returns as check_returns
@@ -31,6 +32,7 @@ _HOMES = {
     "assert_transitions": "environments",
     "assert_v": "values",
     "check_agent": "agents",
+    "check_collector": "updates",
     "check_env": "environments",
     "check_gae": "updates",
     "check_n_step": "updates",

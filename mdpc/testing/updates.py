@@ -1,25 +1,24 @@
-"""Check an update rule on batches whose answers are known. Nothing is trained.
+"""Checks of an update rule, on batches whose answers are known. Nothing is trained.
 
-Each check calls your function with a batch `b` of NumPy arrays, and expects one number a step.
-All take `allow`, the ids of deviations that you make on purpose; `gamma`, if your code fixes its
-discount; `tolerance`, relative to a batch's largest number; and the `seed` of the random batches.
+Each returns its verdict if that is a pass, and raises `VerdictError` otherwise.
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
 
 from mdpc.base.arguments import between, one_of, whole
 from mdpc.testing.failures import require_pass
+from mdpc.verification.mistakes import known_mistakes
 from mdpc.verification.updates import rules
-from mdpc.verification.updates.judging import Check, judge_update
-from mdpc.verification.updates.layouts import Batch, layouts_of
-from mdpc.verification.updates.mistakes import MISTAKES
+from mdpc.verification.updates.check import UpdateCheck, judge_update
+from mdpc.verification.updates.collector import FILLER, Collector, judge_collector
+from mdpc.verification.updates.layouts import PLAIN, Batch, layouts_of
+from mdpc.verification.updates.mistakes import RuleChange
 from mdpc.verification.updates.rollouts import rollouts
 from mdpc.verification.verdict import Verdict
 
 __tracebackhide__ = True
 
-Update = Callable[[Batch], Any]
+Update = Callable[[Batch], object]
 
 # Room for float32 arithmetic.
 _TOLERANCE = 1e-5
@@ -37,12 +36,24 @@ def check_td_target(
     tolerance: float = _TOLERANCE,
     seed: int = 0,
 ) -> Verdict:
-    """One-step targets: "td", "sarsa", "expected-sarsa", "q-learning" or "double-q".
+    """Checks a one-step target, such as r + γ(1 − terminated) V(s′).
 
-    `b` has `rewards`, `terminated`, `truncated` and `gamma`. For "td" it has `next_values`. For the
-    others it has `next_q` of shape (T, actions), `next_actions` and `next_policy`, and for
-    "double-q" also `next_q_online`, which picks the action that `next_q` values. With `masks`,
-    `b.next_action_mask` rules some actions out.
+    Args:
+        function: From a batch `b` to one target for each step. `b` has `rewards`, `terminated`,
+            `truncated` and `gamma`. For "td" it has `next_values`. For the other rules it has
+            `next_q` of shape (T, actions), `next_actions` and `next_policy`, and for "double-q"
+            also `next_q_online`, which picks the action that `next_q` values.
+        rule: "td", "sarsa", "expected-sarsa", "q-learning" or "double-q".
+        masks: Whether `b.next_action_mask` rules some actions out.
+        layout: "cleanrl" or "sb3" adds a replay sample's `rewards` and `dones`, of shape (T, 1).
+        allow: The ids of deviations that you make on purpose.
+        gamma: The discount of every batch, for code that fixes it. By default it varies.
+        tolerance: The error allowed, relative to a batch's largest number.
+        seed: The seed of the random batches.
+
+    Example:
+        >>> check_td_target(lambda b: b.rewards + b.gamma * ~b.terminated * b.next_values).passed
+        True
     """
     chosen = rules.ONE_STEP[one_of("rule", rule, rules.ONE_STEP)]
     return _check(function, [chosen], layout, allow, tolerance, seed, masks=masks, gamma=gamma)
@@ -57,9 +68,17 @@ def check_n_step(
     tolerance: float = _TOLERANCE,
     seed: int = 0,
 ) -> Verdict:
-    """A target from every step, over `b.n` rewards or up to the end of the episode or the data.
+    """Checks n-step targets, over `b.n` rewards or up to the end of the episode or the data.
 
-    `b` has `rewards`, `values`, `next_values`, `terminated`, `truncated`, `gamma` and `n`.
+    Args:
+        function: From a batch `b` to one target for each step. `b` has `rewards`, `values`,
+            `next_values`, `terminated`, `truncated`, `gamma` and `n`.
+        n: The n of every batch, for code that fixes it. By default it varies.
+        allow, gamma, tolerance, seed: As for `check_td_target`.
+
+    Example:
+        >>> check_n_step(lambda b: b.rewards + b.gamma * ~b.terminated * b.next_values, n=1).passed
+        True
     """
     n = None if n is None else whole("n", n, most=_MOST_STEPS)
     return _check(function, [rules.N_STEP], "plain", allow, tolerance, seed, gamma=gamma, n=n)
@@ -76,13 +95,23 @@ def check_gae(
     tolerance: float = _TOLERANCE,
     seed: int = 0,
 ) -> Verdict:
-    """Generalized advantage estimates, or the pair (advantages, targets for the critic).
+    """Checks generalized advantage estimates (Schulman et al. 2016).
 
-    `b` has `rewards`, `values`, `next_values`, `terminated`, `truncated`, `gamma` and `lam`. Arrays
-    have the shape (T,), or (T, num_envs). The layouts "cleanrl" and "sb3" add those libraries' own.
+    Args:
+        function: From a batch `b` to the advantages, or to the pair (advantages, targets for the
+            critic). `b` is as for `check_n_step`, with `lam` in place of `n`.
+        layout: "cleanrl" or "sb3" adds the arrays of that library's rollout buffer.
+        num_envs: If given, arrays have the shape (T, num_envs), and otherwise (T,).
+        lam: The λ of every batch, for code that fixes it. By default it varies.
+        allow, gamma, tolerance, seed: As for `check_td_target`.
+
+    Example:
+        >>> def td_errors(b):
+        ...     return b.rewards + b.gamma * ~b.terminated * b.next_values - b.values
+        >>> check_gae(td_errors, lam=0).passed
+        True
     """
-    options: dict[str, Any] = {"num_envs": num_envs, "gamma": gamma, "lam": lam}
-    return _check(function, [rules.GAE], layout, allow, tolerance, seed, **options)
+    return _check(function, [rules.GAE], layout, allow, tolerance, seed, num_envs, gamma, lam)
 
 
 def check_returns(
@@ -96,15 +125,52 @@ def check_returns(
     tolerance: float = _TOLERANCE,
     seed: int = 0,
 ) -> Verdict:
-    """The discounted return from every step. `b` is as for `check_gae`, without `lam`.
+    """Checks the discounted return from every step.
 
-    `bootstrap` says whether a return that a truncation or the end of the data cuts short takes in
-    the next state's value. By default either is accepted, if it holds throughout.
+    Args:
+        function: From a batch `b`, as for `check_gae` but without `lam`, to the returns.
+        bootstrap: Whether a return that a truncation or the end of the data cuts short includes the
+            next state's value. By default either is accepted, if it holds throughout.
+        layout, num_envs, allow, gamma, tolerance, seed: As for `check_gae`.
+
+    Example:
+        >>> check_returns(lambda b: b.rewards, gamma=0).passed
+        True
     """
     kinds = {True: rules.BOOTSTRAPPED_RETURNS, False: rules.RETURNS}
     accepted = list(kinds.values()) if bootstrap is None else [kinds[bool(bootstrap)]]
-    options: dict[str, Any] = {"num_envs": num_envs, "gamma": gamma}
-    return _check(function, accepted, layout, allow, tolerance, seed, **options)
+    return _check(function, accepted, layout, allow, tolerance, seed, num_envs, gamma)
+
+
+def check_collector(
+    function: Collector,
+    *,
+    allow: Iterable[str] = (),
+    gamma: float | None = None,
+    lam: float | None = None,
+    tolerance: float = _TOLERANCE,
+    seed: int = 0,
+) -> Verdict:
+    """Checks the advantages that your own rollout code computes, against the steps that it took.
+
+    Args:
+        function: Called as `function(make_env, value, gamma, lam)`. It plays environments from
+            `make_env()` in this process, with `value(observation)` as its critic, and returns the
+            GAE of every step, or the pair (advantages, targets for the critic).
+        allow, gamma, lam, tolerance, seed: As for `check_gae`.
+
+    Example:
+        >>> def collect(make_env, value, gamma, lam):
+        ...     env = make_env()
+        ...     before, _ = env.reset()
+        ...     after, reward, terminated, _, _ = env.step(0)
+        ...     return [reward + gamma * (1 - terminated) * value(after) - value(before)]
+        >>> check_collector(collect).passed
+        True
+    """
+    check = UpdateCheck([], PLAIN, _allowed(allow, FILLER), between("tolerance", tolerance, 0, 1))
+    rates = _rate("gamma", gamma), _rate("lam", lam)
+    return require_pass(judge_collector(function, check, *rates, whole("seed", seed, least=0)))
 
 
 def _check(
@@ -114,23 +180,35 @@ def _check(
     allow: Iterable[str],
     tolerance: float,
     seed: int,
-    *,
     num_envs: int | None = None,
-    masks: bool = False,
+    gamma: float | None = None,
+    lam: float | None = None,
     n: int | None = None,
-    **rates: float | None,
+    masks: bool = False,
 ) -> Verdict:
-    layouts, ids = layouts_of(accepted[0]), dict.fromkeys(mistake.id for mistake in MISTAKES)
+    layouts = layouts_of(accepted[0])
     if num_envs is not None:
         num_envs = whole("num_envs", num_envs, most=_MOST_ENVS)
     elif layout != "plain" and accepted[0].family not in rules.ONE_STEP:
         num_envs = _LIBRARY_ENVS
-    fixed: dict[str, Any] = {k: between(k, x, 0, 1) for k, x in rates.items() if x is not None}
-    batches = rollouts(whole("seed", seed, least=0), num_envs, masks)
-    check = Check(
-        [batch._replace(n=n or batch.n, **fixed) for batch in batches],
-        layouts[one_of("layout", layout, layouts)],
-        {one_of("an id in allow", x, ids) for x in ([allow] if isinstance(allow, str) else allow)},
-        between("tolerance", tolerance, 0, 1),
-    )
+    gamma, lam = _rate("gamma", gamma), _rate("lam", lam)
+    batches = [
+        x._replace(
+            gamma=x.gamma if gamma is None else gamma, lam=x.lam if lam is None else lam, n=n or x.n
+        )
+        for x in rollouts(whole("seed", seed, least=0), num_envs, masks)
+    ]
+    chosen = layouts[one_of("layout", layout, layouts)]
+    check = UpdateCheck(batches, chosen, _allowed(allow), between("tolerance", tolerance, 0, 1))
     return require_pass(judge_update(function, accepted, check))
+
+
+def _rate(name: str, given: float | None) -> float | None:
+    return None if given is None else between(name, given, 0, 1)
+
+
+def _allowed(allow: Iterable[str], *others: str) -> set[str]:
+    ids = dict.fromkeys([*(mistake.id for mistake in known_mistakes(RuleChange)), *others])
+    return {
+        one_of("an id in allow", x, ids) for x in ([allow] if isinstance(allow, str) else allow)
+    }

@@ -8,10 +8,10 @@ from gymnasium.spaces import Discrete
 from gymnasium.wrappers import TransformObservation
 
 import mdpc
-from benchmarks.mistakes_rules import verdict_of
-from benchmarks.specimens import agents
-from benchmarks.specimens.planting import planted
 from mdpc.testing import check_agent
+from tests.specimens import agents
+from tests.specimens.checking import verdict_of
+from tests.specimens.planting import planted
 
 QUICK = {"steps": 2000, "alpha": 0.2}
 Q_LEARNING = partial(agents.q_learning, **QUICK)

@@ -4,11 +4,11 @@ import gymnasium
 import pytest
 
 import mdpc
-from benchmarks.mistakes_rules import shipped, verdict_of
-from benchmarks.specimens import environments
-from benchmarks.specimens.environments import Cliff, Robot, Shop
-from benchmarks.specimens.planting import planted
 from mdpc.testing import check_env
+from tests.specimens import environments
+from tests.specimens.checking import shipped, verdict_of
+from tests.specimens.environments import Cliff, Robot, Shop
+from tests.specimens.planting import planted
 
 pytestmark = pytest.mark.filterwarnings("ignore::mdpc.SpecWarning")
 TAXI = next(name for name in gymnasium.registry if name.startswith("Taxi"))

@@ -12,10 +12,10 @@ import numpy as np
 import pytest
 
 import mdpc
-from benchmarks.harness import REPOSITORY
-from benchmarks.mistakes_rules import shipped
-from benchmarks.specimens import loggers
 from mdpc.verification.transitions.logs.reading import read_log
+from tests.conftest import REPOSITORY
+from tests.specimens import loggers
+from tests.specimens.checking import shipped
 
 MODEL = mdpc.parse("""
 discount 0.9

@@ -5,8 +5,8 @@ import pytest
 
 import mdpc
 from benchmarks import mistakes
-from benchmarks.specimens import agents
-from benchmarks.specimens.training import Counting, model_of
+from tests.specimens import agents
+from tests.specimens.training import Counting, model_of
 
 # The standard deviation of a target for Q(A, gamble), which is 4.5 or else -2.
 SPREAD = 6.5 * (0.8 * 0.2) ** 0.5

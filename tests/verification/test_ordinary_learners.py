@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import mdpc
-from benchmarks.harness import REPOSITORY
 from mdpc.verification.values.chains import expected_totals
+from tests.conftest import REPOSITORY
 
 GRID = mdpc.load(REPOSITORY / "specs" / "gridworld.mdp")
 WALK = mdpc.parse("""

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import mdpc
-from benchmarks.mistakes_rules import shipped, verdict_of
 from mdpc.testing import check_env, check_gae, check_n_step
+from tests.specimens.checking import shipped, verdict_of
 
 
 def advantages(b, rewards=None, future=None, masked=None, cut=None):

@@ -4,9 +4,9 @@ from functools import partial
 
 import pytest
 
-from benchmarks.mistakes_rules import verdict_of
-from benchmarks.specimens.planting import planted
 from mdpc.testing import check_agent
+from tests.specimens.checking import verdict_of
+from tests.specimens.planting import planted
 
 pytestmark = pytest.mark.slow
 
@@ -15,7 +15,7 @@ pytestmark = pytest.mark.slow
 def deep():
     pytest.importorskip("stable_baselines3")
     pytest.importorskip("torch").set_num_threads(1)
-    from benchmarks.specimens import deep_agents
+    from tests.specimens import deep_agents
 
     return deep_agents
 

@@ -5,9 +5,9 @@ import pytest
 from gymnasium import spaces
 
 import mdpc
-from benchmarks.mistakes_rules import shipped, verdict_of
-from benchmarks.specimens.planting import planted
 from mdpc.testing import assert_transitions, check_gae, check_n_step, check_td_target
+from tests.specimens.checking import shipped, verdict_of
+from tests.specimens.planting import planted
 
 pytestmark = pytest.mark.slow
 SPACES = spaces.Box(-np.inf, np.inf, (1,)), spaces.Discrete(2)

@@ -6,13 +6,12 @@ import numpy as np
 import pytest
 
 import mdpc
-from benchmarks import mistakes_rules
-from benchmarks.mistakes_rules import shipped
-from benchmarks.specimens import loggers
-from benchmarks.specimens.planting import planted
 from mdpc.verification.transitions.cells import Sight
 from mdpc.verification.transitions.log import Rows
 from mdpc.verification.transitions.matching import Matcher
+from tests.specimens import checking, loggers
+from tests.specimens.checking import shipped
+from tests.specimens.planting import planted
 
 TANGLED = """
 discount 0.9
@@ -186,6 +185,6 @@ def test_each_slip_of_a_logger_is_named(slip):
 @pytest.mark.slow
 def test_the_measured_rates_meet_their_marks():
     for kind in ("Environments", "Logs"):
-        runs = list(mistakes_rules.KINDS[kind](seeds=1))
+        runs = list(checking.KINDS[kind](seeds=1))
         assert all(run.verdict.passed == (run.planted is None) for run in runs)
         assert np.mean([run.is_as_expected for run in runs if run.planted]) >= 0.9

@@ -4,16 +4,16 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+from mdpc.verification.updates.explaining import known_mistakes
 
 import mdpc
-from benchmarks.mistakes_rules import verdict_of
-from benchmarks.specimens import updates
-from benchmarks.specimens.planting import planted
 from mdpc import testing
 from mdpc.testing import check_gae, check_n_step, check_returns, check_td_target
-from mdpc.verification.updates.explaining import known_mistakes
 from mdpc.verification.updates.rollouts import rollouts
 from mdpc.verification.updates.rules import GAE
+from tests.specimens import updates
+from tests.specimens.checking import verdict_of
+from tests.specimens.planting import planted
 
 
 def named(verdict):

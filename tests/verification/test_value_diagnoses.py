@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 import mdpc
-from benchmarks.harness import REPOSITORY
-from benchmarks.specimens import agents
-from benchmarks.specimens.training import model_of
+from tests.conftest import REPOSITORY
+from tests.specimens import agents
+from tests.specimens.training import model_of
 
 
 def mistaken(
@@ -196,7 +196,7 @@ def test_a_learner_that_takes_every_step_for_the_first_is_not_markov():
 def test_a_mistake_is_named_before_its_values_have_settled():
     model = model_of("frozen_lake")
     q = mistaken(model, gamma=0.9, at_end="start")
-    dice = mdpc.load(REPOSITORY / "benchmarks/specimens/specs/dice.mdp", discount="0.99")
+    dice = mdpc.load(REPOSITORY / "tests/specimens/specs/dice.mdp", discount="0.99")
     climbing = mistaken(dice, at_end="left", sweeps=60)
     assert climbing.max() < 0.5 * mistaken(dice, at_end="left").max()
     assert names(mdpc.verify(dice, q=climbing))[0] == "no-terminal-mask"

@@ -6,8 +6,8 @@ import json
 import numpy as np
 import pytest
 
-from benchmarks.harness import REPOSITORY
 from mdpc.cli import main
+from tests.conftest import REPOSITORY
 
 
 @pytest.fixture

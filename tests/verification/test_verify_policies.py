@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import mdpc
-from benchmarks.specimens.training import model_of
 from mdpc.testing import VerdictError, assert_optimal
+from tests.specimens.training import model_of
 
 TIED_LOOP = """
     discount 1

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import mdpc
-from benchmarks.harness import REPOSITORY
-from benchmarks.specimens.training import model_of
 from mdpc.testing import VerdictError, assert_q, assert_v
+from tests.conftest import REPOSITORY
+from tests.specimens.training import model_of
 
 INVEST = {"A": {"cash_out": 3, "invest": 4.5, "gamble": 3.2}, "B": {"collect": 5}}
 TRAP = """

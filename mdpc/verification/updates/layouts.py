@@ -7,23 +7,27 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpc.base.diagnostics import listing
+from mdpc.native.kernels import Array
 from mdpc.simulation import targets
 from mdpc.verification.updates.rollouts import EPSILON, Rollout
 from mdpc.verification.updates.rules import ONE_STEP, Rule
 
 
 class Batch(SimpleNamespace):
-    """Fresh copies, so the function may change them."""
+    """The argument of the user's function. Its arrays are copies, so the function may change them."""
 
     def __getattr__(self, name: str) -> Any:
         raise AttributeError(f"the batch has no `{name}`; it has {listing(vars(self), most=20)}")
 
 
-class Layout(NamedTuple):
-    """`stored` is the rollout that is left once the library has stored it. If that loses something,
-    `loss` is the id of the mistake that any code which reads only the library's arrays makes."""
+class BufferLayout(NamedTuple):
+    """How a library's buffer stores a rollout.
 
-    arrays: Callable[[Rollout], dict[str, Any]]
+    `arrays` gives the library's own arrays, and `stored` the rollout that they describe. If they lose
+    information, `loss` is the id of the mistake that any code makes which reads only those arrays.
+    """
+
+    arrays: Callable[[Rollout], dict[str, Array | float]]
     stored: Callable[[Rollout], Rollout] = lambda rollout: rollout
     loss: str | None = None
 
@@ -46,15 +50,15 @@ def _with_timeouts_folded(rollout: Rollout) -> Rollout:
     return _with_one_flag(rollout)._replace(rewards=rewards)
 
 
-def _floats(**arrays: Any) -> dict[str, Any]:
+def _floats(**arrays: Array) -> dict[str, Array | float]:
     return {name: array.astype(np.float32) for name, array in arrays.items()}
 
 
-def _starts(rollout: Rollout) -> Any:
+def _starts(rollout: Rollout) -> Array:
     return np.concatenate([np.zeros_like(rollout.ended[:1]), rollout.ended[:-1]])
 
 
-def _cleanrl_rollout(rollout: Rollout) -> dict[str, Any]:
+def _cleanrl_rollout(rollout: Rollout) -> dict[str, Array | float]:
     return {"gae_lambda": rollout.lam} | _floats(
         rewards=rollout.rewards,
         values=rollout.values,
@@ -64,7 +68,7 @@ def _cleanrl_rollout(rollout: Rollout) -> dict[str, Any]:
     )
 
 
-def _sb3_rollout(rollout: Rollout) -> dict[str, Any]:
+def _sb3_rollout(rollout: Rollout) -> dict[str, Array | float]:
     return {"gae_lambda": rollout.lam, "dones": rollout.ended[-1]} | _floats(
         rewards=_with_timeouts_folded(rollout).rewards,
         values=rollout.values,
@@ -73,18 +77,22 @@ def _sb3_rollout(rollout: Rollout) -> dict[str, Any]:
     )
 
 
-def _replay_sample(rollout: Rollout) -> dict[str, Any]:
+def _replay_sample(rollout: Rollout) -> dict[str, Array | float]:
     return _floats(rewards=rollout.rewards[:, None], dones=rollout.terminated[:, None])
 
 
-PLAIN = Layout(lambda _: {})
+PLAIN = BufferLayout(lambda _: {})
 _OF_ROLLOUTS = {
     "plain": PLAIN,
-    "cleanrl": Layout(_cleanrl_rollout, _with_one_flag, loss="truncation-as-termination"),
-    "sb3": Layout(_sb3_rollout, _with_timeouts_folded),
+    "cleanrl": BufferLayout(_cleanrl_rollout, _with_one_flag, loss="truncation-as-termination"),
+    "sb3": BufferLayout(_sb3_rollout, _with_timeouts_folded),
 }
-_OF_SAMPLES = {"plain": PLAIN, "cleanrl": Layout(_replay_sample), "sb3": Layout(_replay_sample)}
+_OF_SAMPLES = {
+    "plain": PLAIN,
+    "cleanrl": BufferLayout(_replay_sample),
+    "sb3": BufferLayout(_replay_sample),
+}
 
 
-def layouts_of(rule: Rule) -> dict[str, Layout]:
+def layouts_of(rule: Rule) -> dict[str, BufferLayout]:
     return _OF_SAMPLES if rule.family in ONE_STEP else _OF_ROLLOUTS

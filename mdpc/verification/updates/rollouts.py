@@ -4,7 +4,7 @@ Every number is exact in float32. Within an episode, what belongs to the next st
 what belongs to the state of the step after it, as in a real rollout.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,10 +13,11 @@ from mdpc.native.kernels import Array
 EPSILON = 0.375
 _ACTIONS = 4
 _DESIGNED_LENGTH = 7
+_ABSENT = np.empty(0)
 
 
 class Rollout(NamedTuple):
-    """Time is the first axis, and environments, if there are several, the second."""
+    """Arrays of shape (T,) or (T, environments). Those of Q values have a last axis of actions."""
 
     name: str
     gamma: float
@@ -28,13 +29,13 @@ class Rollout(NamedTuple):
     truncated: Array
     values: Array
     next_values: Array
-    q: Array
-    next_q: Array
-    q_online: Array
-    next_q_online: Array
-    actions: Array
-    next_actions: Array
-    next_action_mask: Array
+    q: Array = _ABSENT
+    next_q: Array = _ABSENT
+    q_online: Array = _ABSENT
+    next_q_online: Array = _ABSENT
+    actions: Array = _ABSENT
+    next_actions: Array = _ABSENT
+    next_action_mask: Array = _ABSENT
 
     @property
     def ended(self) -> Array:
@@ -87,7 +88,7 @@ def _designed(envs: tuple[int, ...], masks: bool) -> Rollout:
     """The first environment has each kind of ending once, and values that are easy to trace."""
     plan = _Plan("designed", _DESIGNED_LENGTH, 0.5, 0.75, 3, 0)
     flags = np.zeros((2, plan.length, *envs), bool)
-    first: Any = (slice(None), *(0 for _ in envs))
+    first: tuple[slice | int, ...] = (slice(None), *(0 for _ in envs))
     flags[0][first], flags[1][first] = [0, 1, 0, 0, 1, 0, 0], [0, 0, 0, 1, 1, 0, 0]
     rollout = _filled(plan, flags[0], flags[1], masks, np.random.default_rng(0))
     rollout.rewards[first] = 1, 2, -1, 3, 5, -2, 4

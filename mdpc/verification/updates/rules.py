@@ -1,4 +1,4 @@
-"""Each update rule, as a function of the few things that a mistake can change."""
+"""The update rules that can be checked, as functions of the inputs that a mistake can change."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -10,16 +10,17 @@ from mdpc.simulation import targets
 from mdpc.verification.updates.rollouts import Rollout
 
 
-class Reading(NamedTuple):
-    """A rollout as some code reads it.
+class RuleInputs(NamedTuple):
+    """What a rule computes its result from. Each array has the shape of the rollout's rewards.
 
-    The right code bootstraps from `future` except where `masked`, by termination, and stops its
-    sums where `cut`, by either flag. `exponent` and `finish` are for mistakes only.
+    Right code bootstraps from `next_value` except where `masked`, which is at a termination, and stops
+    its sums where `cut`, which is at a termination or a truncation. Only mistakes set `exponent`, the
+    power of γ on an n-step bootstrap, and `finish`, which is applied to the result.
     """
 
     rollout: Rollout
     rewards: Array
-    future: Array
+    next_value: Array
     masked: Array
     cut: Array
     gamma: float
@@ -30,7 +31,7 @@ class Reading(NamedTuple):
 
     @property
     def bootstrap(self) -> Array:
-        return np.asarray(targets.td(0, 1, self.masked, self.future))
+        return np.asarray(targets.td(0, 1, self.masked, self.next_value))
 
 
 class Rule(NamedTuple):
@@ -40,19 +41,21 @@ class Rule(NamedTuple):
     family: str
     formula: str
     fields: tuple[str, ...]
-    future: Callable[[Rollout], Array]
-    compute: Callable[[Reading], Array]
+    next_value: Callable[[Rollout], Array]
+    compute: Callable[[RuleInputs], Array]
 
-    def read(self, rollout: Rollout) -> Reading:
+    def read(self, rollout: Rollout) -> RuleInputs:
         r = rollout
-        return Reading(r, r.rewards, self.future(r), r.terminated, r.ended, r.gamma, r.lam, r.n)
+        return RuleInputs(
+            r, r.rewards, self.next_value(r), r.terminated, r.ended, r.gamma, r.lam, r.n
+        )
 
-    def answer(self, reading: Reading) -> Array:
-        return reading.finish(self.compute(reading))
+    def answer(self, inputs: RuleInputs) -> Array:
+        return inputs.finish(self.compute(inputs))
 
 
-def _worth(rule: Callable[..., object], *columns: Array) -> Array:
-    """What a one-step rule takes each next state to be worth."""
+def _next_state_values(rule: Callable[..., object], *columns: Array) -> Array:
+    """The value that a one-step rule bootstraps from: its target for r = 0 and γ = 1."""
     zeros = np.zeros(len(columns[0]))
     return targets.for_each(rule, zeros, 1, zeros, *columns)
 
@@ -62,30 +65,32 @@ def _offered(rollout: Rollout, q: Array) -> Array:
 
 
 def greedy(rollout: Rollout) -> Array:
-    return _worth(targets.q_learning, _offered(rollout, rollout.next_q))
+    return _next_state_values(targets.q_learning, _offered(rollout, rollout.next_q))
 
 
 def sampled(rollout: Rollout) -> Array:
-    return _worth(targets.sarsa, rollout.next_q, rollout.next_actions)
+    return _next_state_values(targets.sarsa, rollout.next_q, rollout.next_actions)
 
 
 def expected(rollout: Rollout) -> Array:
-    return _worth(targets.expected_sarsa, rollout.next_q, rollout.next_policy)
+    return _next_state_values(targets.expected_sarsa, rollout.next_q, rollout.next_policy)
 
 
 def selected(rollout: Rollout) -> Array:
-    return _worth(targets.double_q, rollout.next_q, _offered(rollout, rollout.next_q_online))
+    return _next_state_values(
+        targets.double_q, rollout.next_q, _offered(rollout, rollout.next_q_online)
+    )
 
 
 def _state_value(rollout: Rollout) -> Array:
     return rollout.next_values
 
 
-def _one_step(x: Reading) -> Array:
-    return np.asarray(targets.td(x.rewards, x.gamma, x.masked, x.future))
+def _one_step(x: RuleInputs) -> Array:
+    return np.asarray(targets.td(x.rewards, x.gamma, x.masked, x.next_value))
 
 
-def _n_step(x: Reading) -> Array:
+def _n_step(x: RuleInputs) -> Array:
     zeros = np.zeros(len(x.rewards))
 
     def over_windows(rewards: Array, bootstrap: Array, gamma: float) -> Array:
@@ -98,12 +103,12 @@ def _n_step(x: Reading) -> Array:
     return np.asarray(over_windows(x.rewards, zeros, x.gamma) + tails)
 
 
-def _gae(x: Reading) -> Array:
+def _gae(x: RuleInputs) -> Array:
     never = np.zeros_like(x.cut)
     return targets.gae(x.rewards, x.rollout.values, x.bootstrap, never, x.cut, x.gamma, x.lam)
 
 
-def _returns(x: Reading) -> Array:
+def _returns(x: RuleInputs) -> Array:
     return targets.discounted_returns(x.rewards, np.zeros_like(x.cut), x.cut, x.gamma, x.bootstrap)
 
 
@@ -112,9 +117,9 @@ _Q = ("q", "actions", "next_q", "next_action_mask", "next_actions", "next_policy
 
 ONE_STEP = {
     family: Rule(
-        f"{name} targets", family, f"r + γ(1 − terminated) {tail}", fields, future, _one_step
+        f"{name} targets", family, f"r + γ(1 − terminated) {tail}", fields, next_value, _one_step
     )
-    for family, name, tail, fields, future in (
+    for family, name, tail, fields, next_value in (
         ("td", "TD", "V(s′)", _V, _state_value),
         ("sarsa", "SARSA", "Q(s′, a′)", _Q, sampled),
         ("expected-sarsa", "Expected SARSA", "Σ π(a | s′) Q(s′, a)", _Q, expected),
@@ -162,5 +167,5 @@ BOOTSTRAPPED_RETURNS = RETURNS._replace(
     name="bootstrapped returns",
     family="bootstrapped-returns",
     formula="G = r + γG′ within an episode, and r + γ(1 − terminated) V(s′) at its last step",
-    future=_state_value,
+    next_value=_state_value,
 )

@@ -8,7 +8,7 @@ import gymnasium
 import numpy as np
 
 import mdpc
-from benchmarks.harness import REPOSITORY
+from tests.conftest import REPOSITORY
 
 
 class Task(NamedTuple):
