@@ -14,7 +14,7 @@ from benchmarks.harness import REPOSITORY, Row, timed
 from mdpc.simulation.simulate import simulate
 from mdpc.simulation.simulator import Simulator
 from mdpc.simulation.transition_files import write_transitions
-from mdpc.verification.transitions.logs.reading import read_log
+from mdpc.verification.transitions.log_reader import read_log
 
 _READERS: dict[str, tuple[str, Any]] = {
     "csv": ("pandas.read_csv", pandas.read_csv),

@@ -26,8 +26,8 @@ from mdpc.verification.verdict import Diagnosis, Verdict
 _REMEMBERED_LAWS = 256
 
 
-class Confusion(NamedTuple):
-    """Two states that look alike, by position, and how their futures differ."""
+class Aliasing(NamedTuple):
+    """Two states with the same observation, by position, and how their futures differ."""
 
     first: int
     second: int
@@ -45,7 +45,7 @@ class _Event(NamedTuple):
 def judge_markov(model: Model) -> Verdict:
     if not model.law.observed:
         return Verdict("pass", "the spec has no `observe`, so an agent sees the state itself")
-    if (found := find_confusion(model)) is None:
+    if (found := find_aliasing(model)) is None:
         return Verdict("pass", "the observation is Markov: states that look alike behave alike")
     first, second = model.states.names([found.first, found.second])
     message = (
@@ -55,32 +55,37 @@ def judge_markov(model: Model) -> Verdict:
     return Verdict(
         "fail",
         "the observation is not Markov",
-        (f"{first} and {second} both look like {_look(model, found.first)}", found.difference),
+        (
+            f"{first} and {second} both look like {_observation_text(model, found.first)}",
+            found.difference,
+        ),
         (Diagnosis("not-markov", message),),
     )
 
 
-def find_confusion(model: Model) -> Confusion | None:
+def find_aliasing(model: Model) -> Aliasing | None:
     if not model.law.observed:
         return None
-    comparer, compared = _Comparer(model), set[tuple[int, int, bool]]()
+    comparison, compared = _LawComparison(model), set[tuple[int, int, bool]]()
     for states, is_last in _acting_states(model):
-        _, places, look = np.unique(comparer.looks[states], return_index=True, return_inverse=True)
-        leaders = states[places][look]
-        pairs = np.column_stack([leaders, states])[leaders != states]
+        _, places, look = np.unique(
+            comparison.observations[states], return_index=True, return_inverse=True
+        )
+        representatives = states[places][look]
+        pairs = np.column_stack([representatives, states])[representatives != states]
         for done, (first, second) in enumerate(
             pairs[np.argsort(pairs[:, 0], kind="stable")].tolist()
         ):
             progress.report("comparing states that look alike", done / len(pairs))
             if (first, second, is_last) not in compared:
                 compared.add((first, second, is_last))
-                if difference := comparer.difference(first, second, is_last):
-                    return Confusion(first, second, difference)
+                if difference := comparison.difference(first, second, is_last):
+                    return Aliasing(first, second, difference)
     return None
 
 
 def _acting_states(model: Model) -> Iterator[tuple[Array, bool]]:
-    """Each set of states that may have to be told apart, and whether its step is the last."""
+    """The non-terminal states of each step, or of all steps together, and if that is the last."""
     graph, horizon = model.graph, model.objective.horizon
     can_act = np.append(~graph.is_terminal(), False)
 
@@ -113,22 +118,22 @@ def _acting_states(model: Model) -> Iterator[tuple[Array, bool]]:
         yield states, True
 
 
-class _Comparer:
+class _LawComparison:
     def __init__(self, model: Model) -> None:
         self._model = model
         features = np.column_stack([feature.values for feature in model.law.observed])
-        _, self._examples, looks = np.unique(features, True, True, axis=0)
-        self.looks: Array = looks.reshape(-1)
+        _, self._examples, observations = np.unique(features, True, True, axis=0)
+        self.observations: Array = observations.reshape(-1)
         self._is_terminal = model.graph.is_terminal()
         self._events = lru_cache(_REMEMBERED_LAWS)(self._events_of)
 
     def difference(self, first: int, second: int, is_last: bool) -> str | None:
         model = self._model
-        menus = [{model.action(c): c for c in model.graph.choices(s)} for s in (first, second)]
-        if menus[0].keys() != menus[1].keys():
-            return f"the first offers {listing(menus[0])}, and the second {listing(menus[1])}"
-        for action in menus[0]:
-            ours, theirs = (self._events(menu[action], is_last) for menu in menus)
+        offered = [{model.action(c): c for c in model.graph.choices(s)} for s in (first, second)]
+        if offered[0].keys() != offered[1].keys():
+            return f"the first offers {listing(offered[0])}, and the second {listing(offered[1])}"
+        for action in offered[0]:
+            ours, theirs = (self._events(choices[action], is_last) for choices in offered)
             for event in ours | theirs:
                 chances = ours.get(event, 0), theirs.get(event, 0)
                 gap = chances[0] - chances[1]
@@ -148,7 +153,9 @@ class _Comparer:
                 reward = reward + current_value(model.objective.discount) * final
             is_over = ended or is_last or self._is_terminal[successor]
             spread = (_key(noise.variance), *sorted(_key(x) for x in noise.widths if x != 0))
-            event = _Event(None if is_over else int(self.looks[successor]), _key(reward), spread)
+            event = _Event(
+                None if is_over else int(self.observations[successor]), _key(reward), spread
+            )
             chances[event] = chances.get(event, 0) + chance
         return chances
 
@@ -158,7 +165,9 @@ class _Comparer:
         reward += f" with noise of deviation {variance**0.5:.4g}" if variance else ""
         if event.observation is None:
             return f"{reward} and an end"
-        return f"{reward} and then {_look(self._model, self._examples[event.observation])}"
+        return (
+            f"{reward} and then {_observation_text(self._model, self._examples[event.observation])}"
+        )
 
 
 def _key(number: Number) -> Number:
@@ -172,7 +181,7 @@ def _shown(number: Number) -> str:
     return str(number) if is_short else f"{to_float(number):.12g}"
 
 
-def _look(model: Model, successor: int) -> str:
+def _observation_text(model: Model, successor: int) -> str:
     parts = []
     for variable, values, _ in model.law.observed:
         is_named = variable.name and not variable.name.startswith("observed")

@@ -63,7 +63,7 @@ def verify(
         raise SpecError("a false-alarm rate and `allow` are for transitions")
     if transitions is not None or markov:
         from mdpc.verification.markov import judge_markov
-        from mdpc.verification.transitions.conforming import standards_of, verify_transitions
+        from mdpc.verification.transitions.check import standards_of, verify_transitions
 
         if any(x is not None for x in (learning_rate, visits, decay)) or of != "optimal":
             raise SpecError("`of`, a learning rate and visits are for tables and policies")

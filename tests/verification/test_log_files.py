@@ -7,12 +7,13 @@ from collections import namedtuple
 from contextlib import suppress
 from functools import partial
 from random import Random
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import mdpc
-from mdpc.verification.transitions.logs.reading import read_log
+from mdpc.verification.transitions.log_reader import read_log
 from tests.conftest import REPOSITORY
 from tests.specimens import loggers
 from tests.specimens.checking import shipped
@@ -224,3 +225,45 @@ def fuzz(folder, rounds, seed):
 
 def test_damaged_logs_get_a_verdict_or_a_clear_refusal(tmp_path):
     assert 10 < fuzz(tmp_path, 400, seed=0) < 400
+
+
+def ring_buffer(rows, capacity):
+    """Arrays as Stable-Baselines3 keeps them, after `rows` steps on the cliff."""
+    env = mdpc.make_env(shipped("cliff_walking"))
+    names = ("observations", "actions", "rewards", "next_observations", "dones")
+    arrays, (state, _) = np.zeros((len(names), capacity, 1), np.float32), env.reset(seed=0)
+    for row in range(rows):
+        after, reward, terminated, *_ = env.step(row % 3)
+        arrays[:, row % capacity, 0] = state, row % 3, reward, after, terminated
+        state = env.reset()[0] if terminated else after
+    return dict(zip(names, arrays, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("rows", "marks", "judged"),
+    [
+        (30, {"pos": 30, "full": False}, 30),
+        (99, {"pos": np.array(99), "full": np.array(False)}, 99),
+        (130, {"pos": 30, "full": True}, 100),
+        (30, {"ptr": 30, "size": 30}, 30),
+        (30, {"size": 4}, 30),
+    ],
+)
+def test_only_the_filled_rows_of_a_replay_buffer_are_judged(rows, marks, judged):
+    verdict = mdpc.verify(shipped("cliff_walking"), transitions=ring_buffer(rows, 100) | marks)
+    assert verdict.summary == f"all {judged} transitions fit the spec"
+
+
+def test_a_replay_buffer_is_a_log_and_an_empty_one_is_refused():
+    model, buffer = shipped("cliff_walking"), SimpleNamespace(**ring_buffer(30, 100), full=False)
+    buffer.pos = 30
+    assert mdpc.verify(model, transitions=buffer).passed
+    buffer.pos = 0
+    with pytest.raises(mdpc.SpecError, match="no rows"):
+        mdpc.verify(model, transitions=buffer)
+
+
+def test_one_huge_reward_hides_no_error_in_the_others():
+    model = mdpc.parse("discount 0.9\nstate A { action go { 0.5: cost 1e13\n 0.5: reward 1 } }")
+    verdicts = [mdpc.verify(model, transitions=[("A", "go", r, "A", False)]) for r in (1, 2)]
+    assert [verdict.verdict for verdict in verdicts] == ["pass", "fail"]

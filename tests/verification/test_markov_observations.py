@@ -8,7 +8,7 @@ import pytest
 
 import mdpc
 from mdpc.testing import assert_markov
-from mdpc.verification.markov import find_confusion
+from mdpc.verification.markov import find_aliasing
 
 RING = "discount 0.9\nvar x in 0..3\nobserve x % 2\n"
 CORRIDOR = "var x in 0..3\nstart x = 0\nobserve 0\naction a { x' = (x + 1) % 4, reward x }\n"
@@ -58,7 +58,7 @@ def test_random_models_agree_with_comparing_every_pair():
         laws = [sorted([(looks[first[x]], 0), (looks[second[x]], pays[x])]) for x in range(4)]
         pairs = combinations(range(4), 2)
         confused = [(x, y) for x, y in pairs if looks[x] == looks[y] and laws[x] != laws[y]]
-        found = find_confusion(model)
+        found = find_aliasing(model)
         results[found is None] += 1
         if found is None:
             assert not confused

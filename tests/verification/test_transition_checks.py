@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 
 import mdpc
-from mdpc.verification.transitions.cells import Sight
 from mdpc.verification.transitions.log import Rows
-from mdpc.verification.transitions.matching import Matcher
+from mdpc.verification.transitions.matching import LogDetail, Matcher
 from tests.specimens import checking, loggers
 from tests.specimens.checking import shipped
 from tests.specimens.planting import planted
@@ -52,7 +51,7 @@ def test_exactly_the_outcomes_of_the_exact_law_are_possible():
     every = np.mgrid[-1:count, :2, -1:4, -1:count, :2].reshape(5, -1)
     state, action, reward, after, ends = every
     rows = Rows(state, action, reward * 1.0, after, ends > 0, ends < 0, state * 0)
-    fault = Matcher(model, Sight(count)).match(rows).fault
+    fault = Matcher(model, LogDetail(count)).match(rows).fault
     assert set(map(tuple, every.T[fault == 0].tolist())) == possible
 
 

@@ -4,11 +4,12 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from mdpc.verification.updates.explaining import known_mistakes
 
 import mdpc
 from mdpc import testing
 from mdpc.testing import check_gae, check_n_step, check_returns, check_td_target
+from mdpc.verification.mistakes import known_mistakes
+from mdpc.verification.updates.mistakes import RuleChange
 from mdpc.verification.updates.rollouts import rollouts
 from mdpc.verification.updates.rules import GAE
 from tests.specimens import updates
@@ -32,7 +33,11 @@ def named(verdict):
 )
 def test_the_designed_batch_has_the_answers_worked_out_in_fractions(mistake, advantages):
     reading = GAE.read(rollouts(seed=0)[0])
-    forms = [x.forms[0] for x in known_mistakes(GAE) if x.id == mistake]
+    forms = [
+        x.effect.variants[0]
+        for x in known_mistakes(RuleChange)
+        if x.id == mistake and GAE.family in x.effect.families
+    ]
     answer = GAE.answer(forms[0](reading) if mistake else reading)
     assert answer.tolist() == [Fraction(x) for x in advantages.split()]
 

@@ -1,14 +1,13 @@
-"""Puts impossible transitions and unlikely frequencies into words."""
+"""The lines of a report that show impossible transitions and unlikely frequencies."""
 
 import numpy as np
 
 from mdpc.base.diagnostics import listing
 from mdpc.model.model import Model
 from mdpc.native.kernels import Array
-from mdpc.verification.transitions.cells import Cells
-from mdpc.verification.transitions.chances import Finding
 from mdpc.verification.transitions.log import UNKNOWN, Log
-from mdpc.verification.transitions.matching import Fault, Matcher
+from mdpc.verification.transitions.matching import Categories, Fault, Matcher
+from mdpc.verification.transitions.sequential_tests import Finding
 
 _SHOWN_ROWS, _SHOWN_ALTERNATIVES, _SHOWN_OUTCOMES, _SHOWN_FINDINGS = 3, 4, 6, 3
 _LONGEST_WRITTEN = 60
@@ -31,7 +30,7 @@ def impossible_rows(matcher: Matcher, log: Log, fault: Array) -> list[str]:
     lines = []
     for row in sorted(shown[:_SHOWN_ROWS]):
         lines += [f"{log.where(row)}: {_row(matcher, log, row)}"]
-        lines += [f"  {line}" for line in _objection(matcher, log, row, Fault(fault[row]))]
+        lines += [f"  {line}" for line in _why_impossible(matcher, log, row, Fault(fault[row]))]
     return lines
 
 
@@ -50,7 +49,7 @@ def _row(matcher: Matcher, log: Log, row: int) -> str:
     return f"{state('state')}, {action} → {', '.join([state('next_state'), *after])}"
 
 
-def _objection(matcher: Matcher, log: Log, row: int, fault: Fault) -> list[str]:
+def _why_impossible(matcher: Matcher, log: Log, row: int, fault: Fault) -> list[str]:
     model, rows = matcher.model, log.rows.take(np.array([row]))
     if fault == Fault.STATE:
         return ["the spec never reaches that state"]
@@ -62,23 +61,23 @@ def _objection(matcher: Matcher, log: Log, row: int, fault: Fault) -> list[str]:
         ]
     if fault == Fault.ACTION:
         return [f"that state offers only {listing(model.available(int(rows.state[0])))}"]
-    cells = matcher.cells_of(int(matcher.situations(rows)[0]))
-    is_elsewhere = cells.successor != rows.next_state[0]
-    gaps = np.where(is_elsewhere, 0, np.abs(cells.reward - np.nan_to_num(rows.reward[0])))
-    order = np.lexsort((-cells.probability, gaps, is_elsewhere))
+    categories = matcher.categories_of(int(matcher.pairs(rows)[0]))
+    is_elsewhere = categories.successor != rows.next_state[0]
+    gaps = np.where(is_elsewhere, 0, np.abs(categories.reward - np.nan_to_num(rows.reward[0])))
+    order = np.lexsort((-categories.probability, gaps, is_elsewhere))
     lines = [
-        f"{cells.probability[at]:.4g}: {_outcome(model, cells, at)}"
+        f"{categories.probability[at]:.4g}: {_outcome(model, categories, at)}"
         for at in order[:_SHOWN_ALTERNATIVES]
     ]
     rest = [f"and {len(order) - len(lines):,} more"] if len(order) > len(lines) else []
     return [f"{'the spec has' * (n == 0):13}{line}" for n, line in enumerate([*lines, *rest])]
 
 
-def _outcome(model: Model, cells: Cells, at: int) -> str:
-    parts = [f"reward {'about ' * int(cells.is_noisy[at])}{cells.reward[at]:.8g}"]
-    if cells.sight.has_final_states or not cells.terminates[at]:
-        parts.insert(0, name_of(model, int(cells.successor[at])))
-    return ", ".join([*parts, *["terminated"] * int(cells.terminates[at])])
+def _outcome(model: Model, categories: Categories, at: int) -> str:
+    parts = [f"reward {'about ' * int(categories.is_noisy[at])}{categories.reward[at]:.8g}"]
+    if categories.detail.has_final_states or not categories.terminates[at]:
+        parts.insert(0, name_of(model, int(categories.successor[at])))
+    return ", ".join([*parts, *["terminated"] * int(categories.terminates[at])])
 
 
 def unlikely_steps(matcher: Matcher, log: Log, findings: list[Finding]) -> list[str]:
@@ -86,15 +85,18 @@ def unlikely_steps(matcher: Matcher, log: Log, findings: list[Finding]) -> list[
     model = matcher.model
     single = next((x for x in findings if not x.subject), None)
     lines = []
-    if single is not None and single.situation is not None:
-        rows = log.rows.take(np.flatnonzero(matcher.situations(log.rows) == single.situation))
-        cells = matcher.cells_of(single.situation)
-        groups = cells.groups(np.zeros_like(rows.state), rows.next_state, rows.terminated)
-        cell, _ = cells.nearest(groups, rows.reward)
-        outcomes = [_outcome(model, cells, at) for at in _most_off(cells, cell)]
-        lines += [f"{_scope(model, single)}, {len(cell):,} times:", *_table(cells, cell, outcomes)]
+    if single is not None and single.pair is not None:
+        rows = log.rows.take(np.flatnonzero(matcher.pairs(log.rows) == single.pair))
+        categories = matcher.categories_of(single.pair)
+        groups = categories.groups(np.zeros_like(rows.state), rows.next_state, rows.terminated)
+        category, _ = categories.nearest(groups, rows.reward)
+        outcomes = [_outcome(model, categories, at) for at in _most_deviant(categories, category)]
+        lines += [
+            f"{_scope(model, single)}, {len(category):,} times:",
+            *_table(categories, category, outcomes),
+        ]
     means = {(x.subject, x.is_noise): x for x in reversed(findings) if x.subject}
-    worst = sorted(means.values(), key=lambda x: -x.surprise)
+    worst = sorted(means.values(), key=lambda x: -x.log_e_value)
     for x in worst[: 1 if lines else _SHOWN_FINDINGS]:
         measure = f"the mean {x.subject}"
         if x.is_noise:
@@ -102,31 +104,35 @@ def unlikely_steps(matcher: Matcher, log: Log, findings: list[Finding]) -> list[
         line = f"{measure} is {x.seen:.4g} where the spec expects {x.expected:.4g}"
         if x.is_noise and x.subject in ("skew", "shape"):
             line = f"the noise has the wrong {x.subject}; {line}"
-        lines.append(f"{_scope(model, x)}, over {x.count:,} steps of chance: {line}")
+        lines.append(f"{_scope(model, x)}, over {x.steps:,} steps of chance: {line}")
     return lines
 
 
-def unlikely_starts(model: Model, cells: Cells, cell: Array) -> list[str]:
-    names = [name_of(model, int(cells.successor[at])) for at in _most_off(cells, cell)]
-    return [f"{len(cell):,} episodes began like this:", *_table(cells, cell, names)]
+def unlikely_starts(model: Model, categories: Categories, category: Array) -> list[str]:
+    names = [
+        name_of(model, int(categories.successor[at])) for at in _most_deviant(categories, category)
+    ]
+    return [f"{len(category):,} episodes began like this:", *_table(categories, category, names)]
 
 
-def _most_off(cells: Cells, cell: Array) -> list[int]:
-    expected = cells.probability * len(cell)
-    gaps = np.abs(np.sqrt(np.bincount(cell, minlength=len(expected))) - np.sqrt(expected))
+def _most_deviant(categories: Categories, category: Array) -> list[int]:
+    expected = categories.probability * len(category)
+    gaps = np.abs(np.sqrt(np.bincount(category, minlength=len(expected))) - np.sqrt(expected))
     return sorted(np.argsort(-gaps)[:_SHOWN_OUTCOMES].tolist())
 
 
-def _table(cells: Cells, cell: Array, outcomes: list[str]) -> list[str]:
+def _table(categories: Categories, category: Array, outcomes: list[str]) -> list[str]:
     lines = [f"{'spec':>10}{'seen':>10}"]
-    for at, outcome in zip(_most_off(cells, cell), outcomes, strict=True):
-        lines.append(f"{cells.probability[at]:>10.4g}{np.mean(cell == at):>10.4g}  {outcome}")
+    for at, outcome in zip(_most_deviant(categories, category), outcomes, strict=True):
+        lines.append(
+            f"{categories.probability[at]:>10.4g}{np.mean(category == at):>10.4g}  {outcome}"
+        )
     return lines
 
 
 def _scope(model: Model, finding: Finding) -> str:
-    if finding.situation is not None:
-        choice, is_last = divmod(finding.situation, 2)
+    if finding.pair is not None:
+        choice, is_last = divmod(finding.pair, 2)
         state = model.states.name(model.graph.owner(choice))
         return f"{state}, {model.action(choice)}{' at the last step' * is_last}"
     return "all actions" if finding.action is None else f"{model.actions[finding.action]}"

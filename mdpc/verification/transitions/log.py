@@ -1,4 +1,4 @@
-"""Transitions as someone recorded them, and the order in which they seem to have happened."""
+"""A log of transitions, and the order in which its rows happened."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -14,7 +14,11 @@ _CHAINED_SHARE, _CLEAR_LEAD = 0.9, 0.25
 
 
 class Rows(NamedTuple):
-    """States are successors, as in the law, or UNKNOWN. `step` counts within the episode."""
+    """One entry for each transition. `step` counts within the episode.
+
+    A state is a successor number of the model's joint law, or UNKNOWN if the model does not have
+    it.
+    """
 
     state: Array
     action: Array
@@ -46,6 +50,7 @@ class Log(NamedTuple):
     has_steps: bool = False
     has_one_flag: bool = False
     has_final_states: bool = True
+    notes: tuple[str, ...] = ()
 
 
 class Order(NamedTuple):
@@ -59,7 +64,7 @@ class Order(NamedTuple):
 
 
 def order_of(log: Log) -> Order:
-    """Rows may be in sequence, dealt out from a vector environment, or mixed by episode."""
+    """Finds whether the rows are in sequence, or interleaved by environment or by episode."""
     rows, count = log.rows, len(log.rows.state)
     streams = _stream_count(rows)
     order = _order(log, np.arange(count) % streams if streams > 1 else None)
@@ -70,6 +75,7 @@ def order_of(log: Log) -> Order:
 
 
 def _stream_count(rows: Rows) -> int:
+    """The number of interleaved environments: the lag at which states best match next states."""
     count, done = len(rows.state), rows.done
     most = min(_MOST_STREAMS, count // 2)
     probes = np.flatnonzero(~done[: count - most])

@@ -14,7 +14,7 @@ from mdpc.verification.updates.rules import ONE_STEP, Rule
 
 
 class Batch(SimpleNamespace):
-    """The argument of the user's function. Its arrays are copies, so the function may change them."""
+    """The argument of the user's function. It holds copies, which the function may change."""
 
     def __getattr__(self, name: str) -> Any:
         raise AttributeError(f"the batch has no `{name}`; it has {listing(vars(self), most=20)}")
@@ -23,8 +23,9 @@ class Batch(SimpleNamespace):
 class BufferLayout(NamedTuple):
     """How a library's buffer stores a rollout.
 
-    `arrays` gives the library's own arrays, and `stored` the rollout that they describe. If they lose
-    information, `loss` is the id of the mistake that any code makes which reads only those arrays.
+    `arrays` gives the library's own arrays, and `stored` the rollout that they describe. If they
+    lose information, `loss` is the id of the mistake that any code makes which reads only those
+    arrays.
     """
 
     arrays: Callable[[Rollout], dict[str, Array | float]]

@@ -13,9 +13,9 @@ from mdpc.verification.updates.rollouts import Rollout
 class RuleInputs(NamedTuple):
     """What a rule computes its result from. Each array has the shape of the rollout's rewards.
 
-    Right code bootstraps from `next_value` except where `masked`, which is at a termination, and stops
-    its sums where `cut`, which is at a termination or a truncation. Only mistakes set `exponent`, the
-    power of γ on an n-step bootstrap, and `finish`, which is applied to the result.
+    Right code bootstraps from `next_value` except where `masked`, which is at a termination, and
+    stops its sums where `cut`, which is at a termination or a truncation. Only mistakes set
+    `exponent`, the power of γ on an n-step bootstrap, and `finish`, which is applied to the result.
     """
 
     rollout: Rollout

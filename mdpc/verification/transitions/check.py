@@ -1,24 +1,33 @@
-"""The verdict on recorded transitions: first whether each is possible, then how often they come."""
+"""The verdict on a log of transitions or a live environment, against a model.
 
-from collections.abc import Collection
+First each transition must be possible. Then their frequencies must pass the sequential tests.
+"""
+
+from collections.abc import Collection, Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from mdpc.base.arguments import between, one_of, whole
 from mdpc.base.diagnostics import Diagnostic, SpecError, listing
 from mdpc.model.model import Model
 from mdpc.model.outcomes import Outcomes
 from mdpc.native.kernels import Array
 from mdpc.verification.transitions import evidence
-from mdpc.verification.transitions.cells import Cells, Sight
-from mdpc.verification.transitions.chances import Finding, Tally
-from mdpc.verification.transitions.diagnosing import diagnose
+from mdpc.verification.transitions.diagnosis import diagnose
+from mdpc.verification.transitions.environment import ActionOf, StateOf, play
 from mdpc.verification.transitions.log import Log, Order, order_of
-from mdpc.verification.transitions.matching import Matcher
+from mdpc.verification.transitions.log_reader import read_log
+from mdpc.verification.transitions.matching import Categories, LogDetail, Matcher
+from mdpc.verification.transitions.sequential_tests import Finding, SequentialTests
 from mdpc.verification.verdict import Diagnosis, Verdict
 
-ALLOWABLE = ("state-after-end", "wrong-start")
+_ALLOWABLE = ("state-after-end", "wrong-start")
 
+FALSE_ALARM_RATE = 0.001
+
+_LEAST_RATE = 1e-100
 _MOST_FEATURES = 32
 _WRONG_START = Diagnosis(
     "wrong-start",
@@ -47,17 +56,18 @@ class Standards(NamedTuple):
 def judge_transitions(
     model: Model, log: Log, standards: Standards, starts: Array | None = None
 ) -> Verdict:
-    """`starts` are the states that resets gave. A log has none: it may use exploring starts."""
+    """`starts` are the states that resets gave. A log has none, as it may use exploring starts."""
     if "state-after-end" in standards.allowed and not log.has_one_flag:
         log = log._replace(has_final_states=False)
     order = order_of(log)
     log, notes = _with_steps(model, log, order)
+    notes += log.notes
     successors = model.state_count + len(model.law.left)
-    sight = Sight(successors, log.has_one_flag, log.has_final_states, standards.tolerance)
-    matcher, features, count = Matcher(model, sight), _features(model), len(log.rows.state)
-    situation_count = model.graph.choice_count * (1 if model.objective.horizon is None else 2)
-    tally = Tally(model.action_of_choice, max(1, situation_count), features)
-    matches = matcher.match(log.rows, tally)
+    detail = LogDetail(successors, log.has_one_flag, log.has_final_states, standards.tolerance)
+    matcher, features, count = Matcher(model, detail), _features(model), len(log.rows.state)
+    pair_count = model.graph.choice_count * (1 if model.objective.horizon is None else 2)
+    tests = SequentialTests(model.action_of_choice, max(1, pair_count), features)
+    matches = matcher.match(log.rows, tests)
     if wrong := np.count_nonzero(matches.fault):
         summary = f"the spec rules out {wrong:,} of the {count:,} transitions"
         lines = evidence.impossible_rows(matcher, log, matches.fault)
@@ -72,7 +82,7 @@ def judge_transitions(
         else []
     )
     diagnoses = [_WRONG_START] if lines else []
-    if findings := tally.findings(rate):
+    if findings := tests.findings(rate):
         lines = [*evidence.unlikely_steps(matcher, log, findings), *lines]
         diagnoses = [*_causes(findings), *diagnoses]
     guarantee = f"right dynamics fail at most 1 time in {1 / standards.false_alarm_rate:,.0f}"
@@ -81,7 +91,7 @@ def judge_transitions(
         if not findings:
             summary = f"all {count:,} transitions fit the spec, but episodes start wrongly"
         return Verdict("fail", summary, tuple(lines), tuple(diagnoses), (*notes, guarantee))
-    if resolution := tally.resolution(rate):
+    if resolution := tests.resolution(rate):
         visits, error = resolution
         shows = f"a chance that is off by {error:.2g}" if error < 0.5 else "only gross errors"
         notes.append(f"{guarantee}; the median pair has {visits:,} samples, enough to show {shows}")
@@ -130,15 +140,20 @@ def _wrong_starts(
     successor, zeros = start.graph.successor, np.zeros(len(starts), np.int64)
     columns = start.probability.rounded.values, successor, np.zeros(len(successor))
     never, no_noise = np.zeros(len(successor), bool), np.empty((len(successor), 0))
-    cells = Cells(Outcomes(start.graph.first_branch, *columns, never, no_noise), matcher.sight)
-    cell, tally = cells.groups(zeros, starts, zeros > 0), Tally(np.zeros(1, np.int64), 1, features)
-    tally(np.zeros(1, np.int64), cells, cell, zeros)
-    return evidence.unlikely_starts(model, cells, cell) if tally.findings(rate) else []
+    categories = Categories(
+        Outcomes(start.graph.first_branch, *columns, never, no_noise), matcher.detail
+    )
+    category, tests = (
+        categories.groups(zeros, starts, zeros > 0),
+        SequentialTests(np.zeros(1, np.int64), 1, features),
+    )
+    tests(np.zeros(1, np.int64), categories, category, zeros)
+    return evidence.unlikely_starts(model, categories, category) if tests.findings(rate) else []
 
 
 def _coverage(matcher: Matcher, log: Log) -> tuple[str, ...]:
     model, total = matcher.model, matcher.model.graph.choice_count
-    choices = matcher.situations(log.rows) // 2
+    choices = matcher.pairs(log.rows) // 2
     untried = np.flatnonzero(np.bincount(choices[choices >= 0], minlength=total) == 0)
     line = f"they cover {total - len(untried):,} of its {total:,} state-action pairs"
     if not len(untried):
@@ -170,3 +185,41 @@ def _about_flags(matcher: Matcher, log: Log, order: Order) -> list[str]:
             f"{log.where(int(is_broken.argmax()))}); sums over steps would run on into the next"
         )
     return notes
+
+
+def verify_transitions(model: Model, transitions: object, standards: Standards) -> Verdict:
+    return judge_transitions(model, read_log(model, transitions), standards)
+
+
+def verify_env(
+    env: object,
+    model: Model,
+    standards: Standards,
+    state_of: StateOf | None,
+    action_of: ActionOf | None,
+    steps: int,
+    seed: int,
+) -> Verdict:
+    steps, seed = whole("steps", steps, most="EPISODE_STEPS"), whole("seed", seed, least=0)
+    log, starts, crash = play(env, model, state_of, action_of, steps, seed)
+    verdict = judge_transitions(model, log, standards, starts)
+    if crash is None:
+        return verdict
+    # After a wrong observation, an action may be one that the true state does not offer.
+    if verdict.verdict != "fail":
+        raise crash
+    return replace(verdict, notes=(*verdict.notes, f"the next step raised {crash!r:.100}"))
+
+
+def standards_of(
+    tolerance: float | None, false_alarm_rate: float | None, allow: Iterable[str]
+) -> Standards:
+    rate = FALSE_ALARM_RATE if false_alarm_rate is None else false_alarm_rate
+    if tolerance is not None and between("the tolerance", tolerance) < 0:
+        raise SpecError(f"the tolerance must be 0 or more, but is {tolerance}")
+    ids = [allow] if isinstance(allow, str) else allow
+    return Standards(
+        float(tolerance or 0),
+        between("the false-alarm rate", rate, _LEAST_RATE, 0.5),
+        {one_of("what is allowed", given, _ALLOWABLE) for given in ids},
+    )

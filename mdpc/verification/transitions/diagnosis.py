@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from mdpc.native.kernels import Array
+from mdpc.verification.mistakes import Mistake, known_mistakes
 from mdpc.verification.transitions.log import Order, Rows
 from mdpc.verification.transitions.matching import Fault, Matcher, Matches
-from mdpc.verification.transitions.mistakes import MISTAKES, OF_FAULTS, Mistake
-from mdpc.verification.transitions.repairs import Sample
+from mdpc.verification.transitions.mistakes import SYMPTOMS, LogChange, RowSample
 from mdpc.verification.verdict import Diagnosis
 
 # The budget: rows of each kind, and outcomes listed for one repair.
@@ -34,16 +34,16 @@ def diagnose(matcher: Matcher, rows: Rows, order: Order, matches: Matches) -> li
             if other is not mistake and not twice.fault.any():
                 return [diagnosis, second]
     counts = np.bincount(matches.fault, minlength=len(Fault))
-    kinds = sorted((kind for kind in OF_FAULTS if counts[kind]), key=lambda kind: -counts[kind])
+    kinds = sorted((kind for kind in SYMPTOMS if counts[kind]), key=lambda kind: -counts[kind])
     # Being in a wrong state, or past the end, follows from an earlier wrong step.
     kinds.sort(key=lambda kind: kind in (Fault.STATE, Fault.OVER))
-    return [Diagnosis(*OF_FAULTS[kind]) for kind in kinds]
+    return [Diagnosis(*SYMPTOMS[kind]) for kind in kinds]
 
 
-def _helpful(x: Sample) -> Iterator[tuple[Mistake, Diagnosis, Sample]]:
+def _helpful(x: RowSample) -> Iterator[tuple[Mistake[LogChange], Diagnosis, RowSample]]:
     """The repairs that mend some rows and break none."""
-    for mistake in MISTAKES:
-        if (repair := mistake.repair(x)) is None:
+    for mistake in known_mistakes(LogChange):
+        if (repair := mistake.effect.undo(x)) is None:
             continue
         kept = np.flatnonzero(~np.broadcast_to(repair.dropped, x.fault.shape))
         rows = repair.rows.take(kept)
@@ -60,13 +60,13 @@ def _helpful(x: Sample) -> Iterator[tuple[Mistake, Diagnosis, Sample]]:
         if helps and not (is_wrong & ~was_wrong).any():
             before, after = x.before.take(kept), x.after.take(kept)
             repaired = x._replace(rows=rows, fault=fault, paid=paid, before=before, after=after)
-            yield mistake, Diagnosis(mistake.id, mistake.message.format(repair.detail)), repaired
+            yield mistake, mistake.diagnosis(repair.detail), repaired
 
 
-def _sample(matcher: Matcher, rows: Rows, order: Order, matches: Matches) -> Sample:
+def _sample(matcher: Matcher, rows: Rows, order: Order, matches: Matches) -> RowSample:
     """Rows of every fault, rows at the ends of episodes, and rows of any kind."""
-    situations = np.count_nonzero(np.bincount(matcher.situations(rows).clip(-1) + 1))
-    outcomes_each = max(1, matcher.outcomes_listed // int(situations))
+    pairs = np.count_nonzero(np.bincount(matcher.pairs(rows).clip(-1) + 1))
+    outcomes_each = max(1, matcher.outcomes_listed // int(pairs))
     most = int(np.clip(_MOST_OUTCOMES // outcomes_each // 4, _FEWEST_ROWS, _MOST_ROWS))
     generator = np.random.default_rng(0)
 
@@ -84,7 +84,7 @@ def _sample(matcher: Matcher, rows: Rows, order: Order, matches: Matches) -> Sam
     wrong = some(matches.fault > 0)
     around = [wrong, order.before[wrong].clip(0), order.after[wrong].clip(0)]
     at = np.unique(np.concatenate([*around, *map(some, kinds)]))
-    return Sample(
+    return RowSample(
         matcher,
         rows.take(at),
         matches.fault[at],

@@ -1,1 +1,0 @@
-"""Logs of transitions, as files or Python objects."""
