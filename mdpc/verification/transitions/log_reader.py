@@ -12,8 +12,8 @@ from mdpc.io.keys import NO_ACTION, locate_actions, locate_states
 from mdpc.io.layouts.entries import are_filled
 from mdpc.io.sheets.documents import read_document
 from mdpc.io.sheets.sheet import (
+    CodedCells,
     Column,
-    Repeating,
     Sheet,
     is_blank,
     plain_name,
@@ -337,8 +337,8 @@ def _states(
 
 def _stacked(first: Any, second: Any) -> Any:
     """One column of both, as an array if that holds plain numbers or vectors of them."""
-    if isinstance(first, Repeating) and isinstance(second, Repeating):
-        return Repeating.joined([(cells.texts, cells.codes) for cells in (first, second)])
+    if isinstance(first, CodedCells) and isinstance(second, CodedCells):
+        return CodedCells.joined([(cells.texts, cells.codes) for cells in (first, second)])
     if all(isinstance(cells, np.ndarray) for cells in (first, second)):
         kinds = {cells.dtype.kind in "biuf" for cells in (first, second)}
         if first.shape == second.shape and kinds == {True}:

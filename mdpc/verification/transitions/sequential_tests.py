@@ -121,7 +121,7 @@ class SequentialTests:
             categories.probability.clip(_TINY, 1),
         )
         share, others = counts / tries, visits[categories.pair] - counts
-        # Near 1 the float has lost the chance of the other categories, so it is allowed its rounding.
+        # Near 1 the float has lost the chance of the rest, so it is allowed its rounding.
         rest = 1 - chance + 1e-12
         gain = counts * np.log(np.maximum(share, _TINY) / chance)
         gain += others * np.log(np.maximum(others / tries, _TINY) / rest)

@@ -59,6 +59,7 @@ class _Event(NamedTuple):
     truncated: bool = False
     value: float = 0
     next_value: float = 0
+    after_reset: float | None = None
 
 
 class _Recorder:
@@ -83,21 +84,21 @@ class _RecordingEnv(gymnasium.Env[Array, np.int64]):
         self.observation_space = gymnasium.spaces.Box(-10, 10, (_FEATURES,), np.float32)
         self.action_space = gymnasium.spaces.Discrete(2)
         self._recorder, self._value, self._has_ended = recorder, 0.0, False
-        self.steps = self._episode_steps = 0
+        self.steps = self._episode_steps = self._last_event = 0
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Array, dict[str, Any]]:
         super().reset(seed=seed)
-        if self._has_ended:
-            self._recorder.events.append(_Event(self._number(), is_reset=True))
-        elif self._episode_steps:
+        observation, events = self._observe(), self._recorder.events
+        if self._episode_steps:
             # Code with a time limit of its own abandons an episode, which is a truncation.
-            events = self._recorder.events
-            last = max(at for at, event in enumerate(events) if event.env == self._number())
-            events[last] = events[last]._replace(truncated=True)
+            last = events[self._last_event]
+            truncated = last.truncated or not self._has_ended
+            events[self._last_event] = last._replace(truncated=truncated, after_reset=self._value)
+            events.append(_Event(self._number(), is_reset=True))
         self._has_ended, self._episode_steps = False, 0
-        return self._observe(), {}
+        return observation, {}
 
     def step(self, action: np.int64) -> tuple[Array, float, bool, bool, dict[str, Any]]:
         if self._has_ended:
@@ -110,7 +111,7 @@ class _RecordingEnv(gymnasium.Env[Array, np.int64]):
         flags = recorder.last_flags.get((self._number(), self.steps), drawn)
         reward, observation = float(recorder.random.integers(-40, 41)) / 4, self._observe()
         recorder.events.append(_Event(self._number(), False, reward, *flags, value, self._value))
-        self._has_ended = any(flags)
+        self._has_ended, self._last_event = any(flags), len(recorder.events) - 1
         return observation, reward, *flags, {}
 
     def _observe(self) -> Array:
@@ -156,21 +157,22 @@ class _Alignment(NamedTuple):
     def batches(self, run: _Run) -> Iterator[tuple[Rollout, Array]]:
         """Each environment's steps in each rollout, and the results for them."""
         events = self.events(run)
-        table = np.array(events, float)
+        envs, is_reset = np.array([event[:2] for event in events]).T
         edges = [0, *accumulate(run.sizes)] if self.in_parts else [0, len(events)]
-        for (first, end), env in product(pairwise(edges), np.unique(table[:, 0])):
-            own = first + np.flatnonzero(table[first:end, 0] == env)
+        for (first, end), env in product(pairwise(edges), np.unique(envs)):
+            own = first + np.flatnonzero(envs[first:end] == env)
             for start in range(0, len(own), self.period or len(events)):
                 rows = own[start : start + (self.period or len(own))]
-                rows = rows[table[rows, 1] == 0]
+                rows = rows[is_reset[rows] == 0]
                 if len(rows):
-                    reward, terminated, truncated, value, next_value = table[rows, 2:].T
-                    settings = f"{run.name}, environment {env:.0f}", run.gamma, run.lam, 1, 1
-                    flags = terminated > 0, truncated > 0
-                    yield (
-                        Rollout(*settings, reward, *flags, value, next_value),
-                        run.results[:, rows],
-                    )
+                    yield _rollout(run, [events[row] for row in rows]), run.results[:, rows]
+
+
+def _rollout(run: _Run, steps: Sequence[_Event]) -> Rollout:
+    arrays = (np.array([getattr(step, name) for step in steps]) for name in _Event._fields[2:-1])
+    name = f"{run.name}, environment {steps[0].env}"
+    rollout = Rollout(name, run.gamma, run.lam, 1, 1, *arrays)
+    return rollout._replace(value_after_reset=steps[-1].after_reset)
 
 
 def judge_collector(
@@ -187,7 +189,7 @@ def judge_collector(
     alignments = [
         alignment
         for alignment in (_Alignment(*choices) for choices in product((False, True), repeat=3))
-        if all(len(alignment.events(run)) == run.results.shape[1] for run in runs)
+        if all(0 < len(alignment.events(run)) == run.results.shape[1] for run in runs)
     ]
     if not alignments:
         return _unmatched(runs)

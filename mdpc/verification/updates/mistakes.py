@@ -46,7 +46,7 @@ def _without_mask(rollout: Rollout) -> Rollout:
     return rollout._replace(next_action_mask=np.ones_like(rollout.next_action_mask))
 
 
-def _with_last(column: Array, last: Array | bool) -> Array:
+def _with_last(column: Array, last: Array | float) -> Array:
     changed = column.copy()
     changed[-1] = last
     return changed
@@ -72,11 +72,11 @@ def _own_value_at_timeouts(x: RuleInputs, overrides_termination: bool) -> RuleIn
     return x._replace(next_value=next_value, masked=x.masked & ~(truncated & overrides_termination))
 
 
-def _next_row_value(x: RuleInputs) -> RuleInputs:
-    """Bootstrap from `values[t + 1]`, which after an ending belongs to the next episode."""
-    return x._replace(
-        next_value=_with_last(np.roll(x.rollout.values, -1, axis=0), x.next_value[-1])
-    )
+def _next_row_value(x: RuleInputs, also_last: bool) -> RuleInputs:
+    """Bootstraps from `values[t + 1]`, which after an ending belongs to the next episode."""
+    last = x.rollout.value_after_reset if also_last else None
+    following = np.roll(x.rollout.values, -1, axis=0)
+    return x._replace(next_value=_with_last(following, x.next_value[-1] if last is None else last))
 
 
 def _shift(x: RuleInputs, fields: tuple[str, ...], by: int, edge: str) -> RuleInputs:
@@ -241,7 +241,7 @@ _add(
     _V,
     "After a truncation it bootstraps from the next episode's first state. Use the value of "
     "the final observation, from before the reset.",
-    _next_row_value,
+    *(partial(_next_row_value, also_last=x) for x in (False, True)),
 )
 _add(
     "stale-state",

@@ -36,6 +36,8 @@ class Rollout(NamedTuple):
     actions: Array = _ABSENT
     next_actions: Array = _ABSENT
     next_action_mask: Array = _ABSENT
+    # V of the first state of the next episode, if a reset followed the last step.
+    value_after_reset: float | None = None
 
     @property
     def ended(self) -> Array:
