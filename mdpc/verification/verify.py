@@ -103,10 +103,16 @@ def graded(
     observation: str | None = None,
 ) -> Grading:
     runs = read_runs(model, table, per_action, observation)
-    answer = Answer(model, goal, per_action, runs.step)
-    if visits is not None:
-        training = training._replace(visits=read_visit_counts(answer, visits, observation))
-    return Grading(answer, runs.submission(answer), training)
+    for solution in goal.solutions(model):
+        answer = Answer(solution, goal, per_action, runs.step)
+        if visits is not None:
+            training = training._replace(visits=read_visit_counts(answer, visits, observation))
+        grading = Grading(answer, runs.submission(answer), training)
+        is_sharp = (answer.doubt <= 0.1 * grading.allowance.floor)[answer.judged].all()
+        if is_sharp and grading.acceptance.outcome != "inconclusive":
+            return grading
+    grading.acceptance = grading.accepted(is_last=True)
+    return grading
 
 
 def goal_of(model: Model, of: Any, observation: str | None = None) -> Goal:

@@ -88,6 +88,15 @@ def test_a_function_gets_observations_in_the_form_of_the_environment():
     assert check_agent(train, seeds=1, env_kwargs={"observation": "one_hot"})
 
 
+@pytest.mark.parametrize("learns", ["policy", "actor-critic"])
+def test_a_nan_actor_has_diverged(learns):
+    def train(env, discount, seed):
+        actor = np.full((env.observation_space.n, 2), np.nan)
+        return actor if learns == "policy" else (actor, np.zeros(len(actor)))
+
+    assert first_name(train, learns) == "diverged"
+
+
 def test_a_deliberate_deviation_may_be_allowed():
     assert check_agent(partial(TRUNCATING, **QUICK), allow="truncation-as-termination", seeds=1)
 

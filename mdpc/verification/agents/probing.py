@@ -1,5 +1,6 @@
 """Trains an agent on one probe, and judges what it has learned."""
 
+import re
 import warnings
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
@@ -11,6 +12,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from mdpc.base.diagnostics import SpecError, SpecWarning, listing
 from mdpc.io.layouts.arrays import Transposed
+from mdpc.io.policies import read_policy
 from mdpc.model.dynamics import Policy
 from mdpc.model.model import Model
 from mdpc.native.kernels import Array
@@ -98,6 +100,10 @@ class Trial:
         are_pairs = all(isinstance(output, tuple) and len(output) == 2 for output in outputs)
         if agent.learns == "actor-critic" and not are_pairs:
             raise SpecError("an actor-critic's `train` must return the pair (policy, v)")
+        actors = [x[0] if are_pairs else x for x in outputs]
+        if agent.learns in ("policy", "actor-critic") and any(map(self._has_nan, actors)):
+            found = DIVERGED.shown_by("The actor's output holds NaN or infinity.")
+            return Verdict("fail", "the actor has diverged", diagnoses=(found,))
         if "policy" in self._probe.serves:
             return _median([self._of_policy(x[0] if are_pairs else x) for x in outputs])
         if agent.learns == "q":
@@ -111,6 +117,13 @@ class Trial:
                 for (_, critic), goal in zip(outputs, goals, strict=True)
             ]
         )
+
+    def _has_nan(self, actor: Any) -> bool:
+        try:
+            read_policy(self._model, actor, self._agent.observation)
+        except SpecError as error:
+            return bool(re.search(r"\b(nan|inf)\b", str(error), re.IGNORECASE))
+        return False
 
     def _of_q(self, tables: list[Any]) -> Verdict:
         model, (tries, most) = self._model, _tries(self._model, self._envs)

@@ -14,7 +14,7 @@ from mdpc.model.model import Model
 from mdpc.model.outcomes import ListedLaw, Outcomes
 from mdpc.native.kernels import Array
 from mdpc.solvers.solution import Solution
-from mdpc.solvers.vectors import Bounds, Vector
+from mdpc.solvers.vectors import Bounds
 from mdpc.verification.values.goals import Goal
 from mdpc.verification.values.learner import Learner
 
@@ -31,9 +31,12 @@ class Answer:
     """`exact` has every entry of `steps`, in rewards, and `judged` marks those that are asked for.
     With a horizon, `step` asks for just that one."""
 
-    def __init__(self, model: Model, goal: Goal, per_action: bool, step: int | None = None) -> None:
-        self.model, self.goal, self.per_action, self.step = model, goal, per_action, step
-        self.solution, horizon = goal.solve(model), model.objective.stage_count
+    def __init__(
+        self, solution: Solution, goal: Goal, per_action: bool, step: int | None = None
+    ) -> None:
+        self.solution, self.goal, self.per_action, self.step = solution, goal, per_action, step
+        self.model = model = solution.model
+        horizon = model.objective.stage_count
         is_whole = step is None or (
             horizon <= _MOST_UNROLLED_STEPS
             and horizon * len(model.graph.successor) <= _MOST_UNROLLED_BRANCHES
@@ -45,16 +48,30 @@ class Answer:
         self.width = model.graph.choice_count if per_action else model.state_count
         vectors = [each.action_values if per_action else each.values for each in self.steps]
         self.exact = np.concatenate([vector.floats for vector in vectors])
-        self.doubt = np.concatenate([_doubt(vector) for vector in vectors])
+        self.lower = self.upper = self.exact
+        if bounds := [vector for vector in vectors if isinstance(vector, Bounds)]:
+            self.lower = np.concatenate([vector.lower for vector in bounds])
+            self.upper = np.concatenate([vector.upper for vector in bounds])
         own = np.ones(self.width, bool) if per_action else ~model.graph.is_terminal()
         self.judged = np.concatenate([own & (step in (None, x.step)) for x in self.steps])
         self.is_finite = np.isfinite(self.exact)
         sizes = np.abs(self.exact[self.judged & self.is_finite])
         self.largest = float(sizes.max(initial=0)) or _largest_reward(model)
-        sizes = sizes[sizes > 1e-13 * self.largest]
-        self.typical = (
-            float(np.quantile(sizes, 0.5, method="lower")) if len(sizes) else self.largest
-        )
+        self.typical = typical_size(solution, self.exact[self.judged])
+
+    @cached_property
+    def doubt(self) -> Array:
+        """The width of each entry's bounds."""
+        widths = np.zeros(len(self.exact))
+        return np.asarray(np.subtract(self.upper, self.lower, out=widths, where=self.is_finite))
+
+    @cached_property
+    def exact_q(self) -> Array:
+        return np.concatenate([step.action_values.floats for step in self.steps])
+
+    @cached_property
+    def is_best(self) -> Array:
+        return np.concatenate([step.is_best for step in self.steps])
 
     @property
     def letter(self) -> str:
@@ -67,11 +84,6 @@ class Answer:
         if not self.per_action:
             return f"V({model.states.name(at)}){when}"
         return model.q_name(at) + when
-
-    @cached_property
-    def largest_state_value(self) -> float:
-        values = self.solution.values.floats
-        return float(np.abs(values[np.isfinite(values)]).max(initial=0))
 
     @cached_property
     def finite(self) -> Array:
@@ -177,14 +189,17 @@ class Answer:
         return weights.ravel()
 
 
-def _doubt(vector: Vector) -> Array:
-    """How far each float may be from the true value."""
-    if not isinstance(vector, Bounds):
-        return np.zeros(len(vector.numbers))
-    finite = np.isfinite(vector.floats)
-    return np.asarray(
-        np.subtract(vector.upper, vector.lower, out=np.zeros(len(finite)), where=finite)
-    )
+def typical_size(solution: Solution, values: Array) -> float:
+    """The size below which a value needs no more relative accuracy: the median of the nonzero
+    sizes. So that avoidable penalties cannot inflate it, it is at most the size of the start
+    value or of the smallest nonzero reward, whichever is more."""
+    model, sizes = solution.model, np.abs(values[np.isfinite(values) & (values != 0)])
+    rewards = np.abs(model.dynamics.reward.rounded.values)
+    starts = np.abs(solution.values.take(model.start.graph.successor).floats)
+    at_start = np.where(np.isfinite(starts), starts, 0) @ model.start.probability.rounded.values
+    cap = max(float(at_start), float(rewards[rewards > 0].min()) if rewards.any() else 0.0) or 1.0
+    sizes = sizes[sizes > 1e-13 * cap]
+    return min(cap, float(np.quantile(sizes, 0.5, method="lower"))) if len(sizes) else cap
 
 
 def _largest_reward(model: Model) -> float:

@@ -8,6 +8,8 @@ import numpy as np
 from mdpc.base.diagnostics import LimitError, SpecError
 from mdpc.native.kernels import Array
 from mdpc.verification.values import symptoms
+from mdpc.verification.values.acceptance import Acceptance, accept_table
+from mdpc.verification.values.acceptance import Allowance as Bands
 from mdpc.verification.values.answers import LARGEST_SANE, Answer
 from mdpc.verification.values.cases import Case, Extras
 from mdpc.verification.values.diagnosis import Findings, diagnose, rivals
@@ -58,9 +60,19 @@ class Grading:
         runs = np.array([answer.workable(run) for run in self.submission.runs])
         return noisy_allowance(answer.learner, answer.finite, self.training, runs, floor)
 
+    def accepted(self, is_last: bool) -> Acceptance:
+        is_strict = self.noise is None and self.training.tolerance is None
+        greedy = self.submission.epsilon if is_strict else None
+        bands = Bands(*self.allowance[:2])
+        return accept_table(self.answer, self.table, bands, greedy, is_last)
+
+    @cached_property
+    def acceptance(self) -> Acceptance:
+        return self.accepted(False)
+
     @cached_property
     def missed(self) -> Array:
-        runs, missed = self.submission.runs, self.allowance.excludes(self.errors)
+        runs, missed = self.submission.runs, self.acceptance.wrong.copy()
         if len(runs) > 1 and self.training.rate is not None:
             # Runs that are wrong in opposite directions must not cancel.
             missed |= self.allowance.excludes(self._minus_exact(runs) / len(runs)).any(axis=0)

@@ -12,12 +12,13 @@ from mdpc.model.model import Model
 from mdpc.native.kernels import Array
 from mdpc.render.columns import align, counted
 from mdpc.solvers.comparison import Comparison
-from mdpc.solvers.solution import Solution
+from mdpc.solvers.vectors import Bounds
+from mdpc.verification.values.acceptance import accept_policy
 from mdpc.verification.values.answers import Answer
 from mdpc.verification.values.cases import MOST_OUTCOMES, MOST_STATES, Case, Extras
 from mdpc.verification.values.goals import Goal
 from mdpc.verification.values.mistakes import MISTAKES
-from mdpc.verification.values.regret import Loss, loss_of
+from mdpc.verification.values.regret import Regret, regrets
 from mdpc.verification.values.training import Training
 from mdpc.verification.verdict import Diagnosis, Verdict
 
@@ -33,47 +34,71 @@ def judge_policy(
     everywhere: bool = False,
 ) -> Verdict:
     """The regret is over the start or, with `everywhere`, in the worst state."""
-    reference, tolerance = goal.solve(model), training.tolerance or 0
+    tolerance = training.tolerance or 0
     try:
-        loss = loss_of(policy, reference)
+        for loss in regrets(policy, goal.solutions(model)):
+            outcome, allowed = accept_policy(loss, tolerance, everywhere, is_last=False)
+            if outcome == "pass" or (outcome == "fail" and _is_sharp(loss, everywhere)):
+                break
+        else:
+            outcome, allowed = accept_policy(loss, tolerance, everywhere, is_last=True)
     except SpecError as error:
+        goal.solve(model)
         return Verdict("fail", "the policy has no value", tuple(str(error).splitlines()))
-    worst = float(loss.by_state.max())
-    regret, where = (worst, "in its worst state") if everywhere else (loss.regret, "from the start")
-    notes, facts = [_standard(tolerance, loss.own.mode == reference.mode == "exact")], []
+    reference, losses = loss.reference, _proved_losses(loss.by_state)
+    worst = float(losses.max())
+    regret, where = float(_proved_losses(loss.at_start)[0]), "from the start"
+    if everywhere:
+        regret, where = worst, "in its worst state"
+    notes = [f"the regret may be {tolerance:g}" if tolerance else "by default, any regret fails"]
+    if allowed > tolerance:
+        notes = [f"floats cannot prove a tie, but the regret is proved to be at most {allowed:.2g}"]
+    facts = []
     for name, solution in (("this policy", loss.own), (goal.name, reference)):
         word = "cost" if model.objective.minimize else "value"
         facts.append([f"{word} of {name}", f"{solution.reported(solution.start).floats[0]:.9g}"])
     summary = f"the policy loses {regret:.6g} {where} against {goal.name}"
     compared = Comparison(reference, loss.own.values.floats, per_action=False)
-    if regret <= tolerance:
+    if outcome == "inconclusive":
+        bounds = loss.by_state if everywhere else loss.at_start
+        span = f"between {max(bounds.lower.max(), 0):.3g} and {bounds.upper.max():.3g}"
+        summary = f"the policy loses {span} {where}, and the bounds can be made no tighter"
+        return Verdict(outcome, summary, notes=(*notes,), comparison=compared)
+    if outcome == "pass":
         if worst > tolerance:
-            states = counted(int((loss.by_state > tolerance).sum()), "state")
+            states = counted(int((losses > tolerance).sum()), "state")
             notes.append(f"it loses up to {worst:.6g} from {states}, which `everywhere` judges too")
         summary = summary if regret > 0 else f"the policy is as good as {goal.name}"
         return Verdict("pass", summary, (*align(facts),), (), (*notes,), worst, regret, compared)
     own, found = loss.own.evaluated, _diagnoses(model, loss, training, everywhere)
-    if goal.is_optimal and reference.step is None and own and reference.is_best[own.choices].all():
+    is_loop = goal.is_optimal and model.objective.may_diverge and loss.is_exact
+    if is_loop and own and reference.is_best[own.choices].all():
         notes.insert(0, "each of its actions has the best Q, but it keeps to a loop for ever")
-    evidence = (*_worst_states(loss, reference), "", *align(facts))
+    evidence = (*_worst_states(loss, losses), "", *align(facts))
     diagnoses = tuple(islice(found, _MOST_NAMED * goal.is_optimal))
     return Verdict("fail", summary, evidence, diagnoses, (*notes,), worst, regret, compared)
 
 
-def _standard(tolerance: float, is_exact: bool) -> str:
-    limit = f"the regret may be {tolerance:g}" if tolerance else "by default, any regret fails"
-    return limit if is_exact else f"{limit}, to the accuracy of the numeric bounds"
+def _proved_losses(bounds: Bounds) -> Array:
+    return np.where((bounds.lower <= 0) & (bounds.upper >= 0), 0, bounds.floats)
 
 
-def _worst_states(loss: Loss, reference: Solution) -> list[str]:
+def _is_sharp(loss: Regret, everywhere: bool) -> bool:
+    """Whether the regret is known well enough to report it."""
+    bounds = loss.by_state if everywhere else loss.at_start
+    return bool(bounds.upper.max() <= 1.001 * bounds.lower.max())
+
+
+def _worst_states(loss: Regret, losses: Array) -> list[str]:
     """Those where the policy's own action is at fault come first."""
+    reference = loss.reference
     model, own = reference.model, loss.own.evaluated
     assert own is not None
     is_at_fault = np.zeros(model.state_count, bool)
     is_at_fault[model.graph.owners()[own.choices[~reference.is_best[own.choices]]]] = True
-    losing = np.flatnonzero(loss.by_state > 0)
+    losing = np.flatnonzero(losses > 0)
     rows = [["state", "takes", "best", "loses"]]
-    for state in losing[np.lexsort((-loss.by_state[losing], ~is_at_fault[losing]))][
+    for state in losing[np.lexsort((-losses[losing], ~is_at_fault[losing]))][
         :_WORST_SHOWN
     ].tolist():
         taken = loss.own.policy_at(state)
@@ -81,14 +106,12 @@ def _worst_states(loss: Loss, reference: Solution) -> list[str]:
             likeliest = sorted(taken.items(), key=lambda pair: -pair[1])[:3]
             taken = ", ".join(f"{action} {float(share):.3g}" for action, share in likeliest)
         best = model.action(reference.choices[state])
-        rows.append(
-            [model.states.name(state), str(taken), str(best), f"{loss.by_state[state]:.6g}"]
-        )
+        rows.append([model.states.name(state), str(taken), str(best), f"{losses[state]:.6g}"])
     return align(rows, right=(3,))
 
 
 def _diagnoses(
-    model: Model, loss: Loss, training: Training, everywhere: bool
+    model: Model, loss: Regret, training: Training, everywhere: bool
 ) -> Iterator[Diagnosis]:
     """The mistaken learners for which the policy's likeliest actions are the best."""
     steps = model.objective.stage_count
@@ -98,7 +121,7 @@ def _diagnoses(
     )
     if is_large or model.objective.is_per_step:
         return
-    answer = Answer(model, Goal(), per_action=True)
+    answer = Answer(Goal().solve(model), Goal(), per_action=True)
     case = Case.of(
         answer, answer.exact, answer.exact[None], answer.judged, answer.doubt, training, Extras()
     )

@@ -31,8 +31,12 @@ def judge_table(grading: Grading) -> Verdict:
         facts.append(_largest("Bellman residual", grading, residuals))
     if regret is not None:
         facts.append(["greedy policy's regret", f"{regret:.6g}"])
-    worst = [] if outcome == "pass" else [*_worst_entries(grading, sizes), ""]
-    notes = [*advice(grading), _standard(grading), ties, *_scope(grading)]
+    worst = (
+        []
+        if outcome == "pass" or not answer.judged.any()
+        else [*_worst_entries(grading, sizes), ""]
+    )
+    notes = [*advice(grading), _standard(grading), grading.acceptance.note, ties, *_scope(grading)]
     return Verdict(
         outcome,
         summary,
@@ -81,6 +85,8 @@ def _conclusion(grading: Grading) -> tuple[Outcome, str]:
         )
     if wrong:
         return "fail", f"{wrong:,} of {entries} {'is' if wrong == 1 else 'are'} wrong"
+    if objection := grading.acceptance.objection:
+        return grading.acceptance.outcome, f"no entry of {subject} is far off, but {objection}"
     inside = f"{subject} is inside its bands"
     if findings.diagnoses:
         return "fail", f"{inside}, but a known mistake fits it far better than noise does"
@@ -122,7 +128,7 @@ def _worst_entries(grading: Grading, sizes: Array) -> list[str]:
 def _standard(grading: Grading) -> str:
     tolerance, count = grading.training.tolerance, len(grading.submission.runs)
     share, median = TIGHT if grading.noise is None else UNSETTLED, grading.answer.typical
-    floor = f"{100 * share:g}% of its size, or of the median size {median:.3g} if that is more"
+    floor = f"{100 * share:g}% of its size, or of the typical size {median:.3g} if that is more"
     floor = floor if tolerance is None else f"{tolerance:g}"
     if grading.noise is None:
         return f"the {'default ' * (tolerance is None)}tolerance for an entry is {floor}"

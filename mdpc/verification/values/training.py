@@ -79,10 +79,8 @@ def floor_of(answer: Answer, training: Training, share: float, epsilon: float) -
     """`epsilon` belongs to the type that the table came in."""
     sizes = np.where(answer.is_finite, np.abs(answer.exact), 0)
     if training.tolerance is not None:
-        return np.asarray(training.tolerance + answer.doubt + 4e-16 * sizes)
-    # What `mdpc solve` prints is only this accurate.
-    solved = 1e-6 * answer.largest_state_value + answer.doubt
-    return np.asarray(max(share, epsilon) * np.maximum(sizes, answer.typical) + solved)
+        return np.asarray(training.tolerance + 4e-16 * sizes)
+    return np.asarray(max(share, epsilon) * np.maximum(sizes, answer.typical))
 
 
 def noisy_allowance(
