@@ -175,7 +175,7 @@ def _reordered_actions(x: RowSample) -> Repair | None:
         fault = x.matcher.match(x.rows._replace(action=np.full(len(taken), action))).fault
         misfits[:, action] += np.bincount(taken, fault > 0, len(names))
     meant = linear_sum_assignment(misfits)[1]
-    moved = [f"{n} ({names[n]}) acts as {names[m]}" for n, m in enumerate(meant) if n != m]
+    moved = [f"{n} ({names[n]}) acts as {names[m]}" for n, m in enumerate(meant.tolist()) if n != m]
     return Repair(x.rows._replace(action=meant[taken]), detail="; ".join(moved)) if moved else None
 
 

@@ -6,7 +6,7 @@ each environment's steps are then judged as one batch of `check_gae`.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import accumulate, pairwise, product
+from itertools import accumulate, chain, pairwise, product
 from typing import Any, NamedTuple, Self
 
 import gymnasium
@@ -108,11 +108,13 @@ class _RecordingEnv(gymnasium.Env[Array, np.int64]):
         ends, kind = recorder.random.random(2).tolist()
         is_over = ends < _ENDING_RATE or self._episode_steps >= _LONGEST_EPISODE
         drawn = is_over and kind < 0.55, is_over and kind > 0.45
-        flags = recorder.last_flags.get((self._number(), self.steps), drawn)
+        terminated, truncated = recorder.last_flags.get((self._number(), self.steps), drawn)
         reward, observation = float(recorder.random.integers(-40, 41)) / 4, self._observe()
-        recorder.events.append(_Event(self._number(), False, reward, *flags, value, self._value))
-        self._has_ended, self._last_event = any(flags), len(recorder.events) - 1
-        return observation, reward, *flags, {}
+        recorder.events.append(
+            _Event(self._number(), False, reward, terminated, truncated, value, self._value)
+        )
+        self._has_ended, self._last_event = terminated or truncated, len(recorder.events) - 1
+        return observation, reward, terminated, truncated, {}
 
     def _observe(self) -> Array:
         observation = self._recorder.random.integers(-640, 641, _FEATURES) / 64
@@ -154,7 +156,7 @@ class _Alignment(NamedTuple):
         events = [event for event in run.events if self.has_resets or not event.is_reset]
         return sorted(events, key=lambda event: event.env) if self.by_env else events
 
-    def batches(self, run: _Run) -> Iterator[tuple[Rollout, Array]]:
+    def streams(self, run: _Run) -> Iterator[tuple[list[_Event], Array]]:
         """Each environment's steps in each rollout, and the results for them."""
         events = self.events(run)
         envs, is_reset = np.array([event[:2] for event in events]).T
@@ -165,13 +167,14 @@ class _Alignment(NamedTuple):
                 rows = own[start : start + (self.period or len(own))]
                 rows = rows[is_reset[rows] == 0]
                 if len(rows):
-                    yield _rollout(run, [events[row] for row in rows]), run.results[:, rows]
+                    yield [events[row] for row in rows], run.results[:, rows]
 
 
 def _rollout(run: _Run, steps: Sequence[_Event]) -> Rollout:
-    arrays = (np.array([getattr(step, name) for step in steps]) for name in _Event._fields[2:-1])
-    name = f"{run.name}, environment {steps[0].env}"
-    rollout = Rollout(name, run.gamma, run.lam, 1, 1, *arrays)
+    columns = np.array([step[2:7] for step in steps], float).T
+    rewards, terminated, truncated, values, next_values = columns
+    settings = f"{run.name}, environment {steps[0].env}", run.gamma, run.lam, 1, 1
+    rollout = Rollout(*settings, rewards, terminated > 0, truncated > 0, values, next_values)
     return rollout._replace(value_after_reset=steps[-1].after_reset)
 
 
@@ -222,7 +225,7 @@ def _are_rollouts(run: _Run, env_count: int) -> bool:
 
 
 def _misses(alignment: _Alignment, runs: Sequence[_Run], check: UpdateCheck) -> int:
-    batches = (batch for run in runs for batch in alignment.batches(run))
+    batches = (batch for run in runs for batch in _batches(alignment, run))
     trials = (Trial(GAE.read(rollout), x[0], check.tolerance) for rollout, x in batches)
     return sum(int(trial.misses(GAE.answer(trial.inputs)).sum()) for trial in trials)
 
@@ -238,7 +241,7 @@ def _unmatched(runs: Sequence[_Run]) -> Verdict:
 
 
 def _verdict(alignment: _Alignment, runs: Sequence[_Run], check: UpdateCheck) -> Verdict:
-    batches = [batch for run in runs for batch in _as_one_batch_if_normalized(alignment, run)]
+    batches = [batch for run in runs for batch in _batches(alignment, run)]
     rollouts, results = zip(*batches, strict=True)
     verdict = judge_results([list(x) for x in results], [GAE], check._replace(rollouts=rollouts))
     resets = [run.results[0, [x.is_reset for x in alignment.events(run)]] for run in runs]
@@ -251,14 +254,11 @@ def _verdict(alignment: _Alignment, runs: Sequence[_Run], check: UpdateCheck) ->
     )
 
 
-def _as_one_batch_if_normalized(alignment: _Alignment, run: _Run) -> list[tuple[Rollout, Array]]:
-    """Advantages are normalized over all environments, so only their union can show that."""
-    batches = list(alignment.batches(run))
-    rollouts, results = [x for x, _ in batches], np.hstack([x for _, x in batches])
-    if not any(np.allclose(standardized(results[0], n), results[0], atol=1e-4) for n in (0, 1)):
-        return batches
-    for rollout in rollouts:
-        rollout.truncated[-1] = True
-    arrays = ("rewards", "terminated", "truncated", "values", "next_values")
-    joined = (np.concatenate([getattr(x, name) for x in rollouts]) for name in arrays)
-    return [(Rollout(run.name, run.gamma, run.lam, 1, 1, *joined), results)]
+def _batches(alignment: _Alignment, run: _Run) -> list[tuple[Rollout, Array]]:
+    """The batches of a run. Normalized advantages make one, since only their union shows that."""
+    streams = list(alignment.streams(run))
+    results = np.hstack([x for _, x in streams])
+    if any(np.allclose(standardized(results[0], n), results[0], atol=1e-4) for n in (0, 1)):
+        cut = ([*steps[:-1], steps[-1]._replace(truncated=True)] for steps, _ in streams)
+        streams = [(list(chain.from_iterable(cut)), results)]
+    return [(_rollout(run, steps), x) for steps, x in streams]
