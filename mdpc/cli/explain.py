@@ -1,16 +1,14 @@
 """`mdpc explain`."""
 
 from argparse import ArgumentParser, Namespace
-from typing import Any
 
 from mdpc.base.diagnostics import SpecError
 from mdpc.cli import console
 from mdpc.cli.options import add_model, add_step, load_model
-from mdpc.explanation import data_views as explanation_data
-from mdpc.explanation.documents import Document
 from mdpc.explanation.equations import state_of
 from mdpc.explanation.explanations import explain
 from mdpc.model.model import Model
+from mdpc.render.document import Detail, Document
 
 _FORMATS = ("table", "text", "markdown", "latex", "json", "csv")
 _ALGORITHMS = ("value-iteration", "policy-evaluation", "policy-iteration")
@@ -45,20 +43,18 @@ def execute(options: Namespace) -> int:
     model = load_model(options)
     state = int(options.state) if (options.state or "").isdecimal() else options.state
     if options.algorithm:
-        return _run_algorithm(model, state, options)
-    symbolic = {None: True, "none": False}.get(options.symbolic, options.symbolic)
-    document = explain(
-        model,
-        options.policy,
-        state=state,
-        symbolic=symbolic,
-        step=options.step,
-        everything=options.all,
-    )
-    if options.format in ("json", "csv"):
-        console.write(getattr(explanation_data, f"as_{options.format}")(document))
+        document = _run_algorithm(model, state, options)
     else:
-        _write(document, options.format)
+        symbolic = {None: True, "none": False}.get(options.symbolic, options.symbolic)
+        document = explain(
+            model,
+            options.policy,
+            state=state,
+            symbolic=symbolic,
+            step=options.step,
+            everything=options.all,
+        )
+    console.write(document.render(options.format))
     return console.DONE
 
 
@@ -88,25 +84,15 @@ def _check(options: Namespace) -> None:
         raise SpecError("policy-evaluation needs a --policy, such as `uniform`")
 
 
-def _run_algorithm(model: Model, state: object, options: Namespace) -> int:
+def _run_algorithm(model: Model, state: object, options: Namespace) -> Document:
     from mdpc.explanation import algorithms
-    from mdpc.explanation import trace_views as traces
+    from mdpc.explanation.traces import Trace
 
-    how: dict[str, Any] = {"mode": options.mode, "sweeps": options.sweeps}
+    how: dict[str, object] = {"mode": options.mode, "sweeps": options.sweeps}
     if options.algorithm != "policy-iteration":
         how |= {"in_place": options.in_place, "tolerance": options.tolerance}
     if options.algorithm != "value-iteration":
         how["policy"] = options.policy
     states = None if state is None else [model.states.position_of(state_of(model, state)) or 0]
-    trace = getattr(algorithms, options.algorithm.replace("-", "_"))(model, **how)
-    if options.format in ("json", "csv"):
-        console.write(getattr(traces, f"as_{options.format}")(trace, states))
-    else:
-        _write(traces.as_document(trace, states, everything=options.all), options.format)
-    return console.DONE
-
-
-def _write(document: Document, form: str) -> None:
-    console.write(
-        {"markdown": document.markdown, "latex": document.latex}.get(form, document.text)()
-    )
+    trace: Trace = getattr(algorithms, options.algorithm.replace("-", "_"))(model, **how)
+    return trace.document(Detail(everything=options.all), states)

@@ -1,19 +1,19 @@
-"""The textbook algorithms and operators, as users call them."""
+"""The public functions for the textbook algorithms and the Bellman operators."""
 
 from collections.abc import Iterable, Mapping
 from fractions import Fraction
 from itertools import islice
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mdpc.base import limits
 from mdpc.base.diagnostics import Diagnostic, LimitError, SpecError
 from mdpc.base.files import PathLike
+from mdpc.base.numbers.derived import Number
 from mdpc.base.numbers.numerals import from_python, to_python
-from mdpc.explanation.textbook import Textbook
-from mdpc.explanation.traces import Trace
+from mdpc.explanation.traces import TextbookOperator, Trace
 from mdpc.io.loading import as_model
 from mdpc.io.policies import read_policy
 from mdpc.model.dynamics import Policy
@@ -25,15 +25,27 @@ from mdpc.solvers.graph.structure import Structure
 from mdpc.solvers.request import check_mode
 from mdpc.solvers.tables import StateValues
 
+if TYPE_CHECKING:
+    from sympy import Expr
+
 _TOLERANCE = 1e-6
 # Fractions grow longer with every sweep.
 _EXACT_SWEEPS, _FLOAT_SWEEPS = 200, 10_000
 
 
-def discounted_return(rewards: Iterable[Any], discount: Any) -> Any:
-    """G = r₀ + γr₁ + γ²r₂ + …, as a Fraction; a float counts as the decimal that it prints as.
+def discounted_return(rewards: Iterable[object], discount: object) -> "Fraction | float | Expr":
+    """The return G = r₀ + γr₁ + γ²r₂ + ….
 
-    With a sympy expression among the arguments, the result is one too.
+    Args:
+        rewards: The rewards, in order. A float counts as the decimal that it prints as.
+        discount: γ, in [0, 1].
+
+    Returns:
+        A Fraction or, if any argument is a sympy expression, a sympy expression.
+
+    Example:
+        >>> mdpc.discounted_return([0, 5], 0.9)
+        Fraction(9, 2)
     """
     numbers = [discount, *rewards]
     if any(type(number).__module__.startswith("sympy") for number in numbers):
@@ -53,24 +65,46 @@ def discounted_return(rewards: Iterable[Any], discount: Any) -> Any:
 
 
 def bellman_optimality(
-    model: Model | PathLike, values: Any, *, mode: str | None = None
+    model: Model | PathLike, values: object, *, mode: str | None = None
 ) -> StateValues:
-    """(Tv)(s) = max over a of r(s, a) + γ Σ p(s' | s, a) v(s').
+    """Applies the optimality operator: (Tv)(s) = max over a of r(s, a) + γ Σ p(s' | s, a) v(s').
 
-    `values` is a mapping by state, an array by index, or one number for every state.
+    Args:
+        model: A model, or the path of one.
+        values: v, as a mapping by state, an array by index, or one number for every state.
+        mode: "exact" or "numeric". By default, a small rational model is worked in fractions.
+
+    Returns:
+        Tv, by state.
+
+    Example:
+        >>> mdpc.bellman_optimality("specs/invest.mdp", {"A": 0, "B": 5})["A"]
+        Fraction(9, 2)
     """
     model = as_model(model)
-    book = _textbook(model, None, mode)
-    return Trace.table(book, book.apply(_read_values(book, values)))
+    operator = _operator(model, None, mode)
+    return operator.table(operator.apply(_read_values(operator, values)))
 
 
 def bellman_expectation(
-    model: Model | PathLike, policy: Any, values: Any, *, mode: str | None = None
+    model: Model | PathLike, policy: object, values: object, *, mode: str | None = None
 ) -> StateValues:
-    """(Tπ v)(s) = Σ π(a | s) (r(s, a) + γ Σ p(s' | s, a) v(s'))."""
+    """Applies a policy's operator: (Tπ v)(s) = Σ π(a | s) (r(s, a) + γ Σ p(s' | s, a) v(s')).
+
+    Args:
+        model, values, mode: As for `bellman_optimality`.
+        policy: π, as anything that `evaluate` takes.
+
+    Returns:
+        Tπ v, by state.
+
+    Example:
+        >>> mdpc.bellman_expectation("specs/invest.mdp", "mostly_invest", 0)["A"]
+        Fraction(3, 5)
+    """
     model = as_model(model)
-    book = _textbook(model, _one_policy(model, policy), mode)
-    return Trace.table(book, book.apply(_read_values(book, values)))
+    operator = _operator(model, _one_policy(model, policy), mode)
+    return operator.table(operator.apply(_read_values(operator, values)))
 
 
 def value_iteration(
@@ -78,41 +112,81 @@ def value_iteration(
     *,
     in_place: bool = False,
     mode: str | None = None,
-    initial: Any = None,
+    initial: object = None,
     sweeps: int | None = None,
     tolerance: float | None = None,
 ) -> Trace:
-    """v ← Tv from 0 or `initial`, for so many `sweeps`, or until no value changes by more than
-    `tolerance`. `mode` is "exact" or "numeric". With a horizon, this is backward induction."""
+    """Repeats v ← Tv. With a horizon, this is backward induction.
+
+    Args:
+        model: A model, or the path of one.
+        in_place: Whether to use each new value at once (Gauss-Seidel).
+        mode: "exact" or "numeric". By default, a small rational model is worked in fractions.
+        initial: The first v, in any form that `bellman_optimality` takes; 0 by default.
+        sweeps: Stop after so many sweeps.
+        tolerance: Stop when no value changes by more; 1e-6 unless `sweeps` is given.
+
+    Returns:
+        A list whose entry k has the `V`, `greedy`, `change`, `distance` and `bound` of sweep k.
+
+    Example:
+        >>> [float(sweep.V["A"]) for sweep in mdpc.value_iteration("specs/invest.mdp")]
+        [0.0, 3.0, 4.5, 4.5]
+    """
     model = as_model(model)
-    return _sweep(_textbook(model, None, mode), in_place, initial, sweeps, tolerance)
+    return _sweep(_operator(model, None, mode), in_place, initial, sweeps, tolerance)
 
 
 def policy_evaluation(
     model: Model | PathLike,
-    policy: Any,
+    policy: object,
     *,
     in_place: bool = False,
     mode: str | None = None,
-    initial: Any = None,
+    initial: object = None,
     sweeps: int | None = None,
     tolerance: float | None = None,
 ) -> Trace:
-    """v ← Tπ v, with the options of `value_iteration`."""
+    """Iterative policy evaluation: repeats v ← Tπ v.
+
+    Args:
+        model, in_place, mode, initial, sweeps, tolerance: As for `value_iteration`.
+        policy: π, as anything that `evaluate` takes.
+
+    Returns:
+        A list of sweeps, as `value_iteration` does.
+
+    Example:
+        >>> mdpc.policy_evaluation("specs/invest.mdp", "mostly_invest").V["A"]
+        Fraction(21, 5)
+    """
     model = as_model(model)
-    book = _textbook(model, _one_policy(model, policy), mode)
-    return _sweep(book, in_place, initial, sweeps, tolerance)
+    operator = _operator(model, _one_policy(model, policy), mode)
+    return _sweep(operator, in_place, initial, sweeps, tolerance)
 
 
 def policy_iteration(
     model: Model | PathLike,
-    policy: Any = None,
+    policy: object = None,
     *,
     mode: str | None = None,
     sweeps: int | None = None,
 ) -> Trace:
-    """Evaluate and improve until the policy is stable, from `policy` or from each state's first
-    action. At discount 1 that one is changed where it would never end."""
+    """Evaluates a policy and makes it greedy, until that changes nothing.
+
+    Args:
+        model, mode: As for `value_iteration`. The model must have no horizon.
+        policy: The first policy. By default it takes each state's first action, except where at
+            discount 1 that would never end.
+        sweeps: Stop after so many improvements.
+
+    Returns:
+        A list of rounds, each like a sweep of `value_iteration` and with the `policy` evaluated.
+
+    Example:
+        >>> [step.policy["A"] for step in mdpc.policy_iteration("specs/invest.mdp")]
+        ['cash_out', 'invest']
+    """
     model = as_model(model)
     if model.objective.horizon is not None:
         raise SpecError("with a horizon the policy depends on the step; use value iteration")
@@ -123,17 +197,21 @@ def policy_iteration(
             choices = structure.ending_policy(choices, every, graph.is_terminal())
         policy = Policy.deterministic(choices)
     first = _one_policy(model, policy)
-    book = Textbook(model, None, _textbook(model, first, mode).is_exact)
-    most = _most_sweeps(book, sweeps)
-    rounds = list(islice(book.rounds(first), most + 2))
+    operator = TextbookOperator(model, None, _operator(model, first, mode).is_exact)
+    most = _most_sweeps(operator, sweeps)
+    rounds = list(islice(operator.rounds(first), most + 2))
     policies, iterates = zip(*rounds[: most + 1], strict=True)
-    return Trace("policy iteration", book, iterates, len(rounds) <= most + 1, policies)
+    return Trace("policy iteration", operator, iterates, len(rounds) <= most + 1, policies)
 
 
 def _sweep(
-    book: Textbook, in_place: bool, initial: Any, sweeps: int | None, tolerance: float | None
+    operator: TextbookOperator,
+    in_place: bool,
+    initial: object,
+    sweeps: int | None,
+    tolerance: float | None,
 ) -> Trace:
-    model, horizon = book.model, book.model.objective.horizon
+    model, horizon = operator.model, operator.model.objective.horizon
     if horizon is not None and (in_place or initial is not None):
         raise SpecError(
             "with a horizon each sweep is one step back from the final reward, so it can neither "
@@ -141,65 +219,68 @@ def _sweep(
         )
     if tolerance is not None and not tolerance >= 0:
         raise SpecError(f"the tolerance cannot be negative, but is {tolerance}")
-    values = _read_values(book, 0 if initial is None else initial)
+    values = _read_values(operator, 0 if initial is None else initial)
     if model.final_reward is not None:
-        values = book.array(model.final_reward)
-    most = _most_sweeps(book, horizon if sweeps is None else min(sweeps, horizon or sweeps))
+        values = operator.array(model.final_reward)
+    most = _most_sweeps(operator, horizon if sweeps is None else min(sweeps, horizon or sweeps))
     small = _TOLERANCE if tolerance is None else tolerance
-    small = _exact(small, "the tolerance") if book.is_exact else small
+    small = _exact(small, "the tolerance") if operator.is_exact else small
     may_stop = horizon is None and (sweeps is None or tolerance is not None)
     iterates, is_done = [], False
-    for iterate in islice(book.sweeps(values, in_place=in_place), most + 1):
+    for iterate in islice(operator.sweeps(values, in_place=in_place), most + 1):
         iterates.append(iterate)
         is_done = iterate.change is not None and bool(iterate.change <= small)
         if is_done and may_stop:
             break
-    name = "value iteration" if book.policy is None else "iterative policy evaluation"
+    name = "value iteration" if operator.policy is None else "iterative policy evaluation"
     is_done = is_done if horizon is None else most == horizon
-    return Trace(name + " in place" * in_place, book, iterates, is_done)
+    return Trace(name + " in place" * in_place, operator, iterates, is_done)
 
 
-def _most_sweeps(book: Textbook, asked: int | None) -> int:
+def _most_sweeps(operator: TextbookOperator, asked: int | None) -> int:
     room = (
         limits.TRACED_BACKUPS
-        // (100 if book.is_exact else 1)
-        // (len(book.model.graph.successor) + 100)
+        // (100 if operator.is_exact else 1)
+        // (len(operator.model.graph.successor) + 100)
     )
     if asked is not None and asked < 0:
         raise SpecError(f"the number of sweeps cannot be negative, but is {asked}")
     if (asked or 1) > room:
         message = (
-            f"at most {room:,} sweeps of this model can be kept" + " in fractions" * book.is_exact
+            f"at most {room:,} sweeps of this model can be kept"
+            + " in fractions" * operator.is_exact
         )
         raise LimitError(
             Diagnostic(message, notes=("`mdpc solve` needs no such record",)),
             limit="TRACED_BACKUPS",
         )
-    return min(_EXACT_SWEEPS if book.is_exact else _FLOAT_SWEEPS, room) if asked is None else asked
+    return (
+        min(_EXACT_SWEEPS if operator.is_exact else _FLOAT_SWEEPS, room) if asked is None else asked
+    )
 
 
-def _textbook(model: Model, policy: Policy | None, mode: str | None) -> Textbook:
+def _operator(model: Model, policy: Policy | None, mode: str | None) -> TextbookOperator:
     if model.objective.is_per_step:
         raise SpecError("these algorithms need a discount or a horizon, not `average reward`")
     check_mode(mode)
     is_rational = model.is_rational and (policy is None or policy.weights.is_rational)
     if mode == "exact" and not is_rational:
         raise SpecError("this has irrational numbers, so it cannot be worked in fractions")
-    return Textbook(
+    return TextbookOperator(
         model, policy, mode == "exact" or (mode is None and is_rational and is_small(model))
     )
 
 
-def _one_policy(model: Model, given: Any) -> Policy:
+def _one_policy(model: Model, given: object) -> Policy:
     policy = read_policy(model, given)
     if not isinstance(policy, Policy):
         raise SpecError("this takes one policy for all steps")
     return policy
 
 
-def _read_values(book: Textbook, given: Any) -> Array:
+def _read_values(operator: TextbookOperator, given: object) -> Array:
     """In rewards, by position. Terminal states are worth 0, whatever is given."""
-    model, states = book.model, book.model.states
+    model, states = operator.model, operator.model.states
     acting = np.flatnonzero(~model.graph.is_terminal()).tolist()
     if isinstance(given, Mapping):
         try:
@@ -218,10 +299,10 @@ def _read_values(book: Textbook, given: Any) -> Array:
             raise SpecError(f"there is no value for the state {states.name(at)}")
         values[at] = _exact(known[at], "a value")
     values = -values if model.objective.minimize else values
-    return values if book.is_exact else values.astype(float)
+    return values if operator.is_exact else values.astype(float)
 
 
-def _exact(number: Any, what: str) -> Any:
+def _exact(number: object, what: str) -> Number:
     try:
         return from_python(number)
     except (ValueError, ZeroDivisionError):

@@ -1,29 +1,61 @@
-"""The Bellman equations of a model, as small trees that keep the order a reader expects."""
+"""A model's Bellman equations as expression trees, with terms in the order a reader expects."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from mdpc.base.numbers.derived import Derived
-from mdpc.base.numbers.parametric import Parameter, current_value
+from mdpc.base.numbers.derived import Derived, Number
+from mdpc.base.numbers.parametric import Parameter, Parametric, current_value
 from mdpc.base.numbers.rational_functions import Formula
-from mdpc.explanation.coefficients import coefficient
-from mdpc.explanation.tableau import Row, tableau_of
+from mdpc.explanation.transitions import ChoiceRow, transition_table
 from mdpc.explore.python.emitter import State
 from mdpc.model.dynamics import Policy
 from mdpc.model.model import Model
+from mdpc.solvers.graph.structure import Structure
 from mdpc.solvers.solution import Solution
 from mdpc.solvers.solve import solve_model
-from mdpc.symbolic.parametric_model import parameters_of, read_names
+from mdpc.symbolic.parametric_model import (
+    PolicyOrName,
+    parameters_of,
+    read_names,
+)
+
+
+class SymbolicCoefficient(NamedTuple):
+    """A number that depends on symbols: a Formula if it is rational in them, else sympy's."""
+
+    function: "Formula | Expr"
+
+
+def coefficient(number: Number, names: Sequence[str]) -> Number | SymbolicCoefficient:
+    """A number as a function of the parameters `names`; the others take their current values."""
+    if not isinstance(number, Parametric):
+        return number
+    leaves: list[Number] = []
+    number.replay(leaves.append, lambda *_: None)
+    parameters = {leaf.name: leaf for leaf in leaves if isinstance(leaf, Parameter)}
+    if parameters.keys().isdisjoint(names):
+        return current_value(number)
+    variables = dict(zip(names, Formula.variables(len(names)), strict=True))
+    if (formula := number.formula(variables)) is None:
+        return SymbolicCoefficient(number.expression(names))
+    formula = formula.simplest() if isinstance(formula, Formula) else formula
+    return SymbolicCoefficient(formula) if isinstance(formula, Formula) else formula
+
+
+if TYPE_CHECKING:
+    from sympy import Expr
 
 # A number, or one of the tuples below.
 Tree = Any
-# Of a horizon: a number, "t" or "t+1".
+# A step of a horizon: a number, "t" or "t+1".
 Step = int | str | None
 Of = Literal["V", "Q"]
 
 
 class Unknown(NamedTuple):
+    """A value such as V(s), Q(s, a), g(s) or h(s), at a step if there is a horizon."""
+
     letter: str
     state: str
     action: str | None = None
@@ -38,68 +70,77 @@ class Product(NamedTuple):
     parts: Sequence[Tree]
 
 
-class Extreme(NamedTuple):
+class Extremum(NamedTuple):
+    """A maximum or minimum, with one part for each action."""
+
     name: Literal["max", "min"]
     parts: Sequence[Tree]
     actions: Sequence[str]
 
 
 class Equation(NamedTuple):
-    """All its sides are equal."""
+    """A chain of equal expressions, of which the first is an unknown."""
 
     sides: Sequence[Tree]
 
 
 def total(parts: Iterable[Tree]) -> Tree:
     flat = [x for part in parts for x in (part.parts if isinstance(part, Sum) else [part])]
-    kept = [part for part in flat if not _is_plainly(part, 0)]
+    kept = [part for part in flat if not _is_literal(part, 0)]
     return Sum(kept) if kept[1:] else kept[0] if kept else 0
 
 
 def times(*parts: Tree) -> Tree:
     flat = [x for part in parts for x in (part.parts if isinstance(part, Product) else [part])]
-    if any(_is_plainly(part, 0) for part in flat):
+    if any(_is_literal(part, 0) for part in flat):
         return 0
-    kept = [part for part in flat if not _is_plainly(part, 1)]
+    kept = [part for part in flat if not _is_literal(part, 1)]
     return Product(kept) if kept[1:] else kept[0] if kept else 1
 
 
-def _is_plainly(tree: Tree, number: int) -> bool:
+def _is_literal(tree: Tree, number: int) -> bool:
     return not isinstance(tree, tuple | Derived) and bool(tree == number)
 
 
-class Bellman:
-    """`policy` is a name, a Policy, one per step, or None for the optimality equations.
-    `symbolic` is True for all parameters, False for none, or their names."""
+class BellmanSystem:
+    """Builds a model's equations, state by state.
 
-    def __init__(self, model: Model, policy: Any, symbolic: Any) -> None:
+    `policy` is a name, a Policy, one per step, or None for the optimality equations. `symbolic`
+    says which parameters stay symbols: True for all, False for none, or their names.
+    """
+
+    def __init__(self, model: Model, policy: PolicyOrName, symbolic: object) -> None:
         known = list(parameters_of(model))
         self.names = known * symbolic if isinstance(symbolic, bool) else read_names(model, symbolic)
-        self.model, self.policy, self.tableau = model, policy, tableau_of(model, self.names)
+        self.model, self.policy, self.transitions = (
+            model,
+            policy,
+            transition_table(model, self.names),
+        )
         self.discount = model.objective.discount
         for name in set(self.names) - set(known):
             self.discount = Parameter(name, current_value(self.discount), Formula.variables(1)[0])
         self.discount = self.number(self.discount)
 
     def solution(self, step: int) -> Solution:
-        """At the parameters' current values."""
+        """The model's solution at the parameters' current values."""
         model, policy = self.model, self.policy
         return solve_model(
             model, model.named_policy(policy) if isinstance(policy, str) else policy, step=step
         )
 
-    def number(self, number: Any) -> Tree:
+    def number(self, number: Number) -> Tree:
         """A rational, unless it depends on a symbol or is irrational."""
         return coefficient(number, self.names)
 
-    def reward(self, amount: Any) -> Tree:
+    def reward(self, amount: Number) -> Tree:
         return self.number(-amount if self.model.objective.minimize else amount)
 
     def equations(self, state: State, of: Of, step: Step = None) -> Iterator[Equation]:
         letters = ("g", "h") if self.model.objective.is_per_step else ("V",)
         for letter in letters:
             if of == "Q":
-                for row in self.tableau.rows(state):
+                for row in self.transitions.rows(state):
                     left = self._unknown(letter, state, row.action, step)
                     yield Equation([left, self._backup(letter, state, of, step, row)])
                 continue
@@ -110,9 +151,9 @@ class Bellman:
 
     def _unknown(self, letter: str, state: State, action: str | None, step: Step) -> Unknown:
         letter = "Q" if action is not None and letter != "h" else letter
-        return Unknown(letter, self.tableau.name(state), action, step)
+        return Unknown(letter, self.transitions.name(state), action, step)
 
-    def _backup(self, letter: str, state: State, of: Of, step: Step, row: Row) -> Tree:
+    def _backup(self, letter: str, state: State, of: Of, step: Step, row: ChoiceRow) -> Tree:
         later = None if step is None else "t+1" if isinstance(step, str) else step + 1
         following = total(
             times(self.number(chance), self._value(letter, target, of, later))
@@ -124,37 +165,75 @@ class Bellman:
         return total([self.reward(row.reward), gain, times(self.discount, following)])
 
     def _value(self, letter: str, state: State, of: Of, step: Step) -> Tree:
-        """A state's value, in the unknowns at hand."""
+        """A state's value, in terms of V or of Q."""
         if of == "V":
             return self._unknown(letter, state, None, step)
         return self._decide(
             letter, state, step, lambda x: self._unknown(letter, state, x.action, step)
         )
 
-    def _decide(self, letter: str, state: State, step: Step, worth: Callable[[Row], Tree]) -> Tree:
+    def _decide(
+        self, letter: str, state: State, step: Step, worth: Callable[[ChoiceRow], Tree]
+    ) -> Tree:
         """The best of a state's choices, or their mean under the policy."""
-        rows = self.tableau.rows(state)
+        rows = self.transitions.rows(state)
         if step is not None and step == self.model.objective.horizon:
-            return self.reward(self.tableau.final_reward(state))
+            return self.reward(self.transitions.final_reward(state))
         if self.policy is not None and rows:
-            weights = self.tableau.weights(self.policy_at(step), state)
+            weights = self.transitions.weights(self._policy_at(self.policy, step), state)
             taken = (row for row in rows if row.action in weights)
             return total(times(self.number(weights[row.action]), worth(row)) for row in taken)
         if letter == "h":
-            rows = [row for row in rows if (state, row.action) not in self.gain_losers]
+            rows = [row for row in rows if (state, row.action) not in self.gain_suboptimal]
         if len(rows) < 2:
             return total(map(worth, rows))
         name: Literal["max", "min"] = "min" if self.model.objective.minimize else "max"
-        return Extreme(name, list(map(worth, rows)), [row.action for row in rows])
+        return Extremum(name, list(map(worth, rows)), [row.action for row in rows])
 
-    def policy_at(self, step: Any) -> str | Policy:
-        policy: str | Policy = self.policy[step] if isinstance(self.policy, list) else self.policy
-        return policy
+    @staticmethod
+    def _policy_at(policy: str | Policy | list[Policy], step: Step) -> str | Policy:
+        if not isinstance(policy, list):
+            return policy
+        assert isinstance(step, int)
+        return policy[step]
 
     @cached_property
-    def gain_losers(self) -> set[tuple[State, str]]:
-        """The choices that give up some gain, which do not compete for the best bias."""
+    def gain_suboptimal(self) -> set[tuple[State, str]]:
+        """The choices that do not attain the optimal gain, and so do not compete for the bias."""
         model = self.model
         losers = (~solve_model(model).action_values.best(model.graph)).nonzero()[0]
         states = model.states.values(model.graph.owners()[losers])
         return {(x, str(model.action(c))) for x, c in zip(states, losers.tolist(), strict=True)}
+
+
+class LinearSystem(NamedTuple):
+    """V = r + γPV over the states that are not terminal. A row of P falls short of 1 by the chance
+    that the episode ends. `is_invertible` says whether I - γP has an inverse at present."""
+
+    states: list[str]
+    P: list[list[Tree]]
+    r: list[Tree]
+    is_invertible: bool
+
+
+def linear_system(bellman: BellmanSystem, solution: Solution) -> LinearSystem:
+    """For the policy of the equations or, if they have none, the solution's optimal one."""
+    transitions, model = bellman.transitions, solution.model
+    taken = solution.evaluated or Policy.deterministic(solution.choices)
+    policy = bellman.policy if isinstance(bellman.policy, str) else taken
+    states: list[State] = [state for state in transitions.states() if transitions.rows(state)]
+    matrix, rewards = [], []
+    for state in states:
+        weights = transitions.weights(policy, state)
+        chances: dict[State, Number] = {}
+        reward: Number = 0
+        for row in (row for row in transitions.rows(state) if row.action in weights):
+            reward = reward + weights[row.action] * row.reward
+            for target, chance in row.successors.items():
+                chances[target] = chances.get(target, 0) + weights[row.action] * chance
+        matrix.append([bellman.number(chances.get(target, 0)) for target in states])
+        rewards.append(bellman.reward(reward))
+    chain = Structure(model.dynamics.under(taken).graph)
+    ends = not chain.end_components(chain.every_choice()).inside.any()
+    is_invertible = ends or model.objective.discount != 1
+    return LinearSystem(list(map(transitions.name, states)), matrix, rewards, is_invertible)

@@ -1,38 +1,45 @@
-"""`mdpc.equations`: the Bellman equations as sympy objects that also print themselves."""
+"""`mdpc.equations` and `mdpc.matrix_form`: the Bellman equations as sympy objects."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from mdpc.base import limits
 from mdpc.base.diagnostics import Diagnostic, Fault, LimitError, SpecError
 from mdpc.base.files import PathLike
-from mdpc.explanation.bellman import Bellman, Equation, Of
-from mdpc.explanation.typesetting import Algebra, Latex, Text
-from mdpc.explanation.working import linear_system
+from mdpc.explanation.bellman import (
+    BellmanSystem,
+    Equation,
+    Of,
+    linear_system,
+)
+from mdpc.explanation.typesetting import EquationBlock, SympyPrinter
 from mdpc.explore.python.emitter import State
 from mdpc.io.loading import as_model
 from mdpc.model.model import Model
 from mdpc.solvers.request import check_step
 from mdpc.symbolic.parametric_model import read_symbolic_policy
 
+if TYPE_CHECKING:
+    from sympy import Eq, Expr, Matrix, Symbol
 
-class Equations(list[Any]):
+
+class Equations(list["Eq"]):
     """A list of `sympy.Eq`, each with an unknown such as `Symbol("V(A)")` on its left."""
 
     def __init__(self, trees: Sequence[Equation], names: Sequence[str]) -> None:
-        super().__init__(map(Algebra(names).equation, trees))
-        self._trees, self._names = trees, names
+        super().__init__(map(SympyPrinter(names).equation, trees))
+        self._block = EquationBlock(trees, names)
 
     @property
-    def unknowns(self) -> list[Any]:
+    def unknowns(self) -> list["Symbol"]:
         return [equation.lhs for equation in self]
 
     def text(self) -> str:
-        return "\n".join(line for x in self._trees for line in Text(self._names).lines(x))
+        return "\n".join(self._block.lines())
 
     def latex(self) -> str:
-        return Latex(self._names).aligned(self._trees)
+        return next(self._block.formulas())
 
     def markdown(self) -> str:
         return f"$$\n{self.latex()}\n$$"
@@ -45,31 +52,43 @@ class MatrixForm(NamedTuple):
     """In sympy, over the states that are not terminal, so V is `(I - discount * P).solve(r)`."""
 
     states: list[str]
-    P: Any
-    r: Any
-    discount: Any
+    P: "Matrix"
+    r: "Matrix"
+    discount: "Expr"
 
 
 def equations(
     model: Model | PathLike,
-    policy: Any = None,
+    policy: object = None,
     *,
     of: Of = "V",
-    symbolic: Any = True,
+    symbolic: object = True,
     state: object = None,
     step: int | None = None,
 ) -> Equations:
-    """The optimality equations or, under a policy, the expectation equations, for V or for Q.
+    """The Bellman optimality equations or, under a policy, the expectation equations.
 
-    `symbolic` is True to keep every parameter a symbol, False for none, or their names. `state`
-    and `step` pick the equations of one state, and of one step of a horizon.
+    Args:
+        model: A model, or the path of one.
+        policy: Anything that `evaluate` takes, or None for the optimality equations.
+        of: "V" or "Q".
+        symbolic: The parameters that stay symbols: True for all, False for none, or their names.
+        state: The only state to give equations for.
+        step: The only step of a horizon to give equations for.
+
+    Returns:
+        A list of `sympy.Eq`, which also has `unknowns`, `text()`, `latex()` and `markdown()`.
+
+    Example:
+        >>> print(mdpc.equations("specs/invest.mdp", of="Q", state="B"))
+        Q(B, collect) = 5
     """
     model = as_model(model)
     if of not in ("V", "Q"):
         raise SpecError(f'equations are of "V" or of "Q", not of {of!r}')
-    bellman = Bellman(model, read_symbolic_policy(model, policy), symbolic)
+    bellman = BellmanSystem(model, read_symbolic_policy(model, policy), symbolic)
     steps = _steps(model, step, of)
-    states = bellman.tableau.states() if state is None else [state_of(model, state)]
+    states = bellman.transitions.states() if state is None else [state_of(model, state)]
     size = len(model.graph.successor) if state is None else 1
     if size * len(steps) > limits.EQUATION_TERMS:
         message = f"these equations have over {limits.EQUATION_TERMS:,} terms"
@@ -83,8 +102,26 @@ def equations(
     return Equations(trees, bellman.names)
 
 
-def matrix_form(model: Model | PathLike, policy: Any = None, *, symbolic: Any = True) -> MatrixForm:
-    """V = r + γPV for a policy, or for the one that is optimal at the current values."""
+def matrix_form(
+    model: Model | PathLike, policy: object = None, *, symbolic: object = True
+) -> MatrixForm:
+    """The linear system V = r + γPV of a policy.
+
+    Args:
+        model: A model, or the path of one.
+        policy: Anything that `evaluate` takes, or None for the policy that is optimal at the
+            parameters' current values.
+        symbolic: The parameters that stay symbols: True for all, False for none, or their names.
+
+    Returns:
+        The names of the n states that are not terminal, the sympy matrices `P` of shape (n, n)
+        and `r` of shape (n, 1), and the `discount`.
+
+    Example:
+        >>> mdpc.matrix_form("specs/invest.mdp")
+        MatrixForm(states=['A', 'B'], P=Matrix([ [0, 1], [0, 0]]), r=Matrix([ [0], [5]]),
+        discount=gamma)
+    """
     import sympy
 
     model = as_model(model)
@@ -92,9 +129,9 @@ def matrix_form(model: Model | PathLike, policy: Any = None, *, symbolic: Any = 
         raise LimitError(
             f"a matrix of {model.state_count:,} rows is too large for sympy", limit="EQUATION_TERMS"
         )
-    bellman = Bellman(model, read_symbolic_policy(model, policy), symbolic)
+    bellman = BellmanSystem(model, read_symbolic_policy(model, policy), symbolic)
     with at_other_values():
-        system, algebra = linear_system(bellman, bellman.solution(0)), Algebra(bellman.names)
+        system, algebra = linear_system(bellman, bellman.solution(0)), SympyPrinter(bellman.names)
     size = len(system.states)
     square = sympy.Matrix(size, size, [algebra(x) for row in system.P for x in row])
     rewards = sympy.Matrix(size, 1, list(map(algebra, system.r)))
@@ -103,7 +140,7 @@ def matrix_form(model: Model | PathLike, policy: Any = None, *, symbolic: Any = 
 
 @contextmanager
 def at_other_values() -> Iterator[None]:
-    """Around work on states that the parameters' current values do not reach."""
+    """Reports a fault in a state that only other values of the parameters reach."""
     try:
         yield
     except Fault as fault:

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 
 from mdpc.base.diagnostics import Fault, MdpcError
-from mdpc.explanation.bellman import Bellman, Equation, Extreme, Product, Sum, Tree, Unknown
-from mdpc.explanation.typesetting import Text
+from mdpc.explanation.bellman import BellmanSystem, Equation, Extremum, Product, Sum, Tree, Unknown
+from mdpc.explanation.typesetting import TextPrinter
 from mdpc.model.model import Model
 from mdpc.render.columns import counted
 from mdpc.render.markup import Html, joined, remark, tag
@@ -19,7 +19,7 @@ _LOWERED = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹", "0123456789")
 
 
 def equations_of(model: Model, policy: object = None, step: int | None = None) -> Html:
-    """Those of the first states, with long sums cut short."""
+    """The equations for V of the first states, with long sums cut short."""
     graph, positions, branches = model.graph, list[int](), 0
     first_branch, order = graph.first_branch[graph.first_choice], model.states.order
     acting = order[~graph.is_terminal()[order]]
@@ -30,10 +30,10 @@ def equations_of(model: Model, policy: object = None, step: int | None = None) -
         positions.append(position)
     lines: list[Html] = []
     try:
-        bellman = Bellman(model, policy, True)
+        bellman = BellmanSystem(model, policy, True)
         step = None if model.objective.horizon is None else step or 0
         for state in model.states.values(positions) if positions else ():
-            lines += map(MathMl(bellman.names).equation, bellman.equations(state, "V", step))
+            lines += map(MathMlPrinter(bellman.names).equation, bellman.equations(state, "V", step))
     except (Fault, MdpcError) as error:
         return remark(f"There are no equations for all values of the parameters: {error}")
     rest = len(acting) - len(positions)
@@ -42,19 +42,19 @@ def equations_of(model: Model, policy: object = None, step: int | None = None) -
 
 
 def _cut(tree: Tree) -> Tree:
-    if not isinstance(tree, Sum | Product | Extreme):
+    if not isinstance(tree, Sum | Product | Extremum):
         return tree
     if isinstance(tree, Product) or len(tree.parts) <= _MOST_PARTS:
         return tree._replace(parts=list(map(_cut, tree.parts)))
     if isinstance(tree, Sum):
         return Sum([*map(_cut, tree.parts[:2]), "…"])
     shown, rest = _MOST_PARTS - 1, f"{len(tree.parts) - _MOST_PARTS + 1:,} more"
-    return Extreme(tree.name, [*map(_cut, tree.parts[:shown]), "…"], [*tree.actions[:shown], rest])
+    return Extremum(tree.name, [*map(_cut, tree.parts[:shown]), "…"], [*tree.actions[:shown], rest])
 
 
-class MathMl:
+class MathMlPrinter:
     def __init__(self, names: Sequence[str]) -> None:
-        self._text = Text(names)
+        self._text = TextPrinter(names)
 
     def equation(self, equation: Equation) -> Html:
         left, right = map(_cut, equation.sides[:2])
@@ -81,8 +81,8 @@ class MathMl:
                 return tag("mrow", *(item for pair in pairs for item in pair))
             case Product():
                 return tag("mrow", self._term(tree, 0))
-            case Extreme():
-                return self._extreme(tree)
+            case Extremum():
+                return self._extremum(tree)
         return _tokens(self._text(tree))
 
     def _term(self, tree: Tree, nth: int) -> Html:
@@ -90,7 +90,7 @@ class MathMl:
         parts = list(tree.parts) if isinstance(tree, Product) else [tree]
         first, sign = self._text(parts[0]), None
         factors = [self._factor(x, at == 0) if parts[1:] else self(x) for at, x in enumerate(parts)]
-        if self._text(tree).startswith("−") and not isinstance(parts[0], Sum | Extreme | Unknown):
+        if self._text(tree).startswith("−") and not isinstance(parts[0], Sum | Extremum | Unknown):
             sign = tag("mo", "−", form="infix" if nth else "prefix")
             factors[:1] = [] if first == "−1" and parts[1:] else [_tokens(first[1:])]
         dot = tag("mo", "⋅")
@@ -98,11 +98,11 @@ class MathMl:
 
     def _factor(self, tree: Tree, is_first: bool) -> Html:
         text = self._text(tree)
-        is_loose = isinstance(tree, tuple) and self._text.is_loose(tree, text)
-        is_loose |= isinstance(tree, Sum) or (text.startswith("−") and not is_first)
-        return _enclosed(self(tree)) if is_loose else self(tree)
+        needs_brackets = isinstance(tree, tuple) and self._text.needs_brackets(tree, text)
+        needs_brackets |= isinstance(tree, Sum) or (text.startswith("−") and not is_first)
+        return _enclosed(self(tree)) if needs_brackets else self(tree)
 
-    def _extreme(self, tree: Extreme) -> Html:
+    def _extremum(self, tree: Extremum) -> Html:
         name = tag("mi", tree.name)
         if len(self._text(tree)) <= _LONGEST_LINE:
             return tag("mrow", name, _enclosed(Html(tag("mo", ",").join(map(self, tree.parts)))))

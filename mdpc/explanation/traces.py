@@ -1,34 +1,190 @@
-"""The record of a textbook algorithm, sweep by sweep."""
+"""The dynamic programming of Sutton and Barto's chapter 4, with a record of every sweep.
 
-from collections.abc import Sequence
+It is for learning and for testing other code, and proves nothing: each sweep is shown beside its
+true distance from the fixed point, which the real solvers supply.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from mdpc.base import progress
 from mdpc.base.numbers.derived import Number
-from mdpc.base.numbers.numerals import to_python
-from mdpc.explanation.textbook import Iterate, Textbook
-from mdpc.model.dynamics import Policy
+from mdpc.base.numbers.numerals import EPSILON, to_float, to_python
+from mdpc.base.numbers.parametric import current_value
+from mdpc.model.dynamics import Dynamics, Policy
+from mdpc.model.graph import Graph, first_marked
+from mdpc.model.model import Model
+from mdpc.model.numbers import Numbers
 from mdpc.native.kernels import Array
+from mdpc.render.document import USUAL, Detail, Document, Result
+from mdpc.solvers.bellman_operator import Terms
 from mdpc.solvers.solution import Action, Solution
+from mdpc.solvers.solve import solve_model
 from mdpc.solvers.tables import ByState, StateValues
 from mdpc.solvers.vectors import Bounds, Exact
 
+_FINE_TOLERANCE = 1e-10
 
-class Sweep:
-    """`change` is the largest since the sweep before, `distance` is the true one to the answer,
-    and `bound` is what contraction promises for it; None where there is no such number."""
+
+class Iterate(NamedTuple):
+    """Values as rewards, of shape (states,), and on demand one choice per state.
+
+    `change` is the largest since the previous iterate, and `bound` is the contraction bound on the
+    distance to the fixed point.
+    """
+
+    values: Array
+    choices: Callable[[], Array]
+    change: Number | None
+    bound: Number | None
+
+
+class TextbookOperator:
+    """A model's Bellman operator T, or Tπ under a policy, in fractions or in floats."""
+
+    def __init__(self, model: Model, policy: Policy | None, is_exact: bool) -> None:
+        self.model, self.policy, self.is_exact = model, policy, is_exact
+        discount = current_value(model.objective.discount)
+        self._discount = discount if is_exact else to_float(discount)
+        self._all = self._terms(model.dynamics)
+        self._own = self._all if policy is None else self._terms(model.dynamics.under(policy))
+
+    def array(self, numbers: Numbers) -> Array:
+        return numbers.exact if self.is_exact else numbers.rounded.values
+
+    def _terms(self, dynamics: Dynamics) -> Terms:
+        probability, reward = self.array(dynamics.probability), self.array(dynamics.reward)
+        return Terms(dynamics.graph, probability, reward, self._discount)
+
+    def table(self, rewards: Array) -> StateValues:
+        values = 0 - rewards if self.model.objective.minimize else rewards
+        return StateValues(self.model, Exact(values) if self.is_exact else _Estimates(values))
+
+    def apply(self, values: Array) -> Array:
+        """(Tv)(s) = max over a of r(s, a) + γ Σ p(s' | s, a) v(s'), or the mean under π."""
+        return self._own.best(self._own.backup(values))
+
+    def apply_in_place(self, values: Array) -> Array:
+        """A Gauss-Seidel sweep: the states in order of index, each from the newest values."""
+        values = np.append(values, np.zeros(1, values.dtype))
+        for position, terms, successors in self._single_states:
+            values[position] = terms.best(terms.backup(values[successors]))[0]
+        return values[:-1]
+
+    @cached_property
+    def _single_states(self) -> list[tuple[int, Terms, Array]]:
+        (first_choice, first_branch, successor), probability, reward, discount = self._own
+        singles = []
+        for position in self.model.states.order.tolist():
+            low, high = first_choice[position : position + 2].tolist()
+            first = first_branch[low : high + 1]
+            branches = slice(first[0], first[-1])
+            graph = Graph(
+                np.array([0, high - low]), first - first[0], np.arange(first[-1] - first[0])
+            )
+            terms = Terms(graph, probability[branches], reward[low:high], discount)
+            singles.append((position, terms, successor[branches]))
+        return singles
+
+    def greedy(
+        self, values: Array, kept: Array | None = None, slack: float = 16 * EPSILON
+    ) -> Array:
+        """Each state's first best choice, unless the one in `kept` is as good. Floats tie within
+        `slack` times the largest |Q|."""
+        graph, q = self._all.graph, self._all.backup(values)
+        best = self._all.best(q)[graph.owners()]
+        if not self.is_exact:
+            best = best - slack * np.abs(q[np.isfinite(q)]).max(initial=0)
+        is_best = np.asarray(q >= best, bool)
+        first = first_marked(is_best, graph.first_choice)
+        return first if kept is None else np.where(np.append(is_best, True)[kept], kept, first)
+
+    def distance(self, values: Array, others: Array) -> Number:
+        """In the maximum norm. Equal infinities are 0 apart."""
+        differs = np.asarray(values != others, bool)
+        gaps = values[differs] - others[differs]
+        return np.maximum(gaps, -gaps).max(initial=0 if self.is_exact else 0.0)
+
+    def true_values(self, policy: Policy | None) -> Array:
+        mode = "exact" if self.is_exact else None
+        values = solve_model(self.model, policy, mode=mode, tolerance=_FINE_TOLERANCE).values
+        return values.numbers if self.is_exact and isinstance(values, Exact) else values.floats
+
+    def sweeps(self, values: Array, *, in_place: bool) -> Iterator[Iterate]:
+        """Value iteration or, under a policy, iterative policy evaluation: v ← Tv, for ever.
+
+        T shrinks distances by γ, so the distance left is at most γ / (1 - γ) times the change.
+        With a horizon each sweep is one step back, and its choices are those that it took.
+        """
+        sweep: Callable[[Array], Array] = self.apply_in_place if in_place else self.apply
+        is_finite = self.model.objective.horizon is not None
+        first = partial(np.full, len(values), -1) if is_finite else partial(self.greedy, values)
+        yield Iterate(values, first, None, None)
+        while True:
+            progress.report("sweeping")
+            values, earlier = sweep(values), values
+            change = self.distance(values, earlier)
+            bound = None if is_finite else self._geometric(self._discount * change)
+            choices = partial(self.greedy, earlier if is_finite else values)
+            yield Iterate(values, choices, change, bound)
+
+    def rounds(self, policy: Policy) -> Iterator[tuple[Policy, Iterate]]:
+        """Policy iteration: evaluate the policy and make it greedy, until that changes nothing.
+
+        Its values are at most ‖Tv - v‖ / (1 - γ) from the optimum.
+        """
+        earlier: Array | None = None
+        seen = set()
+        while True:
+            values, kept = self.true_values(policy), _choice_of_state(policy)
+            change = None if earlier is None else self.distance(values, earlier)
+            bound = self._geometric(self.distance(self.apply(values), values))
+            choices = self.greedy(values, kept, 10 * _FINE_TOLERANCE)
+            yield policy, Iterate(values, choices.copy, change, bound)
+            seen.add(None if kept is None else kept.astype(np.int64).tobytes())
+            if choices.astype(np.int64).tobytes() in seen:
+                return
+            policy, earlier = Policy.deterministic(choices), values
+
+    def _geometric(self, first_term: Number) -> Number | None:
+        if self._discount == 1:
+            return None
+        return first_term / (1 - self._discount) if self._discount else first_term
+
+
+def _choice_of_state(policy: Policy) -> Array | None:
+    """None if the policy mixes actions."""
+    counts = np.diff(policy.first)
+    if counts.max() > 1:
+        return None
+    choices = np.full(len(counts), -1)
+    choices[counts > 0] = policy.choices
+    return choices
+
+
+class TraceStep:
+    """One sweep. In the maximum norm, `change` is its distance from the sweep before, `distance` is
+    that from the true values, and `bound` is the contraction bound on that. Each may be None."""
 
     def __init__(self, trace: "Trace", number: int, iterate: Iterate) -> None:
-        self._trace, self._book, self.number, self.iterate = trace, trace.book, number, iterate
+        self._trace, self._operator, self.number, self.iterate = (
+            trace,
+            trace.operator,
+            number,
+            iterate,
+        )
 
     @property
     def V(self) -> StateValues:
-        return Trace.table(self._book, self.iterate.values)
+        return self._operator.table(self.iterate.values)
 
     @property
     def greedy(self) -> ByState[Action | None]:
-        return ByState(self._book.model, self.greedy_at)
+        return ByState(self._operator.model, self.greedy_at)
 
     @cached_property
     def _choices(self) -> Array:
@@ -36,14 +192,14 @@ class Sweep:
 
     def greedy_at(self, position: int) -> Action | None:
         choice = self._choices[position]
-        return None if choice < 0 else self._book.model.action(choice)
+        return None if choice < 0 else self._operator.model.action(choice)
 
     @property
     def policy(self) -> ByState[Any]:
         """The policy that policy iteration evaluated in this round, and else the greedy one."""
         if not self._trace.policies:
             return self.greedy
-        model, policy = self._book.model, self._trace.policies[self.number]
+        model, policy = self._operator.model, self._trace.policies[self.number]
         return Solution(model, Exact(self.iterate.values), policy).policy
 
     @property
@@ -52,7 +208,7 @@ class Sweep:
 
     @cached_property
     def distance(self) -> Fraction | float | None:
-        return self._plain(self._book.distance(self.iterate.values, self._trace.target))
+        return self._plain(self._operator.distance(self.iterate.values, self._trace.target))
 
     @property
     def bound(self) -> Fraction | float | None:
@@ -61,31 +217,36 @@ class Sweep:
     def _plain(self, number: Number | None) -> Fraction | float | None:
         if number is None:
             return None
-        return to_python(number) if self._book.is_exact else float(number)
+        return to_python(number) if self._operator.is_exact else float(number)
 
     def __repr__(self) -> str:
         return f"<Sweep {self.number}: {self.V}>"
 
 
-class Trace(list[Sweep]):
-    """Entry k is the state of things after k sweeps. `converged` says whether the algorithm's own
-    rule for stopping was met, which at discount 1 need not mean that it found the answer."""
+class Trace(list[TraceStep], Result):
+    """Entry k holds the values after k sweeps. `converged` says whether the algorithm's own
+    stopping rule was met, which at discount 1 need not mean that it found the true values."""
 
     def __init__(
         self,
         name: str,
-        book: Textbook,
+        operator: TextbookOperator,
         iterates: Sequence[Iterate],
         converged: bool,
         policies: Sequence[Policy] = (),
     ) -> None:
-        self.name, self.book, self.converged, self.policies = name, book, converged, policies
-        self.mode = "exact" if book.is_exact else "numeric"
-        super().__init__(Sweep(self, number, x) for number, x in enumerate(iterates))
+        self.name, self.operator, self.converged, self.policies = (
+            name,
+            operator,
+            converged,
+            policies,
+        )
+        self.mode = "exact" if operator.is_exact else "numeric"
+        super().__init__(TraceStep(self, number, x) for number, x in enumerate(iterates))
 
     @cached_property
     def target(self) -> Array:
-        return self.book.true_values(self.book.policy)
+        return self.operator.true_values(self.operator.policy)
 
     @property
     def V(self) -> StateValues:
@@ -96,17 +257,17 @@ class Trace(list[Sweep]):
     def policy(self) -> ByState[Any]:
         return self[-1].policy
 
-    @staticmethod
-    def table(book: Textbook, rewards: Array) -> StateValues:
-        values = 0 - rewards if book.model.objective.minimize else rewards
-        return StateValues(book.model, Exact(values) if book.is_exact else _Estimates(values))
+    def document(self, detail: Detail = USUAL, states: list[int] | None = None) -> Document:
+        from mdpc.explanation.trace_views import TraceDocument
+
+        return TraceDocument(self, detail, states)
 
     def __repr__(self) -> str:
         return f"<Trace: {self.name}, {len(self) - 1:,} sweeps, {self.mode}>"
 
 
 class _Estimates(Bounds):
-    """Floats that stand for nothing but themselves."""
+    """Floats with no error bounds."""
 
     def __init__(self, floats: Array) -> None:
         super().__init__(floats, floats, floats)

@@ -32,7 +32,7 @@ def test_the_sweeps_of_figure_4_1():
     assert trace[2].V[1] == Fraction(-7, 4) and trace[3].V[1] == Fraction(-39, 16)
     assert trace[10].V.to_numpy()[:4].round(1).tolist() == [0, -6.1, -8.4, -9.0]
     assert trace[0].distance == 22 and trace[3].bound is None
-    assert mdpc.evaluate(trace.book.model, trace[3].greedy).V[3] == -3
+    assert mdpc.evaluate(trace.operator.model, trace[3].greedy).V[3] == -3
 
 
 def test_in_place_uses_new_values_at_once():

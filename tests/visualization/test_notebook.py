@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 import mdpc
-from mdpc.explanation.bellman import Bellman, Extreme
-from mdpc.explanation.mathml import MathMl
-from mdpc.explanation.typesetting import Text
+from mdpc.explanation.bellman import BellmanSystem, Extremum
+from mdpc.explanation.mathml import MathMlPrinter
+from mdpc.explanation.typesetting import TextPrinter
 
 pytest.importorskip("pandas")
 REPOSITORY = Path(__file__).parents[2]
@@ -39,12 +39,12 @@ def test_results_display_themselves(invest):
 @pytest.mark.parametrize("name", ["recycling_robot", "inventory", "cliff_walking", "forest"])
 def test_typeset_equations_read_as_the_plain_ones(name):
     model = mdpc.load(REPOSITORY / "specs" / f"{name}.mdp")
-    bellman, step = Bellman(model, None, True), model.objective.horizon and 0
-    text, mathml = Text(bellman.names), MathMl(bellman.names)
+    bellman, step = BellmanSystem(model, None, True), model.objective.horizon and 0
+    text, mathml = TextPrinter(bellman.names), MathMlPrinter(bellman.names)
     for state in model.states.values(range(model.state_count)):
         (equation,) = bellman.equations(state, "V", step)
         right = equation.sides[1]
-        for part in right.parts if isinstance(right, Extreme) else [right]:
+        for part in right.parts if isinstance(right, Extremum) else [right]:
             typeset = re.sub("<[^>]*>", "", mathml(part)).replace("⋅", "·")
             assert typeset == re.sub("[ _]", "", text(part))
 

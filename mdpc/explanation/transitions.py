@@ -1,4 +1,4 @@
-"""A model state by state, with its parameters still in its numbers."""
+"""A model's rewards and transitions state by state, as functions of its parameters."""
 
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
@@ -21,16 +21,16 @@ from mdpc.model.model import Model
 from mdpc.symbolic.parametric_model import parameters_of
 
 
-class Row(NamedTuple):
-    """One choice, with its mean reward. The chance of an `end` is left out."""
+class ChoiceRow(NamedTuple):
+    """One choice, with its mean reward. The probability that the episode ends is left out."""
 
     action: str
     reward: Number
     successors: dict[State, Number]
 
 
-class Tableau:
-    """From the model's own arrays, which hold the parameters' current values."""
+class TransitionTable:
+    """Reads the model's own arrays, which hold the parameters' current values."""
 
     def __init__(self, model: Model) -> None:
         self.model = model
@@ -40,7 +40,7 @@ class Tableau:
         return self.model.states.layout.name(state)
 
     def states(self) -> Iterator[State]:
-        """By index."""
+        """In the order of their indices."""
         states = self.model.states
         return (states.values([position])[0] for position in states.order)
 
@@ -49,7 +49,7 @@ class Tableau:
         assert position is not None
         return position
 
-    def _rows(self, state: State) -> list[Row]:
+    def _rows(self, state: State) -> list[ChoiceRow]:
         model, (graph, probability, reward), rows = self.model, self.model.dynamics, []
         for choice in graph.choices(self.position(state)):
             branches = np.array(graph.branches(choice))
@@ -59,7 +59,7 @@ class Tableau:
             for target, chance in zip(targets, probability.exact_at(branches), strict=True):
                 successors[target] = successors[target] + chance if target in successors else chance
             amount = reward.exact_at(np.array([choice]))[0]
-            rows.append(Row(str(model.action(choice)), amount, successors))
+            rows.append(ChoiceRow(str(model.action(choice)), amount, successors))
         return rows
 
     def final_reward(self, state: State) -> Number:
@@ -75,8 +75,8 @@ class Tableau:
         return dict(zip(actions, weights.exact_at(entries), strict=True))
 
 
-class _SpecTableau(Tableau):
-    """From the spec, with the outcomes and the states that only other values make possible."""
+class _SpecTransitionTable(TransitionTable):
+    """Runs the spec, and so includes outcomes and states that only other values make possible."""
 
     def __init__(self, model: Model, spec: Spec) -> None:
         super().__init__(model)
@@ -95,11 +95,11 @@ class _SpecTableau(Tableau):
                         beyond.append(target)
                     seen.add(target)
 
-    def _rows(self, state: State) -> list[Row]:
+    def _rows(self, state: State) -> list[ChoiceRow]:
         rows = []
         for action, successors, reward in self._expander.choices(state):
             going_on = {target: x for target, x in successors.items() if target is not None}
-            rows.append(Row(self._program.action_name(action), reward, going_on))
+            rows.append(ChoiceRow(self._program.action_name(action), reward, going_on))
         return rows
 
     def final_reward(self, state: State) -> Number:
@@ -124,7 +124,8 @@ class _SpecTableau(Tableau):
         return weights or {row.action: fmpq(1, len(rows)) for row in rows}
 
     def _picked(self, policy: str | Policy, state: State) -> Sequence[tuple[Any, Number]] | None:
-        """Empty where the policy is uniform, and None where it says nothing."""
+        """The policy's actions and weights: empty where it is uniform, and None where it says
+        nothing."""
         if not isinstance(policy, str):
             return None
         if policy == "uniform":
@@ -138,7 +139,7 @@ class _SpecTableau(Tableau):
         return [] if pick is None else [(pick, 1)]
 
 
-def tableau_of(model: Model, symbols: Sequence[str]) -> Tableau:
+def transition_table(model: Model, symbols: Sequence[str]) -> TransitionTable:
     if isinstance(model.origin, Spec) and parameters_of(model).keys() & set(symbols):
-        return _SpecTableau(model, model.origin)
-    return Tableau(model)
+        return _SpecTransitionTable(model, model.origin)
+    return TransitionTable(model)

@@ -1,24 +1,12 @@
-"""How the numbers arise: one state's arithmetic, and a policy's linear system."""
+"""How the numbers arise: one state's Bellman backup, with the values put in."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from mdpc.base.numbers.derived import Number
 from mdpc.base.numbers.parametric import current_value
-from mdpc.explanation.bellman import (
-    Bellman,
-    Equation,
-    Extreme,
-    Product,
-    Sum,
-    Tree,
-    Unknown,
-)
-from mdpc.explore.python.emitter import State
-from mdpc.model.dynamics import Policy
-from mdpc.solvers.graph.structure import Structure
+from mdpc.explanation.bellman import Equation, Extremum, Product, Sum, Tree, Unknown
 from mdpc.solvers.solution import Solution
 from mdpc.solvers.vectors import Exact, Vector
 
@@ -30,8 +18,9 @@ def number_at(vector: Vector, at: int) -> Number | float:
     return vector.number(at) if isinstance(vector, Exact) else float(vector.floats[at])
 
 
-class Working:
-    """At the parameters' current values, and in costs under `minimize cost`."""
+class WorkedSteps:
+    """Equations such as `Q(A, invest) = 0 + 0.9·5 = 4.5`, at the parameters' current values and in
+    costs under `minimize cost`."""
 
     def __init__(self, solution: Solution) -> None:
         self._solution, self._model = solution, solution.model
@@ -86,6 +75,7 @@ class Working:
         return Sum(terms) if terms[1:] else terms[0]
 
     def _mean(self, choice: int, values: Vector) -> Tree:
+        """Σ p·V over a choice's successors, or over the likeliest if there are many."""
         graph, probability, _ = self._model.dynamics
         branches = np.array(graph.branches(choice))
         rest = len(branches) - _MOST_OUTCOMES
@@ -101,6 +91,8 @@ class Working:
         return Sum(terms + ["…"] * (rest > 0)) if terms[1:] else terms[0]
 
     def _decide(self, position: int, choices: list[int], q: Vector) -> Tree | None:
+        """A state's value from its Q: their extremum, or their mean under the policy. None if only
+        one action counts."""
         solution, model = self._solution, self._model
         if solution.evaluated is not None:
             first, taken, weights = solution.evaluated
@@ -111,41 +103,8 @@ class Working:
         if len(choices) < 2:
             return None
         parts, actions = [number_at(q, c) for c in choices], [str(model.action(c)) for c in choices]
-        return Extreme("min" if model.objective.minimize else "max", parts, actions)
+        return Extremum("min" if model.objective.minimize else "max", parts, actions)
 
 
-def _chain(left: Unknown, working: Tree | None, result: Tree) -> Equation:
-    return Equation([left, working, result] if isinstance(working, tuple) else [left, result])
-
-
-class LinearSystem(NamedTuple):
-    """V = r + γPV over the states that are not terminal. A row of P falls short of 1 by the chance
-    that the episode ends. `is_regular` says whether I - γP has an inverse at present."""
-
-    states: list[str]
-    P: list[list[Tree]]
-    r: list[Tree]
-    is_regular: bool
-
-
-def linear_system(bellman: Bellman, solution: Solution) -> LinearSystem:
-    """For the policy of the equations or, if they have none, the solution's optimal one."""
-    tableau, model = bellman.tableau, solution.model
-    taken = solution.evaluated or Policy.deterministic(solution.choices)
-    policy = bellman.policy if isinstance(bellman.policy, str) else taken
-    states: list[State] = [state for state in tableau.states() if tableau.rows(state)]
-    matrix, rewards = [], []
-    for state in states:
-        weights = tableau.weights(policy, state)
-        chances: dict[State, Any] = {}
-        reward: Any = 0
-        for row in (row for row in tableau.rows(state) if row.action in weights):
-            reward = reward + weights[row.action] * row.reward
-            for target, chance in row.successors.items():
-                chances[target] = chances.get(target, 0) + weights[row.action] * chance
-        matrix.append([bellman.number(chances.get(target, 0)) for target in states])
-        rewards.append(bellman.reward(reward))
-    chain = Structure(model.dynamics.under(taken).graph)
-    ends = not chain.end_components(chain.every_choice()).inside.any()
-    is_regular = ends or model.objective.discount != 1
-    return LinearSystem(list(map(tableau.name, states)), matrix, rewards, is_regular)
+def _chain(left: Unknown, steps: Tree | None, result: Tree) -> Equation:
+    return Equation([left, steps, result] if isinstance(steps, tuple) else [left, result])
