@@ -1,5 +1,6 @@
 """Decides claims: by bounds, then by tighter bounds, then exactly."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any, Literal, NamedTuple
@@ -32,6 +33,9 @@ _ATTEMPTS: tuple[dict[str, Any], ...] = (
     {"mode": "exact", "thrifty": True},
 )
 _BATCH = 10_000
+_QUERY, _QUANTIFIER = re.compile(r"\b(V|Q|best)\s*\("), re.compile(r"\bfor\b")
+_NO_STATE = "no state matches the `where`, so the claim says nothing"
+_NO_QUERY = "no case that it ranges over comes to V, Q or `best`, so the claim says nothing"
 
 
 class Outcome(NamedTuple):
@@ -47,6 +51,11 @@ class Outcome(NamedTuple):
     @property
     def holds(self) -> bool:
         return self.verdict == "holds"
+
+    @property
+    def is_vacuous(self) -> bool:
+        """Whether the claim is inconclusive because its quantifier ranges over nothing."""
+        return self.reason in (_NO_STATE, _NO_QUERY)
 
     def __bool__(self) -> bool:
         return self.holds
@@ -124,7 +133,7 @@ class Checker:
                 outcome = outcome or Outcome(claim.span, "inconclusive", reason=reason)
                 continue
             outcome = self.judge(claim, solution)
-            if outcome.verdict != "inconclusive" or solution.mode == "exact":
+            if outcome.verdict != "inconclusive" or outcome.is_vacuous or solution.mode == "exact":
                 break
         assert outcome is not None
         return outcome
@@ -152,10 +161,13 @@ class Checker:
     def judge(self, claim: Claim, solution: Solution) -> Outcome:
         oracle = Oracle(solution, self.spec.program.action_name)
         test, applies = closure(claim.test), closure(claim.where or Const(True))
-        outcome = Outcome(claim.span, "holds")
+        outcome, has_matched = Outcome(claim.span, "holds"), False
         for registers, position in self._cases(claim, oracle):
             try:
-                if applies(registers) and not test(registers):
+                if not applies(registers):
+                    continue
+                has_matched = True
+                if not test(registers):
                     return self._explain(claim, "fails", registers, position)
             except Undecided as fault:
                 if outcome.holds:
@@ -166,6 +178,17 @@ class Checker:
                 state = [] if position is None else [f"in state {self.model.states.name(position)}"]
                 kind = LimitError if isinstance(fault, OverLimit) else SpecError
                 raise kind(fault.diagnostic(*state)) from None
+        if outcome.holds and not has_matched:
+            return Outcome(claim.span, "inconclusive", reason=_NO_STATE)
+        # The text is searched, since lowering folds a quantifier over nothing to a constant.
+        text = claim.span.text
+        if (
+            outcome.holds
+            and not oracle.was_asked
+            and _QUERY.search(text)
+            and _QUANTIFIER.search(text)
+        ):
+            return Outcome(claim.span, "inconclusive", reason=_NO_QUERY)
         return outcome
 
     def _cases(self, claim: Claim, oracle: Oracle) -> Iterator[tuple[Registers, int | None]]:

@@ -63,6 +63,9 @@ class _Proof:
         # A state that the claim names has a value even where nothing leads to it.
         kept = model.states.numbered if claim.where is None else model.states.words[:0]
         self.parametric = ParametricModel(model, names, claim.policy, kept)
+        # A claim may be vacuous at some values of the parameters, but not at all of them.
+        self._has_content = False
+        self._vacuous: Outcome | None = None
 
     def at_current_values(self) -> Outcome | None:
         """A failure, if there is one. This also raises the errors that any claim can have."""
@@ -81,7 +84,7 @@ class _Proof:
             lambda x: self._judge(x, oracle),
         ]
         for interval, outcome, _ in oracle.decompose(self.parametric.box[0], stages):
-            if isinstance(outcome, SpecError) or outcome.holds:
+            if isinstance(outcome, SpecError) or self._is_true(outcome):
                 continue
             point = interval.low if interval.is_point else simplest_between(*interval[:2])
             plain = None if isinstance(point, Algebraic) else self._at([point])
@@ -91,7 +94,7 @@ class _Proof:
             if outcome.verdict == "fails":
                 return outcome
             result = outcome if result.holds else result
-        return result
+        return self._unless_vacuous(result)
 
     def on_box(self) -> Outcome:
         samples = _samples(self.parametric.box)
@@ -104,7 +107,20 @@ class _Proof:
                 return found
             result = Outcome(self._claim.span, "inconclusive", reason=_NO_PROOF)
         found = None if result.holds else self.refute(samples)
-        return result if found is None else found
+        return self._unless_vacuous(result) if found is None else found
+
+    def _is_true(self, outcome: Outcome) -> bool:
+        self._has_content |= outcome.holds
+        if outcome.is_vacuous:
+            self._vacuous = outcome
+        return outcome.holds or outcome.is_vacuous
+
+    def _unless_vacuous(self, result: Outcome) -> Outcome:
+        if self._has_content or not result.holds:
+            return result
+        reason = "the model is valid at none of the parameters' values"
+        never_valid = Outcome(self._claim.span, "inconclusive", reason=reason)
+        return never_valid if self._vacuous is None else self._vacuous
 
     def refute(self, points: Iterable[Sequence[Number]]) -> Outcome | None:
         for point in islice(points, _SAMPLES):
@@ -123,7 +139,7 @@ class _Proof:
         except (ArithmeticError, AssertionError):
             # A case whose signs contradict each other can derail a solver.
             return False
-        return self._judge(result, oracle).holds
+        return self._is_true(self._judge(result, oracle))
 
     def _judge(self, solved: CellSolution, oracle: SignOracle) -> Outcome:
         """The claim is lowered afresh, since lowering already makes the comparisons that it can."""

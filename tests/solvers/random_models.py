@@ -5,7 +5,7 @@ They have the form that `brute_force` solves, and `brute_force.as_spec` writes t
 
 from fractions import Fraction
 
-import brute_force as brute
+from tests.solvers import brute_force as brute
 
 OBJECTIVES = (
     "discount 0.9",

@@ -119,7 +119,9 @@ def bias_of(chain, gain):
 
 @pytest.mark.parametrize("rewards", REWARDS)
 @pytest.mark.parametrize("ending", [0, 0.1])
-def test_average_reward(ending, rewards):
+def test_average_reward(ending, rewards, monkeypatch):
+    if ending:
+        monkeypatch.setattr("mdpc.solvers.average.exact._PLAIN_GAIN_ROUNDS", 0)
     for seed in SEEDS[::4]:
         mdp = brute.random_mdp(random.Random(seed), rewards=REWARDS[rewards], ending=ending)
         model = mdpc.parse(brute.as_spec(mdp, "average reward"))

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 from flint import fmpq
 
 from mdpc.base import limits
-from mdpc.base.diagnostics import Fault, OverLimit
+from mdpc.base.diagnostics import Fault, OverLimit, Undecided
 from mdpc.base.numbers import arithmetic
 from mdpc.base.numbers.arithmetic import add_up
 from mdpc.base.numbers.derived import Derived, Number
@@ -185,6 +185,8 @@ def _table(pairs: Sequence[tuple[object, object]], spell_key: Callable[[object],
 def _rational(member: object) -> object:
     """Refuses irrational numbers, whose equality cannot be decided from their bounds."""
     if isinstance(member, Real):
+        if member.is_unknown:
+            raise Undecided("a number that is known only by its bounds cannot be in a set")
         raise Fault("an irrational number cannot be a key, in a set or an action's argument")
     return tuple(map(_rational, member)) if type(member) is tuple else member
 

@@ -14,6 +14,9 @@ from mdpc.solvers.exact.policy_iteration import policy_values
 from mdpc.solvers.exact.state_elimination import Budget
 from mdpc.solvers.graph.structure import Structure
 
+# A round spreads a better gain by one step only. After so many, it is spread by a graph search.
+_PLAIN_GAIN_ROUNDS = 4
+
 
 class LongRun(NamedTuple):
     gain: Array
@@ -26,6 +29,7 @@ def best_long_run(terms: Terms, policy: Array, budget: Budget) -> LongRun:
     -h. These are the first terms of Q as the discount tends to 1."""
     structure, owners, acts = Structure(terms.graph), terms.graph.owners(), policy >= 0
     unpaid = terms._replace(reward=np.zeros_like(terms.reward))
+    gain_rounds = 0
     while True:
         chain = _Chain(terms, structure, policy, budget)
         rewards = np.append(terms.reward, 0)[policy]
@@ -43,7 +47,25 @@ def best_long_run(terms: Terms, policy: Array, budget: Budget) -> LongRun:
                 break
         else:
             return LongRun(gain, bias, policy)
-        policy = np.where(acts & ~best[policy], structure.first(best), policy)
+        gain_rounds += level == 0
+        is_creeping = level == 0 and gain_rounds > _PLAIN_GAIN_ROUNDS
+        if is_creeping and (routed := _routed_to_best_gain(structure, gain, policy)) is not None:
+            policy = routed
+        else:
+            policy = np.where(acts & ~best[policy], structure.first(best), policy)
+
+
+def _routed_to_best_gain(structure: Structure, gain: Array, policy: Array) -> Array | None:
+    """The policy, changed so that all of each end component heads for its states of highest gain.
+
+    This creates no recurrent class, so no gain falls. None if there is nothing to change.
+    """
+    components = structure.end_components(structure.every_choice())
+    highest = np.full(len(gain), MINUS_INFINITY, object)
+    np.maximum.at(highest, components.label, gain)
+    is_highest = np.asarray(gain == highest[components.label], bool)
+    via = structure.attract(is_highest, components.inside, or_end=False).via
+    return np.where(via >= 0, via, policy) if (via >= 0).any() else None
 
 
 class _Chain:

@@ -9,11 +9,11 @@ import numpy as np
 
 from mdpc.base.diagnostics import LimitError, OverLimit
 from mdpc.model.dynamics import Dynamics, Policy
-from mdpc.model.graph import offsets
+from mdpc.model.graph import Graph, offsets
 from mdpc.model.model import Model
 from mdpc.model.numbers import Numbers
 from mdpc.native.kernels import Array
-from mdpc.solvers.average.bias import bound_bias
+from mdpc.solvers.average.bias import bound_bias, bound_optimal_bias, reference_states
 from mdpc.solvers.average.exact import best_long_run
 from mdpc.solvers.average.gain import best_gain
 from mdpc.solvers.bellman_operator import Terms
@@ -59,31 +59,35 @@ class AverageSolution(Solution):
     def is_best(self) -> Array:
         graph = self.model.graph
         is_best = self.action_values.best(graph)
-        if self.relative is not None:
-            kept = np.flatnonzero(is_best)
-            among = graph._replace(first_choice=offsets(is_best)[graph.first_choice])
-            is_undecided = self._may_hide_a_gap(is_best)[graph.owners()[kept]]
-            is_best[kept] = is_undecided | self.relative.action_values.take(kept).best(among)
+        if self.relative is None:
+            return is_best
+        if self.mode == "exact":
+            return _best_among(graph, is_best, self.relative.action_values)
+        if np.count_nonzero(is_best) > np.count_nonzero(~graph.is_terminal()):
+            is_best = self._pruned_by_bias(is_best, self.relative)
         if self.evaluated is None:
             is_best[self.choices[self.choices >= 0]] = True
         return is_best
 
-    def _may_hide_a_gap(self, tied: Array) -> Array:
-        """The states that can reach a tie in gain that is only numeric. The bias must not break
-        it, since the least gap in gain would outweigh any bias."""
-        structure, gains = Structure(self.model.graph), self.action_values
-        nowhere = np.zeros(self.model.state_count, bool)
-        if isinstance(gains, Exact) or self.evaluated is not None:
-            return nowhere
-        every = structure.every_choice()
-        components = structure.end_components(every)
-        can_end = structure.attract(structure.graph.is_terminal(), every, or_end=True).reached.any()
-        if len(structure.classes(components).leaders) + can_end == 1:
-            return nowhere
-        # The best gain is the same all over an end component.
-        unsure = structure.owning(tied & ~components.inside & (gains.lower < gains.upper))
-        forks = unsure & (structure.count_per_state(tied) > 1)
-        return structure.attract(forks, tied, or_end=False).reached
+    def _pruned_by_bias(self, tied: Array, own: Relative) -> Array:
+        """Of the choices whose gains overlap, those that proved bounds on the bias leave in.
+
+        The least gap in gain outweighs any bias, so the bias counts only in states from which all
+        these choices lead to one and the same recurrent class. For the optimum it must be the
+        optimal bias: that of a policy whose gain is only nearly the best can be far from it.
+        """
+        dynamics, graph = self.model.dynamics, self.model.graph
+        policy = self.evaluated or Policy.deterministic(self.choices)
+        references, structure = reference_states(dynamics.under(policy)), Structure(graph)
+        allowed = tied | structure.marking(policy.choices)
+        is_comparable = ~structure.choices_of(_reaching_several(structure, allowed, references))
+        q: Vector = own.action_values
+        if self.evaluated is None:
+            part, _ = dynamics.restrict(np.ones(graph.state_count, bool), allowed & is_comparable)
+            if (bias := bound_optimal_bias(part, references)) is None:
+                return tied
+            q = bias.backed_up(dynamics, 1)
+        return np.where(is_comparable, _best_among(graph, tied, q), tied)
 
     @property
     def gain(self) -> StateValues:
@@ -107,6 +111,31 @@ class AverageSolution(Solution):
         return Structure(self.model.graph).first(self.is_best)
 
 
+def _best_among(graph: Graph, allowed: Array, q: Vector) -> Array:
+    """The allowed choices that have, or numerically may have, the largest q of those."""
+    kept, best = np.flatnonzero(allowed), allowed.copy()
+    best[kept] = q.take(kept).best(
+        graph._replace(first_choice=offsets(allowed)[graph.first_choice])
+    )
+    return best
+
+
+def _reaching_several(structure: Structure, allowed: Array, targets: Array) -> Array:
+    """The states that can reach more than one of the target states, counting the end as another.
+
+    Two targets differ in some bit of their numbers, so two searches for each bit find them all.
+    """
+    terminal = structure.graph.is_terminal()
+    several, numbers = np.zeros_like(terminal), np.zeros(len(terminal), int)
+    numbers[targets] = 1 + np.arange(len(targets))
+    for bit in range(len(targets).bit_length()):
+        ones = (numbers >> bit) & 1 == 1
+        zeros = (terminal | (numbers > 0)) & ~ones
+        reaches_one = structure.attract(ones, allowed, or_end=False).reached
+        several |= reaches_one & structure.attract(zeros, allowed, or_end=True).reached
+    return several
+
+
 def solve_average(model: Model, policy: Policy | None, request: Request) -> Solution:
     dynamics = model.dynamics.under(policy)
     if request.mode == "numeric":
@@ -127,8 +156,14 @@ def solve_average(model: Model, policy: Policy | None, request: Request) -> Solu
         exact = best_long_run(Terms.exact(dynamics, 1), _first_policy(dynamics), request.budget())
     except OverLimit as fault:
         raise request.out_of_reach(f"floats cannot hold enough digits, and {fault}") from None
+    taken = policy or (lambda: exact.policy)
+    solution = AverageSolution(model, Exact(exact.gain), taken, lambda: Exact(exact.bias))
+    if not request.wants_bounds:
+        return solution
     values, bias = (request.present(Exact(numbers)) for numbers in exact[:2])
-    return AverageSolution(model, values, policy or (lambda: exact.policy), lambda: bias)
+    rounded = AverageSolution(model, values, taken, lambda: bias)
+    rounded.is_best = solution.is_best
+    return rounded
 
 
 def _first_policy(dynamics: Dynamics) -> Array:
