@@ -7,7 +7,7 @@ from mdpc.claims import views as claims
 from mdpc.claims.deciding import Outcome, check
 from mdpc.cli import console
 from mdpc.cli.options import add_format, add_model, add_time_limit, load_model
-from mdpc.io.loading import PRISM_SUFFIXES
+from mdpc.io.loading import PRISM, front_end_of
 from mdpc.render.captions import describe, size_of
 
 # With several outcomes, the first of these that applies is the exit code.
@@ -26,7 +26,7 @@ def add_options(parser: ArgumentParser) -> None:
 def _is_bare(options: Namespace, name: str) -> bool:
     """A PRISM model with nothing asked of it, which can still be compiled."""
     asked = options.property, options.properties, options.discount, options.horizon, options.claim
-    return name.lower().endswith(PRISM_SUFFIXES) and not any(asked)
+    return front_end_of(name) is PRISM and not any(asked)
 
 
 def execute(options: Namespace) -> int:

@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 from mdpc.base.diagnostics import SpecError
 from mdpc.cli.console import DONE, tell
 from mdpc.cli.options import add_model, load_model
-from mdpc.io.saving import format_of, save
+from mdpc.io.saving import format_of, save, writable_formats
 from mdpc.render.columns import counted
 
 
@@ -17,7 +17,7 @@ def add_options(parser: ArgumentParser) -> None:
         "--output",
         required=True,
         metavar="FILE",
-        help="a .mdp, .npz, .prism or .graphml file",
+        help=writable_formats(),
     )
     parser.add_argument(
         "--flat", action="store_true", help="list every state, and keep none of a spec's own text"

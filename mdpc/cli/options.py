@@ -6,7 +6,7 @@ from typing import Any
 from mdpc.base import limits
 from mdpc.base.arguments import require
 from mdpc.base.diagnostics import SpecError
-from mdpc.io.loading import load
+from mdpc.io.loading import load, readable_formats
 from mdpc.model.model import Model
 from mdpc.solvers.accuracy import DEFAULT_TOLERANCE
 
@@ -16,7 +16,7 @@ def add_model(parser: ArgumentParser, *, several: bool = False) -> None:
         "spec",
         metavar="SPEC",
         nargs="+" if several else None,
-        help="a .mdp, PRISM or .npz file, or gym:ID",
+        help=readable_formats(),
     )
     parser.add_argument(
         "--set",

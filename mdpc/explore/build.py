@@ -1,6 +1,7 @@
 """Explores a Program into a Model."""
 
-from functools import cache, partial
+from contextlib import suppress
+from functools import partial
 from itertools import compress
 
 import numpy as np
@@ -27,7 +28,7 @@ def build_model(
     program: Program, emitter: Emitter | None = None, also: Array | None = None
 ) -> Model:
     """`also` holds packed states to explore from, whether or not the start reaches them."""
-    code = Code(cut(program.start), cut(program.menu, program.terminal))
+    code = Code.of(program)
     return with_search(
         program, code, emitter, False, partial(_Builder, program, code, emitter, also)
     ).model
@@ -43,7 +44,9 @@ class _Builder:
         search: Search,
     ) -> None:
         self._emitter = emitter
-        self._program, self._code, self._search = program, code, search
+        self._program, self._code = program, code
+        self._search: Search | None = search
+        self._policies: dict[str, Policy] = {}
         self._reachable_count = reachable_count = search.run()
         holds_all_named = len(program.layout.variables) == 1 and bool(program.state_spans)
         if holds_all_named and -1 not in search.faulty:
@@ -58,14 +61,14 @@ class _Builder:
             lambda at: replay.start() if at < 0 else replay.choices(witnesses.state(at)),
             lambda: replay.action,
         )
-        self.model = self._assemble(explored)
+        self.model = self._assemble(explored, search.has_dormant)
         if holds_all_named and not search.has_dormant:
             unreached = range(reachable_count, len(explored.words))
             self.model = self.model.with_warnings(*map(self._unreachable, unreached))
 
-    def _assemble(self, explored: Explored) -> Model:
+    def _assemble(self, explored: Explored, has_dormant: bool) -> Model:
         program, numbered_words, dormant_actions = self._program, None, []
-        if self._search.has_dormant:
+        if has_dormant:
             # No numbering may depend on a parameter's value, so number all that any value reaches.
             widest = with_search(program, self._code, self._emitter, True, _explore)
             numbered_words = np.unique(np.concatenate([explored.words, widest.words]), axis=0)
@@ -90,15 +93,25 @@ class _Builder:
             explored.dynamics,
             explored.start.under(Policy.uniform(explored.start.graph)),
             program.objective,
-            final,
-            ProgramLaw(program, self._code, states, explored.dynamics, self._witnesses.notes),
-            {name: cache(partial(self._policy, name)) for name in program.policies},
+            final_reward=final,
+            joint_law=ProgramLaw(
+                program, self._code, states, explored.dynamics, self._witnesses.notes
+            ),
+            policies={name: partial(self._policy, name) for name in program.policies},
+            origin=program.origin,
             action_terms=terms,
         )
 
     def _policy(self, name: str) -> Policy:
-        picks = self._in_each_state(self._program.policies[name].menu)
-        return build_policy(name, picks, self._program, self.model, self._witnesses.notes)
+        if name not in self._policies:
+            picks = self._in_each_state(self._program.policies[name].menu)
+            notes = self._witnesses.notes
+            self._policies[name] = build_policy(name, picks, self._program, self.model, notes)
+        return self._policies[name]
+
+    def __getstate__(self) -> dict[str, object]:
+        """A model's named policies refer to their builder, which pickles without compiled code."""
+        return vars(self) | {"_search": None, "_code": None}
 
     def _in_each_state(self, menu: Body) -> Coded:
         """What a menu offers first in each state; None in terminal ones."""
@@ -110,10 +123,10 @@ class _Builder:
             witnesses.raise_faults(faulty, lambda at: machine.menu(witnesses.state(at)))
             return values
 
-        try:
-            return offers(self._search)
-        except NeedsPython:
-            return offers(PythonSearch(Expander(self._program, self._code)))
+        if self._search is not None:
+            with suppress(NeedsPython):
+                return offers(self._search)
+        return offers(PythonSearch(Expander(self._program, self._code)))
 
     def _unreachable(self, position: int) -> Diagnostic:
         span = self._program.state_spans[self._witnesses.state(position)[0]]

@@ -11,6 +11,7 @@ from mdpc.explore.python.emitter import OutOfFuel
 from mdpc.explore.python.search import Expander, PythonSearch
 from mdpc.explore.search import Code, Search
 from mdpc.lang.ir.statements import Program
+from mdpc.native.kernels import native_available
 
 Emitter = Literal["python", "native"]
 _T = TypeVar("_T")
@@ -35,7 +36,7 @@ def with_search(
             return use(PythonSearch(Expander(program, code, with_dormant, _fuel(program, code))))
         except OutOfFuel:
             pass
-    if emitter != "python":
+    if emitter != "python" and native_available():
         from mdpc.explore.llvm.search import NativeSearch
 
         try:

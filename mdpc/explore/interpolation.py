@@ -5,7 +5,7 @@ them exactly, by Lagrange's formula. Only the rounding of that formula has to be
 """
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from math import prod
 
 import numpy as np
@@ -113,14 +113,12 @@ class _Polynomials:
         return self._numbers(weights, Rounded(values, 0.0, errors))
 
     def _numbers(self, weights: list[Number], rounded: Rounded) -> Numbers:
-        samples = self._samples
+        is_rational = all(sample.is_rational for sample in self._samples)
+        return Numbers(len(rounded.values), partial(self._exact_at, weights), rounded, is_rational)
 
-        def exact_at(places: Array) -> Array:
-            terms = [x.exact_at(places) * w for x, w in zip(samples, weights, strict=True)]
-            return sum(terms[1:], terms[0])  # type: ignore[no-any-return]
-
-        is_rational = all(sample.is_rational for sample in samples)
-        return Numbers(samples[0].size, exact_at, lambda: rounded, is_rational)
+    def _exact_at(self, weights: list[Number], places: Array) -> Array:
+        terms = [x.exact_at(places) * w for x, w in zip(self._samples, weights, strict=True)]
+        return np.asarray(sum(terms[1:], terms[0]))
 
     @property
     def _rounding(self) -> float:

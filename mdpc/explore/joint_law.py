@@ -34,7 +34,7 @@ from mdpc.model.outcomes import (
 )
 from mdpc.model.states import StateSpace
 from mdpc.model.variables import sort_keys
-from mdpc.native.kernels import Array
+from mdpc.native.kernels import Array, native_available
 
 if TYPE_CHECKING:
     from mdpc.explore.llvm.sampling import Walker
@@ -50,14 +50,17 @@ class ProgramLaw(Law):
     def __init__(
         self,
         program: Program,
-        code: Code,
+        code: Code | None,
         states: StateSpace,
         dynamics: Dynamics,
         notes: Callable[[int], list[str]],
     ) -> None:
-        self._program, self._code, self._notes = program, code, notes
+        self._program, self._code, self._notes = program, code or Code.of(program), notes
         self._states, self._dynamics, self._graph = states, dynamics, dynamics.graph
         self.choice_count = dynamics.graph.choice_count
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return ProgramLaw, (self._program, None, self._states, self._dynamics, self._notes)
 
     @cached_property
     def left(self) -> Array:
@@ -122,7 +125,7 @@ class ProgramLaw(Law):
         return self._listed(choices) if self.table is None else self.table.rows(choices)
 
     def walk(self, choices: Array, generator: "np.random.Generator") -> Draws:
-        if self._program.overlap == "mix":
+        if self._program.overlap == "mix" or not native_available():
             return super().walk(choices, generator)
         ledger, walker = self._walker
         owners = self._owners(choices)

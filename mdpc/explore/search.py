@@ -4,7 +4,8 @@ from typing import Any, NamedTuple, Protocol
 
 from mdpc.base import limits
 from mdpc.base.diagnostics import LimitError
-from mdpc.explore.blocks import Block
+from mdpc.explore.blocks import Block, cut
+from mdpc.lang.ir.statements import Program
 from mdpc.model.dynamics import Dynamics
 from mdpc.native.kernels import Array
 
@@ -17,6 +18,10 @@ class Code(NamedTuple):
 
     start: list[Block]
     step: list[Block]
+
+    @classmethod
+    def of(cls, program: Program) -> "Code":
+        return cls(cut(program.start), cut(program.menu, program.terminal))
 
 
 class Coded(NamedTuple):

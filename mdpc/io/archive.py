@@ -97,7 +97,7 @@ class ArchiveWriter:
 
     def _put_frame(self) -> None:
         model, question = self._model, self._model.question
-        self._header |= {**model.objective.stored()} | {
+        self._header |= model.objective.stored() | {
             "discount": exact_text(rational(model.objective.discount)),
             "rational": model.is_rational,
             "variables": [variable._asdict() for variable in model.states.layout.variables],
@@ -176,9 +176,7 @@ def read_archive(path: PathLike, discount: Any = None, horizon: Any = None) -> M
             )
         if "spec" in arrays:
             return archive.text("spec")
-        return archive.model(discount, horizon).replace(
-            recipe=partial(_Archive(arrays).model, discount, horizon)
-        )
+        return archive.model(discount, horizon)
     except MdpcError:
         raise
     except KeyError as error:

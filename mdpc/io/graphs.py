@@ -60,7 +60,7 @@ class LabelledGraph:
         self._model, self._exact = model, exact
         self._number: Callable[[Any], Any] = to_python if exact else float
         self._keys = model.states.keys(np.arange(model.state_count))
-        stored = {**model.objective.stored()}
+        stored = model.objective.stored()
         stored["discount"] = self._number(current_value(model.objective.discount))
         horizon = stored.pop("horizon")
         self.attributes: dict[str, Any] = stored | ({} if horizon is None else {"horizon": horizon})

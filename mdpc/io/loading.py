@@ -1,13 +1,17 @@
-"""From a file or a text to a Model."""
+"""From a file or a text to a Model, through the table of front ends.
+
+To read another format, write a module with a function `load(request: LoadRequest) -> Model`, and
+add a line to `FRONT_ENDS`. `mdpc.load`, every command, sweeps and the help text then know it.
+"""
 
 import os
 import re
 import warnings
-from collections.abc import Mapping
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping
+from importlib import import_module
+from typing import TYPE_CHECKING, NamedTuple
 
-from mdpc.base.diagnostics import SpecError, SpecWarning, in_source_order
+from mdpc.base.diagnostics import Source, SpecError, SpecWarning, in_source_order
 from mdpc.base.files import PathLike, read_text
 from mdpc.explore.build import build_model
 from mdpc.lang.mdp.characters import read_source
@@ -18,47 +22,91 @@ from mdpc.model.model import Model
 if TYPE_CHECKING:
     from mdpc.lang.mdp.lower import Spec
 
-PRISM_SUFFIXES = (".prism", ".pm", ".nm", ".sm")
+
+class LoadRequest(NamedTuple):
+    """The arguments of `load`. `text` is the content, if it has been read or has no file."""
+
+    name: str
+    settings: Settings
+    property: str | int | None = None
+    properties: PathLike | None = None
+    text: str | None = None
+
+    def has_property(self) -> bool:
+        return self.property is not None or self.properties is not None
+
+    def source(self) -> Source:
+        return read_source(self.name, read_text(self.name) if self.text is None else self.text)
+
+
+class FrontEnd(NamedTuple):
+    """A way to get a model, chosen by a path's suffix or, if it names no file, by its prefix.
+
+    `label` names it in help. `load` leaves its warnings in `Model.warnings`, and raises none.
+    """
+
+    label: str
+    load: Callable[[LoadRequest], Model]
+    suffixes: tuple[str, ...] = ()
+    prefix: str | None = None
+    takes_property: bool = False
 
 
 def load(
     path: PathLike,
-    settings: Mapping[str, Any] | None = None,
+    settings: Mapping[str, object] | None = None,
     *,
-    discount: Any = None,
-    horizon: Any = None,
+    discount: object = None,
+    horizon: object = None,
     property: str | int | None = None,
     properties: PathLike | None = None,
 ) -> Model:
-    """Compile a spec file. `settings` overrides its constants and parameters, as `--set` does.
+    """Read a model, and explore its reachable states.
 
-    A PRISM model takes a `property`: its text, or its name or number in the file `properties`.
-    The path may also be an `.npz`, or `gym:ID`, whose settings go to the environment.
+    Args:
+        path: A `.mdp` spec, a PRISM model, an `.npz` file, or `gym:ID`.
+        settings: New values for constants and parameters, as `--set` gives them. For `gym:ID`, they
+            are the environment's arguments.
+        discount: Overrides the model's discount.
+        horizon: Overrides the model's horizon.
+        property: For a PRISM model, a property's text, or its name or number in `properties`.
+        properties: The path of a PRISM properties file.
+
+    Returns:
+        The model. Its `warnings` are also raised, as `SpecWarning`.
+
+    Example:
+        >>> mdpc.load("specs/invest.mdp", discount=0.5).discount
+        0.5
     """
-    name, given = str(path), Settings(settings or {}, discount, horizon)
-    if not (name.startswith("gym:") or name.lower().endswith(".npz")):
-        return _compile(name, read_text(path), given, property, properties)
-    if property is not None or properties is not None:
-        raise SpecError(f"{name} is no PRISM model, so it takes no property")
-    from mdpc.io.importing import import_model
-
-    found = import_model(name, given)
-    return _compile(name, found, given, None, None) if isinstance(found, str) else found
+    given = Settings(dict(settings or {}), discount, horizon)
+    return _load(LoadRequest(str(path), given, property, properties))
 
 
 def parse(
     text: str,
-    settings: Mapping[str, Any] | None = None,
+    settings: Mapping[str, object] | None = None,
     *,
-    discount: Any = None,
-    horizon: Any = None,
+    discount: object = None,
+    horizon: object = None,
     property: str | int | None = None,
     properties: PathLike | None = None,
 ) -> Model:
-    """Compile the text of a spec or of a PRISM model."""
-    return _compile(
-        "<spec>", text, Settings(settings or {}, discount, horizon), property, properties
-    )
+    """Compile the text of a spec or of a PRISM model, and explore its reachable states.
+
+    Args:
+        text: The source. It is PRISM if it has an `endmodule`, or if a property is given.
+        settings, discount, horizon, property, properties: As for `load`.
+
+    Returns:
+        The model.
+
+    Example:
+        >>> mdpc.parse(open("specs/invest.mdp").read()).state_count
+        2
+    """
+    given = Settings(dict(settings or {}), discount, horizon)
+    return _load(LoadRequest("<spec>", given, property, properties, text))
 
 
 def as_model(given: Model | PathLike) -> Model:
@@ -70,46 +118,93 @@ def as_model(given: Model | PathLike) -> Model:
 
 
 def build(spec: "Spec") -> Model:
+    """Explore a spec that has been compiled already."""
     with building_trees(), spec.shallow():
         model = build_model(spec.program)
-    return model.replace(origin=spec, warnings=in_source_order([*spec.warnings, *model.warnings]))
+    return model.replace(warnings=in_source_order([*spec.warnings, *model.warnings]))
 
 
-def _compile(
-    name: str, text: str, settings: Settings, asked: str | int | None, properties: PathLike | None
-) -> Model:
-    source, has_property = read_source(name, text), asked is not None or properties is not None
-    if has_property and name.lower().endswith(".mdp"):
-        raise SpecError(f"{name} is an mdpc spec; only a PRISM model takes a property")
-    if has_property or _is_prism(name.lower(), source.text):
-        from mdpc.io.prism import compile_prism
+def front_end_of(name: str) -> FrontEnd | None:
+    """The front end that a path selects; None if only the file's content can tell."""
+    by_prefix = (x for x in FRONT_ENDS if x.prefix and name.startswith(x.prefix))
+    by_suffix = (x for x in FRONT_ENDS if name.lower().endswith(x.suffixes))
+    return next(by_prefix, None) or next(by_suffix, None)
 
-        model = compile_prism(source, asked, properties, settings)
-    else:
-        from mdpc.lang.mdp import parser
-        from mdpc.lang.mdp.lower import Spec
 
-        with building_trees():
-            model = build(Spec(parser.parse(source), settings))
-            _check_policies(model)
-    model = model.replace(recipe=partial(_compile, name, text, settings, asked, properties))
+def readable_formats() -> str:
+    """For help: "a .mdp, PRISM or .npz file, or gym:ID"."""
+    *files, last = (x.label for x in FRONT_ENDS if x.suffixes)
+    others = [x.label for x in FRONT_ENDS if not x.suffixes]
+    return ", or ".join([f"a {', '.join(files)} or {last} file", *others])
+
+
+def _load(request: LoadRequest) -> Model:
+    if (front_end := front_end_of(request.name)) is None:
+        if request.text is None:
+            request = request._replace(text=read_text(request.name))
+        front_end = PRISM if request.has_property() or _has_module(request.source().text) else SPEC
+    if request.has_property() and not front_end.takes_property:
+        if front_end is SPEC:
+            raise SpecError(f"{request.name} is an mdpc spec; only a PRISM model takes a property")
+        raise SpecError(f"{request.name} is no PRISM model, so it takes no property")
+    model = front_end.load(request)
     for warning in model.warnings:
         warnings.warn(SpecWarning(warning), stacklevel=3)
     return model
 
 
-def _is_prism(name: str, text: str) -> bool:
-    if name.endswith((".mdp", *PRISM_SUFFIXES)):
-        return name.endswith(PRISM_SUFFIXES)
+def _has_module(text: str) -> bool:
     return "endmodule" in text and bool(re.search(r"(?m)^[^#\n]*\bendmodule\b", text))
 
 
-def _check_policies(model: Model) -> None:
+def _load_spec(request: LoadRequest) -> Model:
+    from mdpc.lang.mdp.lower import Spec
+
     errors = []
-    for name in model.policies:
-        try:
-            model.named_policy(name)
-        except SpecError as error:
-            errors += error.diagnostics
+    with building_trees():
+        model = build(Spec.compile(request.source(), request.settings))
+        for name in model.policies:
+            try:
+                model.named_policy(name)
+            except SpecError as error:
+                errors += error.diagnostics
     if errors:
         raise SpecError(*errors)
+    return model
+
+
+def _load_archive(request: LoadRequest) -> Model:
+    from mdpc.io.archive import read_archive
+
+    name, (values, discount, horizon) = request.name, request.settings
+    # `from_arrays` would raise its warnings ahead of `load`.
+    with warnings.catch_warnings(action="ignore", category=SpecWarning):
+        found = read_archive(name, discount, horizon)
+    if isinstance(found, str):
+        return _load_spec(request._replace(text=found))
+    if values:
+        raise SpecError(f"{name} holds only numbers, so it has no `{next(iter(values))}` to set")
+    return found
+
+
+def _load_gym(request: LoadRequest) -> Model:
+    from mdpc.io.gym import import_environment, make_environment
+
+    values, discount, horizon = request.settings
+    env = make_environment(request.name.removeprefix("gym:"), values)
+    return import_environment(env, discount, horizon)
+
+
+def _lazy(module: str) -> Callable[[LoadRequest], Model]:
+    """The `load` of a module of this package, which is imported only when it is needed."""
+    return lambda request: import_module(f"mdpc.io.{module}").load(request)
+
+
+SPEC = FrontEnd(".mdp", _load_spec, (".mdp",))
+PRISM = FrontEnd("PRISM", _lazy("prism"), (".prism", ".pm", ".nm", ".sm"), takes_property=True)
+FRONT_ENDS = (
+    SPEC,
+    PRISM,
+    FrontEnd(".npz", _load_archive, (".npz",)),
+    FrontEnd("gym:ID", _load_gym, prefix="gym:"),
+)

@@ -1,17 +1,15 @@
-"""From a PRISM model and a property to a Model."""
+"""The front end for PRISM: a model and one of its properties become a Model."""
 
 import numpy as np
 
-from mdpc.base.diagnostics import Diagnostic, LimitError, Source, SpecError
-from mdpc.base.files import PathLike, read_text
+from mdpc.base.diagnostics import Diagnostic, LimitError, SpecError
+from mdpc.base.files import read_text
 from mdpc.explore.build import build_model
+from mdpc.io.loading import LoadRequest
 from mdpc.lang.mdp.characters import read_source
-from mdpc.lang.mdp.settings import Settings
 from mdpc.lang.parsing import building_trees
 from mdpc.lang.prism.goals import Query
 from mdpc.lang.prism.lower import PrismSpec
-from mdpc.lang.prism.parser import parse
-from mdpc.lang.prism.properties import Properties
 from mdpc.model.model import Model
 from mdpc.model.objectives import TotalReward
 from mdpc.solvers.graph.structure import Structure
@@ -22,26 +20,23 @@ _WAYS_TO_ASK = (
 )
 
 
-def compile_prism(
-    source: Source, asked: str | int | None, properties: PathLike | None, settings: Settings
-) -> Model:
-    """`asked` is a property's text, or its name or number in the file `properties`."""
-    file = text = None
-    if properties is not None:
-        file = read_source(str(properties), read_text(properties))
-    if asked is not None:
-        text = read_source("--property", str(asked))
+def load(request: LoadRequest) -> Model:
+    source, settings, file, asked = request.source(), request.settings, None, None
+    if request.properties is not None:
+        file = read_source(str(request.properties), read_text(request.properties))
+    if request.property is not None:
+        asked = read_source("--property", str(request.property))
     try:
         with building_trees():
-            spec = PrismSpec(parse(source), Properties(file, text), *settings)
+            spec = PrismSpec(source, file, asked, *settings)
             if spec.query is None and settings.discount is None and settings.horizon is None:
                 raise SpecError(Diagnostic(f"{source.name} needs a property", notes=_WAYS_TO_ASK))
             model = build_model(spec.program)
     except RecursionError:
         raise LimitError(f"{source.name}: an expression is nested too deeply") from None
     if spec.query is not None and spec.query.question.is_endless:
-        model = _paid_for_lasting(model)
-    model = model.replace(origin=spec, warnings=[*spec.warnings, *_deadlocks(model, spec.deadlock)])
+        model = _always_as_total_reward(model)
+    model = model.replace(warnings=[*spec.warnings, *_deadlocks(model, spec.deadlock)])
     if spec.query is not None:
         model = model.replace(question=spec.query.question)
         _check_start(model, spec.query)
@@ -49,11 +44,12 @@ def compile_prism(
     return model
 
 
-def _paid_for_lasting(model: Model) -> Model:
-    """`G` as a total reward: a choice that settles that the episode never stops pays 1 and ends it.
+def _always_as_total_reward(model: Model) -> Model:
+    """Reduce `G` (always) to a total reward. The explored model stops where the condition fails.
 
-    For a maximum, that is a choice after which some policy lasts for ever. For a minimum, it is one
-    after which all do; any other way of lasting is worth no less, so the policy may as well end.
+    A choice that settles that it never stops now pays 1 and ends the episode. For a maximum, that
+    is a choice after which some policy can go on for ever. For a minimum, it is one after which all
+    do; any other way of going on is worth no less, so the policy may as well be required to end.
     """
     graph, objective, structure = model.graph, model.objective, Structure(model.graph)
     every = structure.every_choice()
@@ -88,7 +84,8 @@ def _check_start(model: Model, query: Query) -> None:
 
 
 def _check_loops(model: Model, query: Query) -> None:
-    """A minimum could gain without bound in a loop where staying is meant to cost infinity."""
+    """Refuse `Rmin` with a negative reward in an end component. It could gain without bound
+    there, although PRISM counts staying for ever as infinitely costly."""
     reward = model.dynamics.reward
     if query.letter != "R" or not (model.objective.must_end and model.objective.minimize):
         return

@@ -1,9 +1,9 @@
-"""From a Model to a file, in the format that its extension names."""
+"""From a Model to a file. A new format is a module in `writers` and a line in `WRITERS`."""
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import IO
+from typing import IO, Protocol
 
 from mdpc.base.diagnostics import Diagnostic, SpecError, SpecWarning, listing, suggest
 from mdpc.base.files import PathLike, replacing
@@ -16,14 +16,34 @@ from mdpc.lang.mdp.lower import Spec
 from mdpc.lang.mdp.rewriting import with_settings
 from mdpc.model.model import Model
 
+# Writes a model, or the spec if one is given and the format can hold it. Returns what was lost.
+Writer = Callable[[Model, Spec | None, IO[bytes]], list[str]]
+
+
+class _LineWriter(Protocol):
+    @property
+    def losses(self) -> Iterable[str]: ...
+
+    def lines(self) -> Iterable[str]: ...
+
 
 def save(model: Model | PathLike, path: PathLike, *, flat: bool = False) -> None:
-    """Write a `.mdp`, `.npz`, `.prism` or `.graphml` file, with a warning for all that it loses.
+    """Write a model to a file, with a `SpecWarning` for all that the format cannot hold.
 
-    A model from a spec keeps its text in a `.mdp`, unless `flat` asks for every state to be listed.
+    Args:
+        model: A model, or a path for `load`.
+        path: Its extension picks the format: `.mdp`, `.npz`, `.prism` or `.graphml`.
+        flat: List every state, even where the text of the model's spec could be kept.
+
+    Example:
+        >>> import tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     mdpc.save("specs/invest.mdp", f"{folder}/copy.mdp")
+        ...     mdpc.load(f"{folder}/copy.mdp").state_count
+        2
     """
     model = as_model(model)
-    write = _WRITERS[format_of(path)]
+    write = WRITERS[format_of(path)]
     spec = model.origin if isinstance(model.origin, Spec) and not flat else None
     with replacing(path) as file:
         notes = write(model, spec, file)
@@ -33,19 +53,23 @@ def save(model: Model | PathLike, path: PathLike, *, flat: bool = False) -> None
 
 def format_of(path: PathLike) -> str:
     suffix = Path(path).suffix.lower()
-    if suffix not in _WRITERS:
-        notes = (*suggest(suffix, _WRITERS), f"the formats are {listing(_WRITERS)}")
+    if suffix not in WRITERS:
+        notes = (*suggest(suffix, WRITERS), f"the formats are {listing(WRITERS)}")
         raise SpecError(Diagnostic(f"the extension of {path} names no format", notes=notes))
     return suffix
+
+
+def writable_formats() -> str:
+    """For help: "a .mdp, .npz, .prism or .graphml file"."""
+    *others, last = WRITERS
+    return f"a {', '.join(others)} or {last} file"
 
 
 def _as_spec(model: Model, spec: Spec | None, file: IO[bytes]) -> list[str]:
     if spec is not None:
         file.write(with_settings(spec).encode())
         return []
-    writer = SpecWriter(model)
-    _write_lines(writer.lines(), file)
-    return [*writer.losses, *_fixed(model), *_unasked(model)]
+    return _write_lines(SpecWriter(model), model, file)
 
 
 def _as_archive(model: Model, spec: Spec | None, file: IO[bytes]) -> list[str]:
@@ -55,28 +79,24 @@ def _as_archive(model: Model, spec: Spec | None, file: IO[bytes]) -> list[str]:
         return [
             "the arrays hold only floats and mean rewards, so mdpc loads the spec stored with them"
         ]
-    return [*writer.losses, *_fixed(model)]
+    return [*writer.losses, *_lost_from_spec(model)]
 
 
 def _as_prism(model: Model, _: Spec | None, file: IO[bytes]) -> list[str]:
     writer = PrismWriter(model)
-    _write_lines(writer.lines(), file)
-    asking = f"for the start value, check {writer.property}"
-    return [*writer.losses, *_fixed(model), *_unasked(model), asking]
+    return [*_write_lines(writer, model, file), f"for the start value, check {writer.property}"]
 
 
-def _as_graph(model: Model, _: Spec | None, file: IO[bytes]) -> list[str]:
-    writer = GraphmlWriter(model)
-    _write_lines(writer.lines(), file)
-    return [*writer.losses, *_fixed(model), *_unasked(model)]
+def _by_lines(writer: Callable[[Model], _LineWriter]) -> Writer:
+    return lambda model, _, file: _write_lines(writer(model), model, file)
 
 
-def _write_lines(lines: Iterable[str], file: IO[bytes]) -> None:
-    file.writelines(map(str.encode, lines))
+def _write_lines(writer: _LineWriter, model: Model, file: IO[bytes]) -> list[str]:
+    file.writelines(map(str.encode, writer.lines()))
+    return [*writer.losses, *_lost_from_spec(model), *_lost_from_property(model)]
 
 
-def _fixed(model: Model) -> Iterator[str]:
-    """What an explored model no longer has of its spec."""
+def _lost_from_spec(model: Model) -> Iterator[str]:
     if isinstance(spec := model.origin, Spec):
         if names := spec.names.parameters:
             yield f"parameters are fixed at their current values: {listing(names)}"
@@ -84,15 +104,15 @@ def _fixed(model: Model) -> Iterator[str]:
             yield "`expect` lines are left out"
 
 
-def _unasked(model: Model) -> Iterator[str]:
+def _lost_from_property(model: Model) -> Iterator[str]:
     question = model.question
     if question is not None and (question.threshold or question.filter not in ("state", "avg")):
         yield "the property's threshold or filter is left out: the start value is the mean"
 
 
-_WRITERS: dict[str, Callable[[Model, Spec | None, IO[bytes]], list[str]]] = {
+WRITERS: dict[str, Writer] = {
     ".mdp": _as_spec,
     ".npz": _as_archive,
     ".prism": _as_prism,
-    ".graphml": _as_graph,
+    ".graphml": _by_lines(GraphmlWriter),
 }

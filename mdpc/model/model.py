@@ -1,19 +1,21 @@
 """Model: an explored MDP, with what is asked of it."""
 
-import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, Protocol, SupportsIndex, TypedDict, Unpack
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Protocol, TypedDict, Unpack
 
 import numpy as np
 
 from mdpc.base.diagnostics import Diagnostic, Source, SpecError, listing, suggest
 from mdpc.base.display import Displayed, Tabular
+from mdpc.base.numbers.intervals import Interval
 from mdpc.base.numbers.numerals import to_float
+from mdpc.base.numbers.parametric import Parameter
 from mdpc.model.dynamics import Dynamics, Policy
 from mdpc.model.graph import Graph
 from mdpc.model.numbers import Numbers
-from mdpc.model.objectives import Objective
+from mdpc.model.objectives import Frozen, Objective
 from mdpc.model.outcomes import Law, ListedLaw
 from mdpc.model.question import Question
 from mdpc.model.states import StateSpace
@@ -21,29 +23,38 @@ from mdpc.native.kernels import Array
 
 
 class Origin(Protocol):
-    """The compiled text that a model was explored from: a `Spec` or a `PrismSpec`."""
+    """The compiled text that a model was explored from: a `Spec` or a `PrismSpec`.
+
+    It pickles as its text and settings, and is compiled again, but not explored, when it is loaded.
+    """
 
     @property
     def source(self) -> Source: ...
 
-
-class _Changes(TypedDict, total=False):
-    states: StateSpace
-    action_of_choice: Array
-    dynamics: Dynamics
-    start: Dynamics
-    objective: Objective
-    final_reward: Numbers | None
-    joint_law: Law | None
-    policies: Mapping[str, Callable[[], Policy]]
-    warnings: Sequence[Diagnostic]
-    question: Question | None
-    origin: Origin | None
-    recipe: "Callable[[], Model] | None"
+    @property
+    def parameters(self) -> Mapping[str, tuple[Parameter, Interval]]: ...
 
 
-@dataclasses.dataclass(eq=False, repr=False)
-class Model(Displayed, Tabular):
+if TYPE_CHECKING:
+
+    class _Optional(TypedDict, total=False):
+        final_reward: Numbers | None
+        joint_law: Law | None
+        policies: Mapping[str, Callable[[], Policy]]
+        warnings: Sequence[Diagnostic]
+        question: Question | None
+        origin: Origin | None
+        action_terms: Sequence[object]
+
+    class _Changes(_Optional, total=False):
+        states: StateSpace
+        action_of_choice: Array
+        dynamics: Dynamics
+        start: Dynamics
+        objective: Objective
+
+
+class Model(Frozen, Displayed, Tabular):
     """A finite MDP with its objective. It never changes; `replace` makes variants.
 
     A *position* is a state's row in the arrays, and a *choice* is a pair of a state and an action.
@@ -66,22 +77,33 @@ class Model(Displayed, Tabular):
     objective: Objective
     final_reward: Numbers | None = None
     joint_law: Law | None = None
-    policies: Mapping[str, Callable[[], Policy]] = dataclasses.field(default_factory=dict)
-    warnings: Sequence[Diagnostic] = dataclasses.field(default_factory=list)
+    policies: Mapping[str, Callable[[], Policy]] = MappingProxyType({})
+    warnings: Sequence[Diagnostic]
     question: Question | None = None
     origin: Origin | None = None
     action_terms: Sequence[object] = ()
-    recipe: "Callable[[], Model] | None" = None
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "actions", tuple(self.actions))
+    def __init__(
+        self,
+        states: StateSpace,
+        actions: Sequence[str | int],
+        action_of_choice: Array,
+        dynamics: Dynamics,
+        start: Dynamics,
+        objective: Objective,
+        **optional: "Unpack[_Optional]",
+    ) -> None:
+        fields = vars(self)
+        fields.update(states=states, actions=tuple(actions), action_of_choice=action_of_choice)
+        fields.update(dynamics=dynamics, start=start, objective=objective, warnings=[])
+        fields.update(optional)
 
-    def replace(self, **changes: Unpack[_Changes]) -> "Model":
+    def replace(self, **changes: "Unpack[_Changes]") -> "Model":
         """A variant that shares all else. New dynamics discard the old joint law."""
         if "dynamics" in changes:
             changes.setdefault("joint_law", None)
-        changes.setdefault("recipe", None)
-        return dataclasses.replace(self, **changes)
+        fields = {name: x for name, x in vars(self).items() if name in Model.__annotations__}
+        return Model(**{**fields, **changes})
 
     def with_warnings(self, *warnings: Diagnostic) -> "Model":
         return self.replace(warnings=[*self.warnings, *warnings])
@@ -90,6 +112,11 @@ class Model(Displayed, Tabular):
     def source(self) -> Source | None:
         """The text that the model was compiled from, if any."""
         return None if self.origin is None else self.origin.source
+
+    @property
+    def parameters(self) -> Mapping[str, tuple[Parameter, Interval]]:
+        """Each `param` of the spec with its allowed interval, in the order of declaration."""
+        return {} if self.origin is None else self.origin.parameters
 
     @property
     def graph(self) -> Graph:
@@ -168,9 +195,6 @@ class Model(Displayed, Tabular):
     def _action_numbers(self) -> dict[str, int]:
         by_name = {"".join(str(action).split()): n for n, action in enumerate(self.actions)}
         return {str(number): number for number in range(len(self.actions))} | by_name
-
-    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
-        return super().__reduce_ex__(protocol) if self.recipe is None else (self.recipe, ())
 
     def __repr__(self) -> str:
         return (

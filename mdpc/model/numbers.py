@@ -1,7 +1,7 @@
-"""Vectors that are known two ways: as floats with error bounds, and exactly on demand."""
+"""Vectors of probabilities or rewards: as floats with error bounds, and exactly on demand."""
 
 from collections.abc import Callable, Iterable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -27,13 +27,14 @@ class Rounded(NamedTuple):
     absolute: Array | None = None
 
     def errors(self) -> Array:
+        """A bound on each float's distance from its true number."""
         errors: Array = np.abs(self.values) * self.relative
         if self.absolute is not None:
             errors += self.absolute
         return np.maximum(errors, UNDERFLOW, where=self.values != 0, out=errors)
 
     def doubtful(self, wanted: Array) -> Array:
-        """The wanted places whose sign the floats leave open."""
+        """The indices, among those marked in `wanted`, whose error bound includes 0."""
         if self.absolute is None:
             return np.empty(0, np.intp)
         places = np.flatnonzero(wanted & (self.absolute != 0))
@@ -42,28 +43,27 @@ class Rounded(NamedTuple):
 
 
 class Numbers:
-    """Neither form is computed before it is asked for, so a large model never meets a fraction
-    and a small one never meets a float."""
+    """A lazy vector: `exact_at(indices)` gives exact numbers, and `rounded` gives floats.
+
+    Neither form is computed before it is asked for, so a large model never makes a fraction and a
+    small one never makes a float. To stay picklable, pass methods or partials and not closures.
+    """
 
     def __init__(
         self,
         size: int,
         exact_at: Callable[[Array], Array],
-        round_all: Callable[[], Rounded],
+        rounded: Rounded | Callable[[], Rounded],
         is_rational: bool,
     ) -> None:
         self.size, self.exact_at, self.is_rational = size, exact_at, is_rational
-        self._round_all = round_all
+        self._floats = rounded
 
     @classmethod
     def of(cls, numbers: Iterable[Number]) -> "Numbers":
         exact = objects(map(current_value, numbers))
-        return cls(
-            len(exact),
-            exact.__getitem__,
-            lambda: Rounded(np.fromiter(map(to_float, exact), float, len(exact)), EPSILON),
-            is_rational=Real not in set(map(type, exact)),
-        )
+        is_rational = Real not in set(map(type, exact))
+        return cls(len(exact), exact.__getitem__, partial(_round_each, exact), is_rational)
 
     @classmethod
     def repeated(cls, number: Number, count: int) -> "Numbers":
@@ -78,9 +78,12 @@ class Numbers:
         return self._round_all()
 
     def rounded_unkept(self) -> Rounded:
-        """The floats, for a caller who will let them go. Those of a large model are not kept."""
+        """`rounded`, but not cached if the vector is large, to save memory."""
         is_kept = "rounded" in vars(self) or self.size < _LARGE
         return self.rounded if is_kept else self._round_all()
+
+    def _round_all(self) -> Rounded:
+        return self._floats() if callable(self._floats) else self._floats
 
     def signs(self, wanted: Array) -> Array:
         """The true sign at the wanted places, and 0 elsewhere."""
@@ -93,7 +96,7 @@ class Numbers:
         return signs
 
     def sharpened(self, rounded: Rounded) -> Rounded:
-        """Its floats, with those that cancellation has left without a sign rounded afresh."""
+        """The given floats, with those of doubtful sign rounded afresh from the exact numbers."""
         if rounded.absolute is None or not self.is_rational:
             return rounded
         doubtful = rounded.doubtful(np.ones(self.size, bool))
@@ -102,61 +105,68 @@ class Numbers:
         return Rounded(values, max(rounded.relative, EPSILON), absolute)
 
     def take(self, places: Array) -> "Numbers":
-        def round_all() -> Rounded:
-            values, relative, absolute = self.rounded_unkept()
-            return Rounded(values[places], relative, None if absolute is None else absolute[places])
+        exact_at, rounded = partial(self._taken_at, places), partial(self._taken, places)
+        return Numbers(len(places), exact_at, rounded, self.is_rational)
 
-        return Numbers(
-            len(places), lambda at: self.exact_at(places[at]), round_all, self.is_rational
-        )
+    def _taken_at(self, places: Array, at: Array) -> Array:
+        return self.exact_at(places[at])
+
+    def _taken(self, places: Array) -> Rounded:
+        values, relative, absolute = self.rounded_unkept()
+        return Rounded(values[places], relative, None if absolute is None else absolute[places])
 
     def followed_by(self, other: "Numbers") -> "Numbers":
-        def exact_at(places: Array) -> Array:
-            exact, own = np.empty(len(places), object), places < self.size
-            exact[own] = self.exact_at(places[own])
-            exact[~own] = other.exact_at(places[~own] - self.size)
-            return exact
-
-        def round_all() -> Rounded:
-            parts = self.rounded_unkept(), other.rounded
-            values = np.concatenate([part.values for part in parts])
-            if all(part.absolute is None for part in parts):
-                return Rounded(values, max(part.relative for part in parts))
-            return Rounded(values, 0.0, np.concatenate([part.errors() for part in parts]))
-
+        """The concatenation."""
+        exact_at, rounded = partial(self._joined_at, other), partial(self._joined, other)
         is_rational = self.is_rational and other.is_rational
-        return Numbers(self.size + other.size, exact_at, round_all, is_rational)
+        return Numbers(self.size + other.size, exact_at, rounded, is_rational)
+
+    def _joined_at(self, other: "Numbers", places: Array) -> Array:
+        exact, own = np.empty(len(places), object), places < self.size
+        exact[own] = self.exact_at(places[own])
+        exact[~own] = other.exact_at(places[~own] - self.size)
+        return exact
+
+    def _joined(self, other: "Numbers") -> Rounded:
+        parts = self.rounded_unkept(), other.rounded
+        values = np.concatenate([part.values for part in parts])
+        if all(part.absolute is None for part in parts):
+            return Rounded(values, max(part.relative for part in parts))
+        return Rounded(values, 0.0, np.concatenate([part.errors() for part in parts]))
 
     def weighted(self, weights: "Numbers") -> "Numbers":
         """The entrywise product with probabilities."""
+        exact_at, rounded = partial(self._product_at, weights), partial(self._product, weights)
+        return Numbers(self.size, exact_at, rounded, self.is_rational and weights.is_rational)
 
-        def round_all() -> Rounded:
-            (values, relative, absolute), scale = self.rounded, weights.rounded
-            product = np.abs(values * scale.values)
-            np.maximum(product, SMALLEST_FLOAT, where=values != 0, out=product)
-            relative = (relative + scale.relative) * (1 + scale.relative) + 2 * EPSILON
-            return Rounded(np.copysign(product, values), relative, absolute)
+    def _product_at(self, weights: "Numbers", places: Array) -> Array:
+        return np.asarray(self.exact_at(places) * weights.exact_at(places))
 
-        return Numbers(
-            self.size,
-            lambda at: self.exact_at(at) * weights.exact_at(at),
-            round_all,
-            self.is_rational and weights.is_rational,
-        )
+    def _product(self, weights: "Numbers") -> Rounded:
+        (values, relative, absolute), scale = self.rounded, weights.rounded
+        product = np.abs(values * scale.values)
+        np.maximum(product, SMALLEST_FLOAT, where=values != 0, out=product)
+        relative = (relative + scale.relative) * (1 + scale.relative) + 2 * EPSILON
+        return Rounded(np.copysign(product, values), relative, absolute)
 
     def row_sums(self, first: Array) -> "Numbers":
-        def exact_at(rows: Array) -> Array:
-            packed, entries = entries_of_rows(first, rows)
-            return reduce_rows(np.add, self.exact_at(entries), packed, 0)
+        """The sum of each slice `first[i]:first[i + 1]`."""
+        exact_at, rounded = partial(self._sums_at, first), partial(self._sums, first)
+        return Numbers(len(first) - 1, exact_at, rounded, self.is_rational)
 
-        def round_all() -> Rounded:
-            values = self.rounded.values
-            errors = self.rounded.errors()
-            errors += np.abs(values) * (EPSILON * (int(np.diff(first).max(initial=0)) + 1))
-            sums = reduce_rows(np.add, values, first, 0)
-            return Rounded(sums, 0.0, reduce_rows(np.add, errors, first, 0) * (1 + 1e-6))
+    def _sums_at(self, first: Array, rows: Array) -> Array:
+        packed, entries = entries_of_rows(first, rows)
+        return reduce_rows(np.add, self.exact_at(entries), packed, 0)
 
-        return Numbers(len(first) - 1, exact_at, round_all, self.is_rational)
+    def _sums(self, first: Array) -> Rounded:
+        values, errors = self.rounded.values, self.rounded.errors()
+        errors += np.abs(values) * (EPSILON * (int(np.diff(first).max(initial=0)) + 1))
+        sums = reduce_rows(np.add, values, first, 0)
+        return Rounded(sums, 0.0, reduce_rows(np.add, errors, first, 0) * (1 + 1e-6))
+
+
+def _round_each(exact: Array) -> Rounded:
+    return Rounded(np.fromiter(map(to_float, exact), float, len(exact)), EPSILON)
 
 
 def objects(items: Iterable[object]) -> Array:

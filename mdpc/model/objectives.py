@@ -4,25 +4,22 @@ An objective only describes the criterion. `SOLVERS` in `mdpc.solvers.solve` pai
 its solver.
 """
 
-from dataclasses import KW_ONLY, dataclass
-from typing import ClassVar, TypedDict
+from typing import ClassVar, Never
 
 from mdpc.base.numbers.derived import Number
 from mdpc.base.numbers.parametric import current_value
 
 
-class Stored(TypedDict):
-    """An objective as `.npz` headers and graph attributes spell it; see `objective_for`."""
+class Frozen:
+    """Refuses assignment. A frozen dataclass would add a millisecond to every start-up."""
 
-    discount: Number
-    horizon: int | None
-    minimize: bool
-    must_end: bool
-    average: bool
+    def __setattr__(self, name: str, value: Never) -> None:
+        raise AttributeError(
+            f"a {type(self).__name__} cannot be changed, so `{name}` stays as it is"
+        )
 
 
-@dataclass(frozen=True)
-class Objective:
+class Objective(Frozen):
     """What all criteria have. Solvers always maximise reward: `minimize` only flips the sign of
     what is reported. `discount` is exact, and may be a parameter.
 
@@ -30,20 +27,28 @@ class Objective:
     that may go on for ever is worth infinity, whatever it collects, as in PRISM.
     """
 
-    discount: Number = 1
-    horizon: int | None = None
-    _: KW_ONLY
-    minimize: bool = False
-    must_end: bool = False
-
+    discount: Number
+    horizon: int | None
+    minimize: bool
+    must_end: bool
     # Whether values are gains, which are rewards per step and come with a bias, and not sums.
     is_per_step: ClassVar[bool] = False
     # Whether a value is a sum that is finite only if episodes end, so that end components matter.
     may_diverge: ClassVar[bool] = False
 
-    @property
-    def average(self) -> bool:
-        return self.is_per_step
+    def __init__(
+        self,
+        discount: Number = 1,
+        horizon: int | None = None,
+        *,
+        minimize: bool = False,
+        must_end: bool = False,
+    ) -> None:
+        vars(self).update(discount=discount, horizon=horizon, minimize=minimize, must_end=must_end)
+
+    def __repr__(self) -> str:
+        fields = ", ".join(f"{name}={value!r}" for name, value in vars(self).items())
+        return f"{type(self).__name__}({fields})"
 
     @property
     def sign(self) -> int:
@@ -73,14 +78,9 @@ class Objective:
         must_end = self.must_end and horizon is None
         return objective_for(self.discount, horizon, minimize=self.minimize, must_end=must_end)
 
-    def stored(self) -> Stored:
-        return Stored(
-            discount=self.discount,
-            horizon=self.horizon,
-            minimize=self.minimize,
-            must_end=self.must_end,
-            average=self.is_per_step,
-        )
+    def stored(self) -> dict[str, object]:
+        """The arguments of `objective_for`, as `.npz` headers and graph attributes hold them."""
+        return vars(self) | {"average": self.is_per_step}
 
 
 class Discounted(Objective):

@@ -1,8 +1,7 @@
 """Rows of probabilities to draw from: a choice's outcomes, the start, or a policy's choices."""
 
-from collections.abc import Callable
 from functools import cached_property
-from typing import Any, NamedTuple, SupportsIndex
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -147,7 +146,7 @@ class Simulator(SuccessorSpace):
         law, start = model.law, model.start
         super().__init__(model)
         self.actions = model.actions
-        self.action_of_choice, self._recipe = model.action_of_choice, model.recipe
+        self.action_of_choice = model.action_of_choice
         self.discount = model.discount
         self.action_sets = ActionSets(model)
         self.is_terminal: Array = np.diff(self.action_sets.first) == 0
@@ -217,13 +216,3 @@ class Simulator(SuccessorSpace):
 
     def __deepcopy__(self, memo: Any) -> "Simulator":
         return self
-
-    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
-        """A law with no table runs compiled code, so another process builds it again."""
-        if isinstance(self.law, OutcomeTable) or self._recipe is None:
-            return super().__reduce_ex__(protocol)
-        return _rebuilt, (self._recipe,)
-
-
-def _rebuilt(recipe: Callable[[], Model]) -> Simulator:
-    return Simulator(recipe())

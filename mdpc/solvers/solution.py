@@ -1,7 +1,6 @@
 """Solution: the values of a model, and all that follows from them, computed on demand."""
 
 from collections.abc import Callable, Iterator, Sequence
-from copy import copy
 from fractions import Fraction
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -60,7 +59,7 @@ class Solution(Displayed, Tabular):
         model: Model,
         values: Vector,
         policy: Policy | Callable[[], Array] | None,
-        notes: Callable[["Solution"], list[str]] = lambda _: [],
+        notes: Callable[["Solution"], list[str]] | None = None,
     ) -> None:
         self.model, self.values, self._later = model, values, values
         self.evaluated = policy if isinstance(policy, Policy) else None
@@ -115,7 +114,7 @@ class Solution(Displayed, Tabular):
     @cached_property
     def notes(self) -> list[str]:
         """What a reader should know about loops."""
-        return self._find_notes(self)
+        return self._find_notes(self) if self._find_notes else []
 
     @property
     def relative(self) -> Relative | None:
@@ -141,7 +140,7 @@ class Solution(Displayed, Tabular):
 
     @cached_property
     def best(self) -> ByState[frozenset[Action]]:
-        return ByState(self.model, lambda position: frozenset(self.best_actions(position)))
+        return ByState(self.model, self._best_set)
 
     @cached_property
     def policy(self) -> ByState[Action | dict[Action, Fraction | float] | None]:
@@ -190,6 +189,16 @@ class Solution(Displayed, Tabular):
         steps = [x.evaluated or Policy.deterministic(x.choices) for x in self.each_step()]
         return steps[0] if self.step is None else steps
 
+    def _best_set(self, position: int) -> frozenset[Action]:
+        return frozenset(self.best_actions(position))
+
+    def __getstate__(self) -> dict[str, object]:
+        """Pickle what the solver's closures find, and not the closures with all that they hold."""
+        if self._find_choices:
+            _ = self.choices
+        _ = self.notes, self.relative
+        return {name: None if name.startswith("_find_") else x for name, x in vars(self).items()}
+
     def _greedy(self) -> Array:
         graph = self.model.graph
         return first_marked(self.action_values.surest(graph), graph.first_choice)
@@ -214,10 +223,9 @@ class HorizonSolution(Solution):
         self._given = model, policy, induction
         values, later = found or induction.at(step)
         if step == induction.horizon:
-            model, policy = copy(model), None
             everywhere, none = np.ones(model.state_count, bool), model.action_of_choice < 0
-            model.dynamics = model.dynamics.restrict(everywhere, none)[0]
-            model.action_of_choice = model.action_of_choice[:0]
+            dynamics, policy = model.dynamics.restrict(everywhere, none)[0], None
+            model = model.replace(dynamics=dynamics, action_of_choice=model.action_of_choice[:0])
         now = policy if policy is None or isinstance(policy, Policy) else policy[step]
         super().__init__(model, values, now)
         self.step, self._later = step, later

@@ -7,7 +7,7 @@ from typing import Any
 from mdpc.base import files
 from mdpc.base.diagnostics import Diagnostic, SpecError, listing, suggest
 from mdpc.base.files import PathLike, read_text
-from mdpc.io.loading import PRISM_SUFFIXES
+from mdpc.io.loading import SPEC, front_end_of
 from mdpc.io.policies import asks_for_a_solve
 from mdpc.io.saving import save
 from mdpc.lang.mdp.lower import Spec
@@ -59,9 +59,10 @@ def plan(
 
 
 def _of_path(path: str, has_property: bool) -> Text | File | str:
-    if path.startswith("gym:"):
+    front_end = front_end_of(path)
+    if front_end is not None and front_end.prefix:
         return path
-    if has_property or path.lower().endswith((*PRISM_SUFFIXES, ".npz")):
+    if has_property or front_end not in (None, SPEC):
         return File.read(path)
     return Text(path, read_text(path))
 

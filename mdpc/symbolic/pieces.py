@@ -73,7 +73,7 @@ class Piece:
         yield "start", 0
         yield from (("V", at) for at in range(self.model.state_count))
         yield from (
-            ("bias", at) for at in range(self.model.state_count * self.model.objective.average)
+            ("bias", at) for at in range(self.model.state_count * self.model.objective.is_per_step)
         )
         yield from (("Q", at) for at in range(self.model.graph.choice_count))
 

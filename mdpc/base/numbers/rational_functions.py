@@ -38,6 +38,21 @@ class Formula:
     def whole(cls, polynomial: Any) -> "Formula":
         return cls(polynomial, polynomial**0)
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """Flint's polynomials do not pickle, so they are stored by their coefficients."""
+        parts = self.numerator, self.denominator
+        if isinstance(self.numerator, flint.fmpz_poly):
+            return Formula._dense, tuple(part.coeffs() for part in parts)
+        return Formula._sparse, (self.numerator.context().nvars(), *(x.to_dict() for x in parts))
+
+    @classmethod
+    def _dense(cls, *parts: list[int]) -> "Formula":
+        return cls(*map(flint.fmpz_poly, parts))
+
+    @classmethod
+    def _sparse(cls, count: int, *parts: dict[tuple[int, ...], int]) -> "Formula":
+        return cls(*map(flint.fmpz_mpoly_ctx.get(("x", count)).from_dict, parts))
+
     def simplest(self) -> "Formula | fmpq":
         """A rational if it is constant."""
         top, bottom = self.numerator, self.denominator

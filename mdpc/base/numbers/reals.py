@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import flint
 from flint import ctx, fmpq
@@ -13,6 +13,8 @@ from mdpc.base.numbers.derived import FIELD_OPERATIONS, Derived, Number, Operati
 _PRECISIONS = (128, 1024, 16384)
 _FLOAT_ACCURACY_BITS = 60
 _TINY = 1e-35
+# A number, or the name of an operation with the places of its operands among earlier steps.
+_Step: TypeAlias = Number | tuple[str, list[int]]
 
 _ON_BALLS: dict[str, Callable[..., Any]] = {
     **FIELD_OPERATIONS,
@@ -92,6 +94,19 @@ class Real(Derived):
             return 0.0
         raise OverLimit("this irrational number cannot be computed accurately")
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """Flint's balls do not pickle, so this is stored as the flat list of its operations."""
+        if self.operation is None:
+            return _around, (self.ball.mid().fmpq(), self.ball.rad().fmpq())
+        steps: list[_Step] = []
+
+        def record(step: _Step) -> int:
+            steps.append(step)
+            return len(steps) - 1
+
+        self.replay(record, lambda name, operands: record((name, operands)))
+        return _replayed, (steps,)
+
     def _refine(self, is_enough: Callable[[Any], bool]) -> bool:
         for precision in _PRECISIONS[1:]:
             if is_enough(self.ball):
@@ -99,6 +114,22 @@ class Real(Derived):
             with ctx.workprec(precision):
                 self.ball = self.replay(_ball, lambda name, balls: _ON_BALLS[name](*balls))
         return is_enough(self.ball)
+
+
+def _around(middle: fmpq, radius: fmpq) -> Real:
+    with ctx.workprec(_PRECISIONS[0]):
+        return Real._new(flint.arb(middle, radius), None, ())
+
+
+def _replayed(steps: list[_Step]) -> Number:
+    from mdpc.base.numbers.arithmetic import BY_NAME
+
+    results: list[Number] = []
+    for step in steps:
+        if isinstance(step, tuple):
+            step = Real.apply(BY_NAME[step[0]], *[results[at] for at in step[1]])
+        results.append(step)
+    return results[-1]
 
 
 class Infinite(Derived):

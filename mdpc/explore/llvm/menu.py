@@ -17,9 +17,8 @@ from mdpc.explore.llvm import kernels as native
 from mdpc.explore.llvm import successors as following
 from mdpc.explore.llvm.emitter import NativeMachine
 from mdpc.explore.llvm.memos import Memos
-from mdpc.explore.llvm.rational_recovery import recovered
+from mdpc.explore.llvm.rational_recovery import ExactNumbers
 from mdpc.explore.llvm.state_table import States
-from mdpc.explore.python.replay import replayed
 from mdpc.explore.python.search import Choice, too_many_paths
 from mdpc.explore.search import check_size
 from mdpc.model.dynamics import Dynamics
@@ -128,14 +127,14 @@ class NativeMenu:
         rows.first_choice[self.expanded :] = choice_count
         np.minimum(rows.successor, INDEX(end), out=rows.successor)
         errors = rows.error if rows.counts[native.HAS_ERRORS] else None
-        dynamics = replayed(
-            Graph(rows.first_choice, rows.first_branch, rows.successor),
+        degree = self.machine.degree
+        with np.errstate(over="ignore"):
+            factor = np.power(memos.reward_denominator, degree) if degree < math.inf else degree
+        graph = Graph(rows.first_choice, rows.first_branch, rows.successor)
+        return ExactNumbers(
+            graph, arrays.denominators(rows, choice_count), factor, replay
+        ).dynamics(
             Rounded(rows.probability, EPSILON * int(rows.counts[native.MOST_ROUNDINGS])),
             Rounded(rows.reward, EPSILON * native.USUAL_ROUNDINGS, errors),
             memos.is_rational,
-            replay,
         )
-        degree = self.machine.degree
-        with np.errstate(over="ignore"):
-            of_rewards = np.power(memos.reward_denominator, degree) if degree < math.inf else degree
-        return recovered(dynamics, arrays.denominators(rows, choice_count), of_rewards)

@@ -4,6 +4,7 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from types import FrameType
 from typing import Any
 
@@ -18,7 +19,7 @@ from mdpc.explore.llvm.emitter import NativeMachine
 from mdpc.explore.llvm.memos import Memos
 from mdpc.explore.llvm.menu import NativeMenu
 from mdpc.explore.llvm.successors import FAULT
-from mdpc.explore.python.search import Expander
+from mdpc.explore.python.search import Choice, Expander
 from mdpc.explore.repeats import most_offers
 from mdpc.explore.search import MOST_FAULTS, Code, Coded, Explored, check_size
 from mdpc.lang.ir.statements import Program
@@ -108,14 +109,12 @@ class NativeSearch:
             raise interruption
 
     def result(self) -> Explored:
-        words, expander, layout = self._states.words, self._expander, self._layout
+        words = self._states.words
         arrays.resize(0, self._states.table)
         arrays.resize(int(self._states.size[0]), words)
         count = len(words)
-        start = self._start.dynamics(1, count, lambda _: expander.start())
-        dynamics = self._step.dynamics(
-            count, count, lambda at: expander.choices(layout.unpack(words[at : at + 1])[0])
-        )
+        start = self._start.dynamics(1, count, partial(_replay, self._expander, None))
+        dynamics = self._step.dynamics(count, count, partial(_replay, self._expander, words))
         actions = Coded(self._step.rows.action, self._step.machine.actions.values)
         return Explored(words, start, dynamics, actions)
 
@@ -127,3 +126,10 @@ class NativeSearch:
         faulty = np.flatnonzero(codes == FAULT - 1)[:MOST_FAULTS].tolist()
         codes[codes < 0] = machine.actions(None)
         return Coded(codes, machine.actions.values), faulty
+
+
+def _replay(expander: Expander, words: Array | None, position: int) -> list[Choice]:
+    """The exact choices of a state or, with no `words`, of the start."""
+    if words is None:
+        return expander.start()
+    return expander.choices(expander.program.layout.unpack(words[position : position + 1])[0])

@@ -36,13 +36,21 @@ class Expander:
     """Works out one state's choices. After a fault, `action` is the one that failed, if any."""
 
     def __init__(
-        self, program: Program, code: Code, with_dormant: bool = False, fuel: float = math.inf
+        self,
+        program: Program,
+        code: Code | None = None,
+        with_dormant: bool = False,
+        fuel: float = math.inf,
     ) -> None:
         self.program, self._with_dormant = program, with_dormant
+        code = code or Code.of(program)
         self._start, self._step = PythonMachine(code.start, fuel), PythonMachine(code.step, fuel)
         self.has_dormant = False
         self.action: Any = None
         self._last_menu: tuple[State | None, list[Offered]] = None, []
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Expander, (self.program, None, self._with_dormant)
 
     def start(self) -> list[Choice]:
         self.action = None

@@ -38,7 +38,7 @@ def weighted(pairs: Iterable[Sequence[Any]]) -> Distribution:
     pairs = list(pairs)
     distribution = _with_support(pairs)
     total = sum(probability for _, probability in pairs)
-    if not _is_one(current_value(total)):
+    if not is_one(current_value(total)):
         raise _wrong_sum([current_value(probability) for _, probability in pairs])
     if isinstance(total, Parametric) and not _is_identically_one(total):
         formula = str(total.expression().factor()).replace("**", "^")
@@ -49,7 +49,7 @@ def weighted(pairs: Iterable[Sequence[Any]]) -> Distribution:
     return distribution
 
 
-def _is_one(number: Number) -> bool:
+def is_one(number: Number) -> bool:
     """An irrational sum counts as 1 if its error bound is far below float precision."""
     excess = number - 1
     return excess.is_tiny() if isinstance(excess, Real) else bool(excess == 0)
@@ -69,7 +69,7 @@ def _is_identically_one(total: Parametric) -> bool:
             return moved.value + step if leaf is moved else current_value(leaf)
 
         try:
-            return _is_one(total.replay(value, lambda name, parts: BY_NAME[name](*parts)))
+            return is_one(total.replay(value, lambda name, parts: BY_NAME[name](*parts)))
         except Fault:
             return False
 
@@ -84,7 +84,7 @@ def _wrong_sum(probabilities: list[Number]) -> Fault:
     advice = "nothing is normalised: write 1/3 for a third, or let `otherwise:` take what is left"
     if total == 100:
         advice = "a probability is not a percentage: write 0.8 or 80/100"
-    elif any(map(_is_one, accumulate(probabilities))):
+    elif any(map(is_one, accumulate(probabilities))):
         advice = "the first ones sum to 1; to start another branching, put each in `{ … }`"
     terms = listing(map(show, probabilities), most=8)
     return Fault(f"the probabilities sum to {shown}, not 1", f"they are: {terms}", advice)

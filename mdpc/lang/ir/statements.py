@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 from mdpc.base.diagnostics import Span
 from mdpc.lang.ir.expressions import Apply, Const, Expr, Local
+from mdpc.model.model import Origin
 from mdpc.model.objectives import Objective
 from mdpc.model.variables import Layout
 
@@ -135,6 +136,11 @@ class Program(NamedTuple):
     # Where each named state is declared, if there are any.
     state_spans: tuple[Span, ...]
     overlap: Literal["refuse", "number", "mix"] = "refuse"
+    origin: Origin | None = None
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Pickle as the text that it was compiled from: the IR is deep, and holds closures."""
+        return getattr, (self.origin, "program")
 
 
 def when(condition: Expr, body: Body) -> Body:

@@ -5,6 +5,8 @@ from contextlib import AbstractContextManager, suppress
 from typing import TypeVar
 
 from mdpc.base.diagnostics import Diagnostic, Source, Span, SpecError, in_source_order
+from mdpc.base.numbers.intervals import Interval
+from mdpc.base.numbers.parametric import Parameter
 from mdpc.lang.ir.expressions import FALSE, Const, Expr
 from mdpc.lang.ir.folding import any_of, apply, select
 from mdpc.lang.ir.statements import Body, NamedPolicy, Program
@@ -12,6 +14,7 @@ from mdpc.lang.mdp.actions import action_namer, lower_menu, lower_policy
 from mdpc.lang.mdp.claims import Claim, lower_claim, settings_of
 from mdpc.lang.mdp.declarations import Globals
 from mdpc.lang.mdp.objective import lower_objective
+from mdpc.lang.mdp.parser import parse
 from mdpc.lang.mdp.scope import Abandoned, Scope, gather
 from mdpc.lang.mdp.settings import Settings
 from mdpc.lang.mdp.start import lower_start, start_where
@@ -44,7 +47,7 @@ class Spec:
         self.claims: list[Node] = [node.children[0] for node in self._all("expect")]
         with building_trees(), self.shallow():
             self.names = Globals(tree, self.settings.values)
-            self.program = self._lower()
+            self.program = self._lower()._replace(origin=self)
             for claim in self.claims:
                 self._attempt(self._check_claim, None, claim)
         self.warnings = self._finish()
@@ -52,6 +55,20 @@ class Spec:
     @property
     def source(self) -> Source:
         return self.tree.span.source
+
+    @property
+    def parameters(self) -> dict[str, tuple[Parameter, Interval]]:
+        """In the order of declaration."""
+        known = self.names.parameters
+        return {name: known[name] for name in self.names.declared.nodes if name in known}
+
+    @classmethod
+    def compile(cls, source: Source, settings: Settings) -> "Spec":
+        with building_trees():
+            return cls(parse(source), settings)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Spec.compile, (self.source, self.settings)
 
     def lower_claim(self, node: Node) -> Claim:
         with self.shallow():

@@ -2,19 +2,20 @@
 
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, Never
 
 from mdpc.base import limits
-from mdpc.base.diagnostics import Diagnostic, Fault, OverLimit, Span, SpecError
+from mdpc.base.diagnostics import Diagnostic, Fault, OverLimit, Source, Span, SpecError
 from mdpc.base.numbers.numerals import show
 from mdpc.lang.ir.expressions import TRUE, Const, Expr, Local
 from mdpc.lang.ir.folding import apply
 from mdpc.lang.ir.statements import Act, Arrive, Body, Cases, Program, Reward
-from mdpc.lang.parsing import Node
+from mdpc.lang.parsing import Node, building_trees
 from mdpc.lang.prism.declarations import Declarations, Unset, name_of, setting_node
 from mdpc.lang.prism.goals import Goal, Query
 from mdpc.lang.prism.menu import MenuWriter, is_deadlocked
 from mdpc.lang.prism.modules import Changes, CommandReader, Laws, find_modules
+from mdpc.lang.prism.parser import parse
 from mdpc.lang.prism.properties import Properties, parse_property
 from mdpc.lang.prism.rewards import Rewards, UnknownLabel, find_structure, lower_rewards
 from mdpc.lang.prism.start import Start
@@ -32,11 +33,32 @@ class PrismSpec:
 
     def __init__(
         self,
-        tree: Node,
-        properties: Properties,
+        source: Source,
+        file: Source | None,
+        asked: Source | None,
         settings: Mapping[str, Any],
         discount: Any = None,
         horizon: Any = None,
+    ) -> None:
+        """`asked` is a property's text, or its name or number in the properties `file`."""
+        self._arguments = source, file, asked, dict(settings), discount, horizon
+        with building_trees():
+            self._compile(parse(source), Properties(file, asked), settings, discount, horizon)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return PrismSpec, self._arguments
+
+    @property
+    def parameters(self) -> dict[str, Never]:
+        return {}
+
+    def _compile(
+        self,
+        tree: Node,
+        properties: Properties,
+        settings: Mapping[str, Any],
+        discount: Any,
+        horizon: Any,
     ) -> None:
         self.tree, self.source = tree, tree.span.source
         self._top = Span(self.source, 0, 0)
@@ -50,7 +72,7 @@ class PrismSpec:
             if properties.chosen:
                 node = parse_property(properties.chosen, {*names.definitions, *names.variables})
                 self.query = Query(node, names.scope, self._is_mdp)
-            self.program = self._lower(discount, horizon)
+            self.program = self._lower(discount, horizon)._replace(origin=self)
         self._check_unused()
         names.raise_errors()
         # A large file's tree takes a hundred times its size.

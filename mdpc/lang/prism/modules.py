@@ -9,9 +9,9 @@ from flint import fmpq
 
 from mdpc.base.diagnostics import Diagnostic, Fault, Span, listing, suggest
 from mdpc.base.numbers.arithmetic import divide
-from mdpc.base.numbers.derived import Derived, Number
+from mdpc.base.numbers.derived import Number
 from mdpc.base.numbers.numerals import show, show_exactly
-from mdpc.lang.ir.distributions import Distribution, branching
+from mdpc.lang.ir.distributions import Distribution, branching, is_one
 from mdpc.lang.ir.expressions import Const, Expr
 from mdpc.lang.ir.folding import apply, within
 from mdpc.lang.parsing import Node
@@ -127,12 +127,12 @@ class _Law:
 
     def branching(self, *chances: Number) -> Distribution:
         total = sum(chances)
-        if not isinstance(total, Derived) and total == 1:
+        if is_one(total):
             return branching(*chances)
-        if abs(total - 1) > _ROUND_OFF:
+        if not 1 - _ROUND_OFF <= total <= 1 + _ROUND_OFF:
             terms = f"they are {listing(map(show, chances), most=8)}"
             raise Fault(f"the probabilities sum to {show_exactly(total)}, not 1", terms)
-        if not isinstance(total, Derived) and not self._warnings:
+        if not self._warnings:
             message = (
                 f"these probabilities sum to {show_exactly(total)}, and are scaled to sum to 1"
             )

@@ -45,7 +45,7 @@ def json_heading(solution: Solution) -> dict[str, str]:
         "mode": solution.mode,
         "property": model.question and model.question.text,
         "objective": objective.noun,
-        "discount": None if objective.average else model.discount,
+        "discount": None if objective.is_per_step else model.discount,
         "horizon": objective.horizon,
         "step": solution.step,
         "state_count": model.state_count,
