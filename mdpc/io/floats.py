@@ -16,7 +16,7 @@ from flint import fmpq
 from mdpc.base.diagnostics import Diagnostic, SpecError
 from mdpc.base.numbers.derived import Number
 from mdpc.base.numbers.numerals import EPSILON, from_python, show_exactly, simplify
-from mdpc.model.graph import entries_of_rows, reduce_rows
+from mdpc.model.graph import entries_of_rows, offsets, reduce_rows
 from mdpc.model.numbers import Numbers, Rounded, objects
 from mdpc.native.kernels import Array, helper, kernel
 
@@ -70,6 +70,29 @@ class ImportedFloats(NamedTuple):
 
 def epsilon_of(dtype: np.dtype[Any]) -> float:
     return max(float(np.finfo(dtype).eps), EPSILON) if dtype.kind == "f" else EPSILON
+
+
+def is_negative_residue(values: Array, epsilon: float) -> Array:
+    """Which probabilities are below 0 only by rounding, as `1 - 0.8 - 0.2` is."""
+    return (values < 0) & (values >= -_UNITS * epsilon)
+
+
+def rounding_residues(first: Array, values: Array, epsilon: float) -> Array:
+    """Which entries of these rows of probabilities are what subtracting floats left of an exact 0.
+
+    A positive one, such as `1 - 0.7 - 0.3`, must be told from the chance of a rare event. It counts
+    only in float64, beside two or more entries that are not small, and if it is a whole multiple
+    of the last place of the smallest of those, as their difference has to be.
+    """
+    is_residue = is_negative_residue(values, epsilon)
+    is_tiny = np.abs(values) <= _UNITS * epsilon
+    if epsilon == EPSILON and len(at := np.flatnonzero(is_tiny & (values > 0))):
+        rows = np.searchsorted(first, at, side="right") - 1
+        smallest = reduce_rows(np.minimum, np.where(is_tiny, 1, values), first, 1)[rows]
+        others = np.diff(offsets(~is_tiny)[first])[rows]
+        is_multiple = values[at] % np.spacing(smallest) == 0
+        is_residue[at] = is_multiple & (others > 1) & (smallest > math.sqrt(EPSILON))
+    return is_residue
 
 
 @lru_cache(maxsize=1 << 12)

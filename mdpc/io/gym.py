@@ -5,8 +5,7 @@ import math
 import warnings
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from copy import deepcopy
-from numbers import Integral
+from itertools import compress
 from operator import index
 from typing import Any
 
@@ -15,7 +14,8 @@ import numpy as np
 from mdpc.base import limits
 from mdpc.base.diagnostics import Diagnostic, SpecError
 from mdpc.base.numbers.numerals import EPSILON
-from mdpc.io.floats import ImportedFloats, ProbabilityRows, epsilon_of
+from mdpc.io.floats import ImportedFloats, ProbabilityRows, epsilon_of, rounding_residues
+from mdpc.io.gym_sampling import GymOutcome, GymTable, TableMismatch, TableTest, overrides
 from mdpc.io.listing import model_of_outcomes
 from mdpc.io.options import emit_warnings, read_objective, read_start, starting_in
 from mdpc.model.graph import INDEX, offsets, reduce_rows, row_of_entries
@@ -31,9 +31,7 @@ _HARMLESS_WRAPPERS = frozenset(
         *("Monitor", "RecordVideo", "RenderCollection", "HumanRendering"),
     ]
 )
-_TRIAL_EPISODES, _TRIAL_STEPS = 20, 100
-Entry = tuple[Any, int, Any, bool]
-GymTable = list[dict[int, list[Entry]]]
+_TABLE_ALONE = "start= gives the real start, and passing `env.unwrapped.P` takes the table on trust"
 
 
 def from_gymnasium(
@@ -59,10 +57,30 @@ def import_environment(env: Any, discount: Any, horizon: Any, start: Any = None)
     if getattr(inner, "fickle_passenger", False) and getattr(inner, "fickle_probability", 1):
         raise SpecError(f"the table of {name} leaves out its fickle passenger")
     objective, table = read_objective(discount, horizon), read_table(listed, name)
-    notices = []
-    if start is None:
-        start = getattr(inner, "initial_state_distrib", getattr(inner, "isd", None))
-    if start is None:
+    declared = getattr(inner, "initial_state_distrib", getattr(inner, "isd", None))
+    model, notices = build_model(table, declared if start is None else start, objective), []
+    tests_start = start is None and overrides(inner, "reset")
+    try:
+        if overrides(inner, "step") or overrides(inner, "reset"):
+            test = TableTest(inner, table)
+            if tests_start and declared is not None:
+                states = model.states.indices[model.start.graph.successor].tolist()
+                chances = model.start.probability.rounded.values.tolist()
+                test.check_starts(dict(zip(states, chances, strict=True)))
+            elif tests_start and len(seen := test.sample_starts()) == 1:
+                (start,) = seen
+                model = build_model(table, start, objective)
+                notices.append(f"{name} always resets to state {start}, so episodes start there")
+            test.check_steps(model.states.indices[~model.graph.is_terminal()].tolist())
+    except TableMismatch as mismatch:
+        message = f"the table of {name} does not describe it: {mismatch}"
+        raise SpecError(Diagnostic(message, notes=(_TABLE_ALONE,))) from None
+    except Exception as error:  # the environment's own
+        message = f"{name} could not be run to check its table: {type(error).__name__}: {error}"
+        if _is_gymnasium_class(inner):
+            raise SpecError(Diagnostic(message, notes=(_TABLE_ALONE,))) from None
+        notices.append(message)
+    if start is None and declared is None:
         notices.append(
             f"{name} has no `initial_state_distrib`, so episodes start anywhere; give start="
         )
@@ -71,9 +89,6 @@ def import_environment(env: Any, discount: Any, horizon: Any, start: Any = None)
             f"{name} cuts episodes off after {limit:,} steps, and the model leaves that out; "
             f"a horizon of {limit} puts it in"
         )
-    model = build_model(table, start, objective)
-    if hasattr(inner, "step") and not inner.step.__module__.startswith("gymnasium.envs.toy_text."):
-        notices += _try_out(inner, name, table)
     return model.with_warnings(*(Diagnostic(notice, severity="note") for notice in notices))
 
 
@@ -117,7 +132,8 @@ def _time_limit(env: Any, name: str) -> int | None:
     limits = []
     while env is not getattr(env, "unwrapped", env):
         wrapper = type(env).__name__
-        if wrapper not in _HARMLESS_WRAPPERS:
+        is_known = type(env).__module__.startswith(("gymnasium.", "gym.", "stable_baselines3."))
+        if wrapper not in _HARMLESS_WRAPPERS or not is_known or {"reset", "step"} & {*vars(env)}:
             message = f"the table of {name} does not describe what its wrapper {wrapper} does"
             raise SpecError(Diagnostic(message, notes=("to do without it, pass env.unwrapped",)))
         limits += [env._max_episode_steps] if wrapper == "TimeLimit" else []
@@ -125,42 +141,9 @@ def _time_limit(env: Any, name: str) -> int | None:
     return min(limits, default=None)
 
 
-def _try_out(env: Any, name: str, table: GymTable) -> list[str]:
-    """Someone's own `step` may do more than their table says, so a copy plays a few episodes."""
-    try:
-        trial = deepcopy(env, {id(env.P): env.P})
-        trial.render_mode = None
-        stray = _first_stray(trial, table)
-    except Exception as error:  # the environment's own
-        return [f"{name} could not be run to check its table: {type(error).__name__}: {error}"]
-    if stray is not None:
-        raise SpecError(f"the table of {name} does not describe it: {stray}")
-    return []
-
-
-def _first_stray(env: Any, table: GymTable) -> str | None:
-    generator = np.random.default_rng(0)
-    for episode in range(_TRIAL_EPISODES):
-        state, _ = env.reset(seed=episode)
-        for _ in range(_TRIAL_STEPS):
-            if not isinstance(state, Integral) or not 0 <= int(state) < len(table):
-                return f"it shows the observation {state!r}, which is not one of the table's states"
-            if not (options := table[int(state)]):
-                break
-            action = int(generator.choice(list(options)))
-            following, reward, terminated, truncated, _ = env.step(action)
-            if not any(
-                np.array_equal(successor, following)
-                and ended == terminated
-                and np.isclose(float(paid), reward)
-                for _, successor, paid, ended in options[action]
-            ):
-                seen = f"next state {following}, reward {reward} and terminated={terminated}"
-                return f"action {action} in state {state} gave {seen}, which is not listed"
-            if terminated or truncated:
-                break
-            state = following
-    return None
+def _is_gymnasium_class(env: object) -> bool:
+    """Whether it inherits from Gymnasium's Env, and so promises that interface."""
+    return any(parent.__module__ == "gymnasium.core" for parent in type(env).__mro__)
 
 
 def read_table(given: Any, name: str) -> GymTable:
@@ -175,7 +158,7 @@ def read_table(given: Any, name: str) -> GymTable:
                 place = f"P[{state}][{action}]"
                 if not 0 <= index(action) < limits.COLLECTION_SIZE:
                     raise ValueError
-                options[index(action)] = [_entry(x, count) for x in own[action] if x[0] != 0]
+                options[index(action)] = [_entry(x, count) for x in _possible(own[action])]
             table.append(options)
     except (LookupError, TypeError, ValueError, OverflowError):
         form = "P[state][action] lists (probability, next state, reward, terminated)"
@@ -188,7 +171,18 @@ def read_table(given: Any, name: str) -> GymTable:
     return table
 
 
-def _entry(given: Any, count: int) -> Entry:
+def _possible(outcomes: Iterable[GymOutcome]) -> list[GymOutcome]:
+    """Those whose probability is neither 0 nor a rounding residue."""
+    listed = [outcome for outcome in outcomes if outcome[0] != 0]
+    if all(outcome[0] > 1e-2 for outcome in listed):
+        return listed
+    chances = _floats(outcome[0] for outcome in listed)
+    is_float = [isinstance(outcome[0], float | np.floating) for outcome in listed]
+    is_residue = rounding_residues(offsets([len(listed)]), chances.values, chances.epsilon)
+    return list(compress(listed, ~(is_residue & is_float)))
+
+
+def _entry(given: Any, count: int) -> GymOutcome:
     probability, successor, reward, ended = given
     if not (probability > 0 and 0 <= index(successor) < count and ended in (False, True)):
         raise ValueError
@@ -235,7 +229,7 @@ def build_model(table: GymTable, start: Any, objective: Objective) -> Model:
     return model.with_warnings(*notices, *scaled)
 
 
-def _is_absorbing(state: int, options: dict[int, list[Entry]]) -> bool:
+def _is_absorbing(state: int, options: dict[int, list[GymOutcome]]) -> bool:
     """Whether all that can happen is to stay, unpaid, and be told that the episode has ended."""
     return all(own and all(x[1:] == (state, 0, True) for x in own) for own in options.values())
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from mdpc.base import limits
 from mdpc.base.diagnostics import LimitError, SpecError
-from mdpc.io.floats import ImportedFloats, ProbabilityRows, epsilon_of
+from mdpc.io.floats import ImportedFloats, ProbabilityRows, epsilon_of, rounding_residues
 from mdpc.model.graph import INDEX, offsets, reduce_rows, row_of_entries
 from mdpc.model.numbers import objects
 from mdpc.native.kernels import Array, kernel
@@ -59,9 +59,32 @@ def as_matrix(given: Any, name: str) -> Any:
 
 
 def gather(blocks: Sequence[MatrixRows], choice_count: int) -> tuple[ProbabilityRows, Array]:
-    """Each choice's nonzero entries, and their columns. A negative one makes its row's sum NaN."""
-    if any(block.matrix.dtype == object for block in blocks):
-        return _gather_exact(blocks, choice_count)
+    """Each choice's nonzero entries and their columns, without rounding residues.
+
+    A negative entry makes its row's sum NaN.
+    """
+    is_exact = any(block.matrix.dtype == object for block in blocks)
+    rounded = [MatrixRows(m.astype(float), rows) for m, rows in blocks] if is_exact else blocks
+    rows, columns = _gather_floats(rounded, choice_count)
+    first, (values, epsilon, _), _ = rows
+    exact = objects(entries_at(blocks, first, columns)) if is_exact else None
+    if not values.min(initial=1) > 8 * epsilon:
+        kept = ~rounding_residues(first, values, epsilon)
+        if exact is not None:
+            kept |= [not isinstance(x, float) for x in exact]
+            exact = exact[kept]
+        if not kept.all():
+            first, values, columns = offsets(kept)[first], values[kept], columns[kept]
+            sums = reduce_rows(np.add, np.where(values < 0, np.nan, values), first, 0)
+            rows = ProbabilityRows(first, ImportedFloats(values, epsilon), sums)
+    if exact is not None and np.isfinite(rows.sums).all():
+        rows = ProbabilityRows.of(first, ImportedFloats.of(exact))
+    return rows, columns
+
+
+def _gather_floats(
+    blocks: Sequence[MatrixRows], choice_count: int
+) -> tuple[ProbabilityRows, Array]:
     kinds = {block.matrix.dtype for block in blocks if block.matrix.dtype.kind == "f"}
     if len(kinds) > 1:
         raise SpecError(f"P mixes {' and '.join(sorted(map(str, kinds)))}; use one of them")
@@ -101,17 +124,6 @@ def entries_at(blocks: Sequence[MatrixRows], first: Array, columns: Array) -> Ar
         if len(entries):
             found[entries] = np.asarray(matrix[rows[owner], columns[entries]]).reshape(-1)
     return found
-
-
-def _gather_exact(blocks: Sequence[MatrixRows], choice_count: int) -> tuple[ProbabilityRows, Array]:
-    rounded = [MatrixRows(matrix.astype(float), choices) for matrix, choices in blocks]
-    rows, columns = gather(rounded, choice_count)
-    if np.isfinite(rows.sums).all():
-        floats = ImportedFloats.of(objects(entries_at(blocks, rows.first, columns)))
-        rows = ProbabilityRows(
-            rows.first, floats, reduce_rows(np.add, floats.values, rows.first, 0)
-        )
-    return rows, columns
 
 
 def _compilable(matrix: Any) -> Any:

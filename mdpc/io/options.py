@@ -12,7 +12,7 @@ from mdpc.base import limits
 from mdpc.base.diagnostics import Diagnostic, LimitError, OverLimit, SpecError, SpecWarning
 from mdpc.base.numbers.derived import Number
 from mdpc.base.numbers.numerals import from_python, parse_decimal
-from mdpc.io.floats import ImportedFloats, ProbabilityRows
+from mdpc.io.floats import ImportedFloats, ProbabilityRows, epsilon_of, is_negative_residue
 from mdpc.io.matrices import as_numbers
 from mdpc.model.dynamics import Dynamics
 from mdpc.model.graph import INDEX, Graph, offsets
@@ -69,6 +69,7 @@ def read_start(given: Any, is_terminal: Array) -> tuple[Dynamics, list[Diagnosti
         read_states(list(given), count, "start")
         given = [given.get(state, 0) for state in range(count)]
     weights = as_numbers(given, "start")
+    weights = weights * ~is_negative_residue(weights, epsilon_of(weights.dtype))
     if weights.shape != (count,) or not ((weights >= 0) & (weights <= 2)).all():
         raise SpecError(f"start must be one state, or a probability for each of the {count:,}")
     states = np.flatnonzero(weights)

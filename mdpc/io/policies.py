@@ -11,7 +11,7 @@ import numpy as np
 from mdpc.base import limits
 from mdpc.base.diagnostics import Diagnostic, LimitError, SpecError, SpecWarning, listing
 from mdpc.io.agent_tables import read_entries
-from mdpc.io.floats import ImportedFloats, ProbabilityRows, epsilon_of
+from mdpc.io.floats import ImportedFloats, ProbabilityRows, epsilon_of, is_negative_residue
 from mdpc.io.keys import NO_ACTION
 from mdpc.io.layouts.entries import POLICY, Entries, describe
 from mdpc.model.dynamics import Policy
@@ -51,6 +51,7 @@ def read_policy(
         )
     entries = read_entries(model, POLICY, given, observation)
     acts = ~model.graph.is_terminal()[entries.positions] & (entries.actions != NO_ACTION)
+    acts &= ~is_negative_residue(entries.values, entries.epsilon)
     entries, source = (
         entries.take(acts),
         str(given) if isinstance(given, str | os.PathLike) else "the policy",

@@ -116,3 +116,86 @@ def test_a_trial_run_leaves_the_environment_alone():
 def test_refusals(make, message):
     with pytest.raises(mdpc.SpecError, match=message):
         mdpc.from_gymnasium(make(), discount=0.9)
+
+
+class StartsElsewhere(FrozenLakeEnv):
+    def reset(self, **arguments):
+        _, info = super().reset(**arguments)
+        self.s = 14
+        return self.s, info
+
+
+class AlwaysOneOfItsStarts(StartsElsewhere):
+    def __init__(self):
+        super().__init__()
+        self.initial_state_distrib = np.eye(16)[[0, 14]].mean(axis=0)
+
+
+class RicherGoal(FrozenLakeEnv):
+    def step(self, action):
+        state, reward, *rest = super().step(action)
+        return state, 10 * reward, *rest
+
+
+class SlipsLess(FrozenLakeEnv):
+    def step(self, action):
+        at = self.np_random.choice(3, p=[0.28, 0.44, 0.28]) % len(self.P[self.s][action])
+        _, self.s, reward, ended = self.P[self.s][action][at]
+        return self.s, reward, ended, False, {}
+
+
+class Monitor(gymnasium.Wrapper):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (StartsElsewhere, "5,000 of 5,000 resets began in state 14"),
+        (AlwaysOneOfItsStarts, "state 14, whose `initial_state_distrib` is 0.5"),
+        (lambda: RicherGoal(map_name="8x8"), "reward 10.* not listed"),
+        (SlipsLess, "gave its listed outcome number"),
+        (lambda: Monitor(FrozenLakeEnv()), "wrapper Monitor"),
+    ],
+)
+def test_code_that_departs_from_the_table(make, message):
+    with pytest.raises(mdpc.SpecError, match=message):
+        mdpc.from_gymnasium(make(), discount=0.9)
+
+
+def test_the_real_start():
+    for env, start in [(StartsElsewhere(), 14), (Corridor(), None)]:
+        solution = mdpc.solve(mdpc.from_gymnasium(env, 0.5, start=start))
+        assert solution.start_value == solution.V[start or 1] > 0
+
+
+class Corridor(gymnasium.Env):
+    def __init__(self):
+        self.P = [[[(1.0, 1, 0, False)]], [[(1.0, 2, 1, True)]], [[(1.0, 2, 0, True)]]]
+
+    def reset(self, seed=None):
+        self.at = 1
+        return self.at, {}
+
+    def step(self, action):
+        _, self.at, reward, ended = self.P[self.at][action][0]
+        return self.at, reward, ended, False, {}
+
+
+@pytest.mark.parametrize(("a", "b"), [(0.8, 0.2), (0.7, 0.3), (0.99, 0.01)])
+def test_what_subtraction_leaves_of_zero(a, b):
+    assert 1 - a - b != 0
+    stay = {0: [(1.0, 2, -1, False)]}
+    table = [{0: [(a, 1, 1, True), (b, 1, 0, True), (1 - a - b, 2, 0, False)]}, stay, stay]
+    value = Fraction(str(a))
+    assert mdpc.solve(mdpc.from_gymnasium(table, 1, start=0)).start_value == value
+    P = np.array([[[b, a, 1 - a - b], [0, 1, 0], [0, 0, 1]]])
+    for given in (P, P.astype(object)):
+        model = mdpc.from_arrays(given, np.array([1, 0, -1]), 1, terminal=[1], start=0)
+        assert mdpc.solve(model).start_value == 1 / value
+
+
+def test_a_rare_event_is_no_residue():
+    P = np.array([[[0.5, 0.5, 1e-17], [0, 1, 0], [0, 0, 1]]])
+    model = mdpc.from_arrays(P, np.array([1, 0, -1]), 1, terminal=[1], start=0)
+    assert mdpc.solve(model).start_value == -np.inf
