@@ -3,18 +3,23 @@
 Those read the simulator's arrays in place, through memoryviews, so memory stays bounded.
 """
 
+import os
+import textwrap
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Mapping
 from copy import deepcopy
+from fractions import Fraction
 from functools import lru_cache
+from importlib.util import find_spec
 from operator import index
 from typing import Any, Literal, get_args
 
 import gymnasium
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.error import ResetNeeded
 
-from mdpc.base.arguments import one_of, whole
+from mdpc.base.arguments import one_of, require, whole
 from mdpc.base.diagnostics import SpecError, listing
 from mdpc.io.observations import Form, Observer
 from mdpc.model.outcomes import with_noise
@@ -27,7 +32,9 @@ _LEVELS_AT_ONCE = 64
 _STOCKED_CHOICES, _STOCK_PER_CHOICE = 5000, 32
 _NO_LIMIT = 2**62
 _REMEMBERED_MASK_BYTES, _BYTES_PER_ARRAY = 2**22, 200
-_RENDER_MODES = ["ansi", "human"]
+RENDER_MODES = ["ansi", "human", "rgb_array", "ansi_list", "rgb_array_list"]
+_CAN_DRAW = find_spec("PIL") is not None
+_FRAME_SIZE, _FRAME_COLUMNS, _FONT_SIZE = (512, 128), 60, 16
 
 
 class RandomStream:
@@ -167,20 +174,51 @@ def _mask_function(action_sets: ActionSets) -> Callable[[int], Array]:
     return fresh_mask
 
 
+def render_frame(text: str, mode: str) -> str | Array:
+    """The text itself or, in an `rgb_array` mode, a picture of it: (128, 512, 3) bytes."""
+    if not mode.startswith("rgb_array"):
+        return text
+    if not _CAN_DRAW:
+        require("matplotlib", "plot", "drawing an environment")  # which brings Pillow
+    from PIL import Image, ImageDraw
+
+    image = Image.new("RGB", _FRAME_SIZE, "white")
+    wrapped = "\n".join(textwrap.fill(line, _FRAME_COLUMNS) for line in text.splitlines())
+    ImageDraw.Draw(image).multiline_text((8, 8), wrapped, fill="black", font_size=_FONT_SIZE)
+    return np.array(image)
+
+
 class SpecEnv(gymnasium.Env[Any, Any]):
     """See `mdpc.make_env`."""
 
-    metadata = {"render_modes": _RENDER_MODES, "render_fps": 4}  # noqa: RUF012
+    # Gymnasium's checker renders in each mode that is listed.
+    metadata = {  # noqa: RUF012
+        "render_modes": [mode for mode in RENDER_MODES if _CAN_DRAW or "rgb" not in mode],
+        "render_fps": 4,
+    }
+    _spec: EnvSpec | None = None
 
     def __init__(self, core: EnvCore, render_mode: str | None = None) -> None:
         if render_mode is not None:
-            one_of("render_mode", render_mode, _RENDER_MODES)
+            one_of("render_mode", render_mode, RENDER_MODES)
         self._core, self.render_mode = core, render_mode
         self.observation_space = deepcopy(core.observer.space)
         self.action_space = gymnasium.spaces.Discrete(core.simulator.action_sets.action_count)
         self._state, self._step, self._limit, self._is_over = -1, 0, core.limit, True
         self._last: tuple[int, float] | None = None
         self._stream = RandomStream(self.np_random)
+        self._renders_each_step = render_mode in ("human", "ansi_list", "rgb_array_list")
+        self._frames: list[str | Array] = []
+
+    @property
+    def spec(self) -> EnvSpec | None:
+        return self._spec
+
+    @spec.setter
+    def spec(self, spec: EnvSpec | None) -> None:
+        if spec is not None:
+            spec.kwargs = {name: _for_json(value) for name, value in spec.kwargs.items()}
+        self._spec = spec
 
     @property
     def action_names(self) -> tuple[str | int, ...]:
@@ -206,8 +244,9 @@ class SpecEnv(gymnasium.Env[Any, Any]):
         state = core.begin(self._stream) if key is None else core.simulator.locate(key)
         self._state, self._step, self._limit = state, step, step + core.limit
         self._is_over, self._last = False, None
-        if self.render_mode == "human":
-            self.render()
+        if self._renders_each_step:
+            self._frames = []
+            self._emit_frame()
         return core.observe(state, step), {"action_mask": core.mask(state)}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
@@ -233,8 +272,8 @@ class SpecEnv(gymnasium.Env[Any, Any]):
             terminated = terminated or first[state] == first[state + 1]
             self._last = at, reward
         self._state, self._step, self._is_over = state, step, terminated
-        if self.render_mode == "human":
-            self.render()
+        if self._renders_each_step:
+            self._emit_frame()
         info = {"action_mask": core.mask(state)}
         return core.observe(state, step), reward, terminated, step >= self._limit, info
 
@@ -242,14 +281,38 @@ class SpecEnv(gymnasium.Env[Any, Any]):
         if self.render_mode is None:
             gymnasium.logger.warn('to render, make the environment with render_mode="ansi"')
             return None
+        if self.render_mode.endswith("_list"):
+            frames, self._frames = self._frames, []
+            return frames
+        return print(self._text()) if self.render_mode == "human" else self._frame()
+
+    def _emit_frame(self) -> None:
+        if self.render_mode == "human":
+            self.render()
+        else:
+            self._frames.append(self._frame())
+
+    def _frame(self) -> str | Array:
+        return render_frame(self._text(), str(self.render_mode))
+
+    def _text(self) -> str:
         core = self._core
         text = core.describe(self._current(), self._step, self._is_over)
         if self._last is not None:
             at, reward = self._last
             text = f"took {self.action_names[core.actions[at]]}, reward {reward:g}\n{text}"
-        return text if self.render_mode == "ansi" else print(text)
+        return text
 
     def _current(self) -> int:
         if self._state < 0:
             raise ResetNeeded("there is no state yet; call reset() first")
         return self._state
+
+
+def _for_json(argument: object) -> object:
+    """An argument of `gymnasium.make` in a form that means the same and that `to_json` takes."""
+    if isinstance(argument, Mapping):
+        return {name: _for_json(value) for name, value in argument.items()}
+    if isinstance(argument, np.generic):
+        return argument.item()
+    return str(argument) if isinstance(argument, os.PathLike | Fraction) else argument

@@ -12,7 +12,9 @@ from gymnasium.vector.utils import batch_space
 from mdpc.base.arguments import one_of, whole
 from mdpc.base.diagnostics import SpecError
 from mdpc.native.kernels import Array
-from mdpc.simulation.environment import EnvCore
+from mdpc.simulation.environment import EnvCore, render_frame
+
+_RENDER_MODES = ["ansi", "rgb_array"]
 
 
 class SpecVectorEnv(VectorEnv[Any, Any, Any]):
@@ -32,8 +34,12 @@ class SpecVectorEnv(VectorEnv[Any, Any, Any]):
             modes = [mode.value for mode in AutoresetMode]
             autoreset_mode = AutoresetMode(one_of("autoreset_mode", autoreset_mode, modes))
         self.autoreset_mode = autoreset_mode
-        self.metadata = {"autoreset_mode": autoreset_mode, "render_modes": ["ansi"]}
-        self.render_mode = render_mode and one_of("render_mode", render_mode, ["ansi"])
+        self.metadata = {
+            "autoreset_mode": autoreset_mode,
+            "render_modes": _RENDER_MODES,
+            "render_fps": 4,
+        }
+        self.render_mode = render_mode and one_of("render_mode", render_mode, _RENDER_MODES)
         self.single_observation_space = deepcopy(core.observer.space)
         self.single_action_space = spaces.Discrete(self._simulator.action_sets.action_count)
         self.observation_space = batch_space(self.single_observation_space, count)
@@ -111,7 +117,8 @@ class SpecVectorEnv(VectorEnv[Any, Any, Any]):
         if self.render_mode is None:
             return None
         self._check_has_begun()
-        return tuple(map(self._core.describe, self._states, self._steps, self._is_done))
+        texts = map(self._core.describe, self._states, self._steps, self._is_done)
+        return tuple(render_frame(text, self.render_mode) for text in texts)
 
     def _choices(self, given: Any, acting: Array) -> Array:
         action_sets, actions = self._simulator.action_sets, np.asarray(given)

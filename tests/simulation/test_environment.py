@@ -4,11 +4,13 @@ import pickle
 import warnings
 from collections import Counter
 from copy import deepcopy
+from fractions import Fraction
 from pathlib import Path
 
 import gymnasium
 import numpy as np
 import pytest
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.error import ResetNeeded
 from gymnasium.utils.env_checker import check_env
 from scipy import stats
@@ -181,7 +183,7 @@ def test_actions_are_found_in_whatever_order_a_state_lists_them():
         ({"observation": "onehot"}, "did you mean `one_hot`"),
         ({"unavailable": "skip"}, "raise, first"),
         ({"max_episode_steps": 0}, "1 or more"),
-        ({"render_mode": "rgb_array"}, "ansi"),
+        ({"render_mode": "depth"}, "ansi"),
     ],
 )
 def test_bad_settings_are_named(options, message):
@@ -214,6 +216,42 @@ def test_a_generator_that_is_assigned_takes_over_at_once():
         env.np_random = np.random.default_rng(9)
         runs.append([env.step(1)[0] for _ in range(60)])
     assert runs[0] == runs[1]
+
+
+def test_pictures_and_lists_of_frames():
+    path = REPO / "specs/invest.mdp"
+    for make in (
+        mdpc.make_env,
+        lambda p, **rest: gymnasium.make("mdpc.envs:Spec-v0", path=p, **rest),
+    ):
+        texts, pictures = (make(path, render_mode=mode) for mode in ("ansi_list", "rgb_array"))
+        texts.reset(), pictures.reset()
+        before = pictures.render()
+        texts.step(0), pictures.step(0)
+        assert [frame[:7] for frame in texts.render()] == ["step 0:", "took ca"]
+        assert texts.render() == []
+        assert (before.shape, before.dtype) == ((128, 512, 3), np.uint8)
+        assert (before != pictures.render()).any()
+
+
+def test_the_spec_survives_json():
+    path, P = REPO / "specs/frozen_lake.mdp", np.full((1, 2, 2), 0.5)
+    for env in (
+        gymnasium.make("mdpc.envs:Spec-v0", path=path, discount=Fraction(1, 3)),
+        gymnasium.wrappers.TimeLimit(mdpc.make_env(path, observation="tuple"), 5),
+        mdpc.make_env(mdpc.from_arrays(P, np.array([1, 2]), 0.9), max_episode_steps=1),
+    ):
+        again = gymnasium.make(EnvSpec.from_json(env.spec.to_json()))
+        assert env.reset(seed=1)[0] == again.reset(seed=1)[0]
+        assert env.step(0)[:4] == again.step(0)[:4]
+
+
+@pytest.mark.slow
+def test_stable_baselines_makes_the_registered_id():
+    make = pytest.importorskip("stable_baselines3.common.env_util").make_vec_env
+    envs = make("mdpc.envs:Spec-v0", 2, env_kwargs={"path": REPO / "specs/frozen_lake.mdp"})
+    assert envs.reset().tolist() == [0, 0]
+    assert envs.render().shape[2] == 3
 
 
 def test_rendering():
