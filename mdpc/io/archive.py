@@ -19,6 +19,7 @@ from mdpc.io.floats import ImportedFloats, ProbabilityRows
 from mdpc.io.listing import (
     ROUNDED,
     can_list_exactly,
+    check_float_range,
     float_outcomes,
     has_deterministic_rewards,
     is_listed_exactly,
@@ -83,6 +84,9 @@ class ArchiveWriter:
             self.losses += [ROUNDED, *losses]
 
     def write(self, file: IO[bytes]) -> None:
+        for name, array in self._arrays.items():
+            if array.dtype == float and not (self.holds_spec or f"{name}_exact" in self._arrays):
+                check_float_range(array)
         header = json.dumps(self._header, ensure_ascii=False)
         arrays = {
             "header": _utf8_array(header),
@@ -331,10 +335,9 @@ class _Archive:
 
     def _floats(self, name: str, size: int) -> Array:
         floats = self._arrays[name]
-        _require(
-            floats.dtype == np.float64 and floats.shape == (size,) and np.isfinite(floats).all(),
-            name,
-        )
+        _require(floats.dtype == np.float64 and floats.shape == (size,), name)
+        # A fraction may be too large for a float.
+        _require(f"{name}_exact" in self._arrays or np.isfinite(floats).all(), name)
         return floats
 
     @cached_property

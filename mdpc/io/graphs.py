@@ -12,7 +12,7 @@ from mdpc.base import limits, progress
 from mdpc.base.diagnostics import LimitError
 from mdpc.base.numbers.numerals import to_python
 from mdpc.base.numbers.parametric import current_value
-from mdpc.io.listing import float_outcomes
+from mdpc.io.listing import check_float_range, float_outcomes
 from mdpc.model.graph import row_of_entries
 from mdpc.model.model import Model
 
@@ -119,6 +119,7 @@ class GraphmlWriter:
     def __init__(self, model: Model) -> None:
         self._model, self._graph = model, LabelledGraph(model, exact=False)
         outcomes, losses = float_outcomes(model)
+        check_float_range(outcomes.reward)
         extras = ["named policies"] * bool(model.policies) + ["`observe`"] * bool(
             model.law.observed
         )

@@ -10,8 +10,9 @@ import numpy as np
 from flint import fmpq, fmpz
 
 from mdpc.base import limits, progress
+from mdpc.base.diagnostics import Diagnostic, SpecError
 from mdpc.base.numbers.derived import Derived, Number
-from mdpc.base.numbers.numerals import exact_text, from_python, simplify, to_float
+from mdpc.base.numbers.numerals import SMALLEST_FLOAT, exact_text, from_python, simplify, to_float
 from mdpc.base.numbers.parametric import current_value
 from mdpc.io.floats import simplest_fraction
 from mdpc.model.dynamics import Dynamics
@@ -124,8 +125,16 @@ def exact_or_rounded(
     return as_rationals(floats) if first is None else as_distributions(first, floats)
 
 
+def check_float_range(floats: Array) -> None:
+    """Refuse to write numbers if one has overflowed as a float, or all have underflowed."""
+    if np.abs(floats).max(initial=0) in (math.inf, SMALLEST_FLOAT):
+        message = "a number is beyond the range of floats, which this file would round it to"
+        raise SpecError(Diagnostic(message, notes=("keep the model as a spec, or rescale it",)))
+
+
 def as_rationals(floats: Array) -> Array:
     """Each as a short fraction if it is within rounding of one, and otherwise as a decimal."""
+    check_float_range(floats)
     distinct, codes = np.unique(floats, return_inverse=True)
     return objects(map(_short_rational, distinct.tolist()))[codes]
 

@@ -76,3 +76,16 @@ def test_an_archive_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch
     np.savez_compressed(tmp_path / "m.npz", P=np.zeros(100_000), R=np.zeros(100_000))
     with pytest.raises(mdpc.LimitError, match="unpacks to 1,600,256 bytes"):
         mdpc.load(tmp_path / "m.npz")
+
+
+@pytest.mark.filterwarnings("ignore::mdpc.SpecWarning")
+@pytest.mark.parametrize("number", ["1e400", "-1e400", "1e-400"])
+@pytest.mark.parametrize("name", ["m.npz", "m.mdp", "m.prism", "m.graphml"])
+def test_numbers_beyond_floats(tmp_path, name, number):
+    text = f"horizon 1\nfinal reward {number}\nstate A {{ action go {{ reward {number} }} }}"
+    if name in ("m.npz", "m.mdp"):
+        mdpc.save(mdpc.parse(text), tmp_path / name, flat=True)
+        assert mdpc.solve(mdpc.load(tmp_path / name)).start_value == 2 * Fraction(number)
+    else:
+        with pytest.raises(mdpc.SpecError, match="beyond the range of floats"):
+            mdpc.save(mdpc.parse(text), tmp_path / name)

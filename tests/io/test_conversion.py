@@ -280,3 +280,12 @@ def test_the_command(tmp_path, capsys):
     ]:
         assert main(arguments) == 2
         assert message in capsys.readouterr().err
+
+
+@pytest.mark.filterwarnings("ignore::mdpc.SpecWarning")
+def test_keywords_of_prism_are_escaped(tmp_path):
+    names = ["array", "minmax", "maxmin", "minmin", "maxmax", "Pminmax", "Rmaxmin", "Pmaxmax"]
+    actions = "".join(f"action {name} {{ reward 1 }}\n" for name in names)
+    mdpc.save(mdpc.parse(f"discount 0.5\nstate A {{\n{actions}}}"), tmp_path / "m.prism")
+    text = (tmp_path / "m.prism").read_text()
+    assert all(f"[{name}]" not in text and f"[{name}_" in text for name in names)

@@ -28,13 +28,19 @@ from mdpc.io.writers.end_components import EndComponentSummary
 from mdpc.model.model import Model
 from mdpc.native.kernels import Array
 
-_KEYWORDS = """A bool C ceil clock const ctmc ctmdp double dtmc E endinit endinvariant endmodule
-endobservables endplayer endrewards endsystem F false filter floor formula func G global I init int
-invariant label log ma max mdp min mod module nondeterministic observable observables of P player
-Pmax Pmin pomdp popta pow prob probabilistic pta R rate rewards Rmax Rmin round S smg stochastic
-system T true U W X"""
+# The keywords of PRISM's grammar, those that Storm adds, and the built-in functions of both.
+_KEYWORDS = """atLeastOneOf atMostOneOf exactlyOneOf
+A array bool C ceil clock const ctmc ctmdp double dtmc E endinit endinvariant
+endmodule endobservables endplayer endrewards endsystem F false filter floor formula func G global I
+init int invariant label log ma mdp mod module nondeterministic observable observables of P player
+pomdp popta pow prob probabilistic pta R rate rewards round S smg stochastic system T true U W X"""
+_OPTIMA = ("min", "max", "minmin", "minmax", "maxmin", "maxmax")
 _RESERVED = frozenset(
-    [*_KEYWORDS.split(), "phase", "elapsed", "discount", "main", "begin", "finish"]
+    [
+        *_KEYWORDS.split(),
+        *(operator + optimum for operator in ("", "P", "R") for optimum in _OPTIMA),
+        *("phase", "elapsed", "discount", "main", "begin", "finish"),
+    ]
 )
 _LARGEST_INTEGER = 2**31 - 1
 _LONG_INTEGER = re.compile(r"(?<![\d.])\d{10,}(?![\d.])")
