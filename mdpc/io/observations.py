@@ -42,7 +42,7 @@ class Observer:
     With a horizon H, the step (0 to H) comes before them, so the index is `step * count + index`.
     """
 
-    def __init__(self, successors: SuccessorSpace, form: Form = "index") -> None:
+    def __init__(self, successors: SuccessorSpace, form: str = "index") -> None:
         self._successors, self.form = successors, one_of("observation", form, get_args(Form))
         self._horizon = successors.horizon
 

@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -326,3 +327,81 @@ def test_whatever_solve_writes(spec, policy, form, saved, capsys):
     assert read_v(model, written).values[0] == pytest.approx(solution.values.floats)
     if model.objective.horizon is None:
         assert mdpc.evaluate(model, written).V == solution.V
+
+
+@pytest.mark.parametrize("state_keys", [["A", "B"], [0, 1], np.arange(2)])
+@pytest.mark.parametrize("action_keys", [INVEST.actions, range(4), np.arange(4)])
+def test_default_dictionaries_by_name_or_number(state_keys, action_keys):
+    nested, flat, rows = defaultdict(lambda: defaultdict(float)), defaultdict(float), {}
+    for s, row in zip(state_keys, ARRAY, strict=True):
+        rows[s] = row
+        for a, x in zip(action_keys, row, strict=True):
+            nested[s][a] = flat[s, a] = x
+    for function in (
+        lambda s, a: nested[s][a],
+        lambda s, a: 0 if s in {"nowhere", 7} or s == "nowhere" else flat[s, a],
+        lambda s, a: flat.get((s, a), 0),
+        lambda s: rows.get(s, np.zeros(4)),
+    ):
+        assert read_q(INVEST, function).values.tolist() == [[3, 4.5, 3.2, 5]]
+    assert (len(flat), [len(row) for row in nested.values()]) == (8, [4, 4])
+
+
+def test_dictionaries_that_mix_or_lack_names_and_numbers():
+    table = defaultdict(float, {0: 1.0, "B": 2.0})
+    with pytest.raises(mdpc.SpecError, match="state among both names and numbers"):
+        read_v(INVEST, lambda s: table[s])
+    table = defaultdict(float, {(0, 0): 1.0})
+    with pytest.warns(mdpc.SpecWarning, match="finds no state in its `defaultdict`"):
+        read_v(INVEST, lambda s: table[s])
+
+
+NUMBERED = mdpc.from_arrays(np.tile(np.eye(16), (4, 1, 1)), np.zeros(16), 0.5)
+ROWS = GRID.reshape(16, 4)
+
+
+@pytest.mark.parametrize("model", [LAKE, NUMBERED])
+@pytest.mark.parametrize("first", [None, "", "state"])
+@pytest.mark.parametrize(
+    "titles",
+    [
+        "left down right up",
+        "action_0 action_1 action_2 action_3",
+        "a1 a2 a3 a4",
+        "Q0 Q1 Q2 Q3",
+        "Q_left Q_down Q_right Q_up",
+        "Q(left) Q(down) Q(right) Q(up)",
+    ],
+)
+def test_titles_of_action_columns(saved, model, first, titles):
+    lines = [[first, *titles.split()], *([s, *row] for s, row in enumerate(ROWS))]
+    text = "\n".join(",".join(map(str, line[first is None :])) for line in lines)
+    with warnings.catch_warnings(record=True) as notes:
+        warnings.simplefilter("always")
+        assert (read_q(model, saved(text)).values == ROWS[by_index(model)]).all()
+    assert len(notes) == (model is NUMBERED and "left" in titles)
+
+
+@pytest.mark.filterwarnings("ignore::mdpc.SpecWarning")
+@pytest.mark.parametrize("model", [LAKE, NUMBERED])
+@pytest.mark.parametrize("delimiter", [" ", ",", "\t"])
+@pytest.mark.parametrize(
+    "header",
+    [
+        "Q values",
+        "Q table after training",
+        "Q table, alpha=0.1",
+        "rows are states, columns are actions",
+        "state x action",
+        "left down right up",
+        "Q-learning\nleft,down,right,up",
+    ],
+)
+def test_the_comments_of_savetxt(tmp_path, model, delimiter, header):
+    np.savetxt(tmp_path / "q.txt", ROWS, delimiter=delimiter, header=header, footer="a b c")
+    assert (read_q(model, tmp_path / "q.txt").values == ROWS[by_index(model)]).all()
+
+
+def test_a_commented_header_orders_the_columns(tmp_path):
+    np.savetxt(tmp_path / "q.csv", ROWS[:, ::-1], delimiter=",", header="up right down left")
+    assert (read_q(LAKE, tmp_path / "q.csv").values == ROWS[by_index(LAKE)]).all()

@@ -1,12 +1,14 @@
 """Sheets: a row for each entry, a row for each state with a column per action, or bare numbers."""
 
+import re
+import warnings
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from mdpc.base.diagnostics import Diagnostic, SpecError, listing
+from mdpc.base.diagnostics import Diagnostic, SpecError, SpecWarning, listing
 from mdpc.io.keys import NO_ACTION, ActionNames
 from mdpc.io.layouts.arrays import fits, from_array
 from mdpc.io.layouts.entries import POLICY, Entries, Q, TableKind, V, are_filled, locate_entries
@@ -30,6 +32,12 @@ _PICK = ("policy", "bestaction", "greedyaction")
 _COSTS = ("cost", "qcost", "vcost")
 _CONTRACT = frozenset(
     ["state", "index", "action", "step", "value", "cost", "policy", "probability"]
+)
+# What people put around an action in a column's title: `action_0`, `a0`, `Q left`, `Q(s, left)`.
+_DECORATED_ACTION = re.compile(
+    r"(?:q|action|act|a|values?|prob|pi|p|visits|n)(?:[\s_.:-]*(?:values?|action|a))?"
+    r"(?:\s*[(\[](?:s\s*,\s*)?(?:a\s*=\s*)?(.+)[)\]]|[\s_.:=-]+(.+)|(\d+))",
+    re.IGNORECASE,
 )
 
 
@@ -69,22 +77,63 @@ class Titles:
         are_titles = all(isinstance(key, str) and key not in labels for key in fields)
         return is_even and are_titles and self.is_record(fields)
 
+    def action_numbers(self, titles: list[str]) -> list[int | None]:
+        """The action that each title names. Numbers may also run from 1, if all are there."""
+        numbers = [self.actions.number(title) for title in titles]
+        if all(number is None for number in numbers):
+            matches = [_DECORATED_ACTION.fullmatch(title) for title in titles]
+            titles = [match[match.lastindex or 0] if match else "" for match in matches]
+            numbers = [self.actions.number(title) for title in titles]
+            digits = [title for title in titles if title.isdecimal()]
+            if 0 < len(digits) < len(self.model.actions):
+                return [None] * len(titles)  # they might count from either 0 or 1
+        from_one = [str(n + 1) for n in range(len(self.model.actions))]
+        if [title for title in titles if title.isdecimal()] == from_one:
+            return [int(title) - 1 if title.isdecimal() else None for title in titles]
+        return numbers
+
+    def are_in_order(self, titles: list[str]) -> bool:
+        """Whether these are a user's own words, one for each action of a model that has none."""
+        return (
+            self.wanted.is_per_action
+            and not self.actions.named
+            and len(set(titles)) == len(titles) == len(self.model.actions) > 1
+            and all(title.strip() and not (is_number(title) or is_blank(title)) for title in titles)
+            and all(number is None for number in self.action_numbers(titles))
+        )
+
     def score(self, titles: list[str]) -> int:
+        """How well these cells would do as the header; 0 for not at all."""
         known = {*_STATE, *_INDEX, *_ACTION, *_PICK, *self.wanted.columns, *Q.columns, *V.columns}
         known = (known - self._taken) | set(map(plain_name, self.variables))
         names = [plain_name(title) for title in titles]
         strong = len(known.intersection(names))
-        actions = sum(not is_number(t) and self.actions.number(t) is not None for t in titles)
+        words = [title.strip() for title in titles if not is_number(title)]
+        actions = sum(number is not None for number in self.action_numbers(words))
         is_numbered = len(names) > 1 and names == ["", *map(str, range(len(names) - 1))]
         is_indexed = len(names) > 1 and not titles[0].strip()
         if strong or (actions > 1 and actions >= len(names) - 1) or (actions and is_indexed):
             return 2 * strong + actions
-        return int(is_numbered and (is_indexed or "named" in titles[0]))
+        if is_numbered and (is_indexed or "named" in titles[0]):
+            return 1
+        return int(self.are_in_order(titles[1:] if names[:1] == [""] else titles))
 
 
 def from_sheet(titles: Titles, sheet: Sheet) -> Entries:
     if not any(sheet.header):
         return _without_header(titles, sheet)
+    try:
+        return _with_header(titles, sheet)
+    except SpecError:
+        # `savetxt(header="Q values")` writes a remark, which may have a word for each column.
+        names_actions = any(n is not None for n in titles.action_numbers(sheet.header))
+        has_keys = {*sheet.names} & {*_STATE, *_INDEX, *titles.variables}
+        if not sheet.header_is_comment or names_actions or has_keys:
+            raise
+    return _without_header(titles, sheet)
+
+
+def _with_header(titles: Titles, sheet: Sheet) -> Entries:
     keys, wanted = _KeyColumns(titles, sheet), titles.wanted
     action = titles.find(sheet, _ACTION) if wanted.is_per_action else None
     number = _number_column(titles, sheet, keys)
@@ -194,17 +243,25 @@ def _wide(titles: Titles, sheet: Sheet, keys: _KeyColumns) -> Entries:
     free = [
         at for at, title in enumerate(sheet.header) if at not in keys.places and sheet.names[at]
     ]
-    found = {at: titles.actions.number(sheet.header[at]) for at in free}
+    found = dict(zip(free, titles.action_numbers([sheet.header[at] for at in free]), strict=True))
     numbers = {at: number for at, number in found.items() if number is not None}
+    unnamed = [at for at in free if sheet.names[at] not in {*V.columns, *_PICK}]
+    is_in_order = titles.are_in_order([sheet.header[at] for at in unnamed])
+    if is_in_order:
+        numbers = {at: number for number, at in enumerate(unnamed)}
     if not numbers:
         raise _unrecognised(titles, sheet)
-    others = [at for at in found.keys() - numbers if sheet.names[at] not in {*V.columns, *_PICK}]
+    others = [at for at in unnamed if at not in numbers]
     if others and len(numbers) < len(titles.model.actions):
         title = sheet.header[min(others)]
         message = f"{sheet.source}: the column {quoted(title)} is not an action of this model"
         raise SpecError(Diagnostic(message, notes=titles.actions.hints(title)))
     rows, columns = keys.read(None, list(numbers))
     values, count = read_numbers(*columns), len(rows.positions)
+    if is_in_order:
+        order = listing(f"{quoted(sheet.header[at])} is {n}" for at, n in numbers.items())
+        message = f"the actions have only numbers, so {sheet.source} is read in order: {order}"
+        warnings.warn(SpecWarning(Diagnostic(message, severity="note")), stacklevel=2)
 
     def tiled(array: Array) -> Array:
         return np.tile(array, len(columns))

@@ -2,11 +2,14 @@
 
 import inspect
 from collections.abc import Callable, Iterator
-from typing import Any, Self
+from functools import partial
+from itertools import product
+from typing import Any
 
 import numpy as np
 
 from mdpc.base.diagnostics import Diagnostic, SpecError
+from mdpc.io.layouts.call_arguments import Arguments, call_all
 from mdpc.io.layouts.entries import Entries, TableKind
 from mdpc.io.layouts.mappings import Item, from_items
 from mdpc.io.observations import Observer, SuccessorSpace
@@ -17,41 +20,19 @@ _STEP_NAMES = ("step", "t")
 _INDEX_NAMES = ("index", "obs", "observation")
 
 
-class Name(str):
-    """A state's or an action's name that also serves as its number: `s == "A"` and `table[s]`."""
-
-    number: int
-
-    @classmethod
-    def of(cls, key: str | int, number: int) -> Self | int:
-        if isinstance(key, int):
-            return key
-        name = cls(key)
-        name.number = number
-        return name
-
-    def __index__(self) -> int:
-        return self.number
-
-    def __eq__(self, other: object) -> bool:
-        return super().__eq__(other) if isinstance(other, str) else bool(self.number == other)
-
-    def __ne__(self, other: object) -> bool:
-        return not self == other
-
-    __int__ = __index__
-    __hash__ = str.__hash__
-
-
 def from_function(
-    model: Model, wanted: TableKind, source: str, function: Callable[..., Any], observation: Any
+    model: Model,
+    wanted: TableKind,
+    source: str,
+    function: Callable[..., object],
+    observation: str | None,
 ) -> Entries:
     """Parameters named after a variable, or `step`, get those. The others get the state and then
     the action. With `observation`, the state is given as an environment would show it."""
     if hasattr(function, "named_parameters"):
         function, observation = _on_tensors(function), observation or "one_hot"
     variables = model.states.layout.variables
-    horizon, required = model.objective.horizon, _required(function)
+    horizon, required = model.objective.horizon, _required_parameters(function)
     named = {v.name for v in variables}.intersection(required) if observation is None else set()
     step_name = next((n for n in _STEP_NAMES if horizon and n in required and n not in named), None)
     others = [name for name in required if name not in named and name != step_name]
@@ -67,37 +48,34 @@ def from_function(
     is_timed = horizon is not None and (step_name is not None or observation is not None)
     positions = np.flatnonzero(~model.graph.is_terminal())
     state_name = next((name for name in others if role_of[name] == "state"), None)
-    indices, show = (
-        model.states.indices[positions].tolist(),
-        _shower(model, observation, state_name),
-    )
-    actions = [Name.of(action, number) for number, action in enumerate(model.actions)]
+    indices = model.states.indices[positions].tolist()
     unpacked = model.states.values(positions) if named else []
+    steps = range(horizon or 0) if is_timed else [None]
 
-    def call(arguments: dict[str, Any]) -> Any:
-        return function(*(arguments[name] for name in required))
+    def call(step: int | None, row: int, action: int | None, given: dict[str, object]) -> Item:
+        result = function(*(given[name] for name in required))
+        if isinstance(result, np.ndarray | list | dict):
+            result = result.copy()  # the function may reuse one buffer
+        return step, indices[row], result if action is None else {action: result}
 
-    def items() -> Iterator[Item]:
-        for step in range(horizon or 0) if is_timed else [None]:
-            for row, position in enumerate(positions.tolist()):
-                given = _by_variable(variables, unpacked[row]) if named else {}
-                given |= {step_name: step} if step_name else {}
-                if state_name is not None:
-                    given[state_name] = show(position, step or 0)
-                if "action" not in role_of.values():
-                    yield step, indices[row], call(given)
-                    continue
-                numbers = model.action_of_choice[model.graph.choices(position)].tolist()
-                yield (
-                    step,
-                    indices[row],
-                    {n: call(given | {others[-1]: actions[n]}) for n in numbers},
-                )
+    def calls(arguments: Arguments) -> Iterator[Callable[[], Item]]:
+        state_at = _state_argument(model, observation, state_name, arguments)
+        actions = [arguments.make("action", name, n) for n, name in enumerate(model.actions)]
+        for step, (row, position) in product(steps, enumerate(positions.tolist())):
+            given = _variable_arguments(variables, unpacked[row], arguments) if named else {}
+            given |= {step_name: step} if step_name else {}
+            if state_name is not None:
+                given[state_name] = state_at(position, step or 0)
+            if "action" not in role_of.values():
+                yield partial(call, step, row, None, given)
+                continue
+            for n in model.action_of_choice[model.graph.choices(position)].tolist():
+                yield partial(call, step, row, n, given | {others[-1]: actions[n]})
 
-    return from_items(model, wanted, source, items(), are_indices=True)
+    return from_items(model, wanted, source, call_all(source, calls), are_indices=True)
 
 
-def _required(function: Callable[..., Any]) -> list[str]:
+def _required_parameters(function: Callable[..., object]) -> list[str]:
     try:
         parameters = list(inspect.signature(function).parameters.values())
     except ValueError:
@@ -107,21 +85,30 @@ def _required(function: Callable[..., Any]) -> list[str]:
     return required or [p.name for p in positional[:1]]
 
 
-def _shower(model: Model, observation: Any, parameter: str | None) -> Callable[[int, int], Any]:
+def _state_argument(
+    model: Model, observation: str | None, parameter: str | None, arguments: Arguments
+) -> Callable[[int, int], object]:
+    """A function from a position and a step to the argument that stands for that state."""
     if observation is not None:
         return Observer(SuccessorSpace(model), observation).one_at_a_time()
     indices = model.states.indices.tolist()
     if parameter in _INDEX_NAMES:
         return lambda position, _: indices[position]
     keys = model.states.keys(np.arange(model.state_count))
-    return lambda position, _: Name.of(keys[position], indices[position])
+    return lambda position, _: arguments.make("state", keys[position], indices[position])
 
 
-def _by_variable(variables: tuple[Variable, ...], values: tuple[int, ...]) -> dict[str, Any]:
-    def shown(variable: Variable, value: int) -> Any:
+def _variable_arguments(
+    variables: tuple[Variable, ...], values: tuple[int, ...], arguments: Arguments
+) -> dict[str, object]:
+    def shown(variable: Variable, value: int) -> str | int:
         if variable.labels == BOOL_LABELS:
             return bool(value)
-        return value if variable.labels is None else Name.of(variable.labels[value], value)
+        return (
+            value
+            if variable.labels is None
+            else arguments.make("state", variable.labels[value], value)
+        )
 
     rest, given = iter(values), {}
     for variable in variables:
@@ -130,12 +117,12 @@ def _by_variable(variables: tuple[Variable, ...], values: tuple[int, ...]) -> di
     return given
 
 
-def _on_tensors(network: Any) -> Callable[[Any], Any]:
+def _on_tensors(network: Any) -> Callable[[object], object]:
     import torch
 
     example = next(network.parameters(), torch.zeros(0))
 
-    def call(observation: Any) -> Any:
+    def call(observation: object) -> object:
         batch = torch.as_tensor(np.asarray([observation]), device=example.device)
         with torch.no_grad():
             return network(batch.to(example.dtype) if batch.ndim > 1 else batch)

@@ -62,7 +62,8 @@ def parse_sheet(source: str, text: str, score: HeaderScore) -> Sheet:
             for place, column in zip(places, columns, strict=True)
         ]
 
-    return Sheet(source, titles, load)
+    is_comment = bool(form.header) and lines[form.skipped_lines - 1].startswith("#")
+    return Sheet(source, titles, load, is_comment)
 
 
 def _scanned(text: str, form: _Dialect, places: Sequence[int]) -> Sequence[list[str]] | None:
@@ -99,16 +100,41 @@ def _with_header(lines: list[str], score: HeaderScore) -> _Dialect | None:
             # NumPy writes its header as a comment.
             cells = _split(line.lstrip("# ") if line.startswith("#") else line, separator)
             found = 0 if not cells or (separator == " " and is_delimited) else score(cells)
-            if found > best_score:
-                best, best_score = _Dialect(number + 1, separator, cells, len(cells)), found
+            if found <= best_score:
+                continue
+            data_separator: str | None = separator
+            below = next((x for x in lines[number + 1 :] if x.strip() and x[0] != "#"), "")
+            if line.startswith("#") or (below and not is_delimited):
+                data_separator = _data_separator(below, len(cells), separator)
+            if data_separator is not None:
+                best, best_score = _Dialect(number + 1, data_separator, cells, len(cells)), found
     return best
+
+
+def _data_separator(row: str, width: int, default: str) -> str | None:
+    """The separator of the row below a comment or a line of words, which may use another.
+
+    None if that line is a mere remark: no row follows, or a row of numbers of another width.
+    """
+    separator, cells = _split_any(row)
+    if not cells:
+        return None
+    may_end_in_blanks = default in ",;" and default in row and len(cells) < width
+    if may_end_in_blanks or not all(map(is_number, cells)):
+        return default
+    return separator if len(cells) == width else None
+
+
+def _split_any(line: str) -> tuple[str, list[str]]:
+    """The first separator that splits the line, and the cells."""
+    splits = [(separator, _split(line, separator)) for separator in _SEPARATORS]
+    return next((split for split in splits if len(split[1]) > 1), splits[0])
 
 
 def _without_header(source: str, lines: list[str]) -> _Dialect:
     rows = []
     for number, line in enumerate(lines):
-        splits = [(separator, _split(line, separator)) for separator in _SEPARATORS]
-        separator, cells = next((split for split in splits if len(split[1]) > 1), splits[0])
+        separator, cells = _split_any(line)
         if any(cells) and not line.startswith("#") and line.strip(_SEPARATORS + "\r\n"):
             rows.append((not is_number(cells[-1]), number, separator, len(cells)))
     if not rows:
@@ -149,6 +175,7 @@ def _batches(
             if (
                 set(map(len, rows)) != {form.width}
                 or form.header in rows
+                or _is_comment(rows[-1])
                 or not all(map(any, rows))
             ):
                 break
@@ -172,6 +199,8 @@ def _rows(
     (skipped, _, header, width), reader = form, _reader(text, form)
     try:
         for row in reader:
+            if row and _is_comment(row):
+                continue
             if len(row) != width:
                 if not "".join(row).strip() or row[0].startswith("#"):
                     continue
@@ -181,6 +210,11 @@ def _rows(
                 yield skipped + reader.line_num, row
     except csv.Error as error:
         raise SpecError(f"{source}:{skipped + reader.line_num}: {error}") from None
+
+
+def _is_comment(row: list[str]) -> bool:
+    """As `savetxt` writes a footer. A cell such as `#N/A` has no space after its mark."""
+    return row[0] == "#" or row[0].startswith("# ")
 
 
 def _fitted(row: list[str], form: _Dialect, place: str) -> list[str]:

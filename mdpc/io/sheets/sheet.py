@@ -99,7 +99,9 @@ class Sheet:
         source: str,
         header: Sequence[str],
         load: Callable[[Sequence[int], bool], list[Column]],
+        header_is_comment: bool = False,
     ) -> None:
+        self.header_is_comment = header_is_comment
         self.source, self.header, self._load = source, list(header), load
         self.names = [plain_name(title) for title in header]
 
