@@ -5,6 +5,7 @@ Names are resolved on first use, so importing the package costs nothing.
 
 from typing import TYPE_CHECKING
 
+from mdpc.base.display import Displayed, View
 from mdpc.base.lazy import lazy_names
 
 __version__ = "0.1.0"
@@ -79,3 +80,12 @@ _HOMES = {
 }
 __all__ = [*_HOMES]
 __getattr__, __dir__ = lazy_names(__name__, _HOMES)
+
+
+def _document_of(model: "Model") -> View:
+    from mdpc.visualization.models import ModelDocument
+
+    return ModelDocument(model)
+
+
+Displayed.document_of = _document_of

@@ -1,20 +1,27 @@
-"""Lets any layer's results show themselves in a notebook, though `reports` lies above them all."""
+"""How a model gets its document, whose graph and equations come from layers above it.
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+`mdpc/__init__.py` is imported before any of its modules, and supplies `document_of`.
+"""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 if TYPE_CHECKING:
     import pandas
 
 
+class View(Protocol):
+    def html(self) -> str: ...
+
+    def to_dataframe(self) -> "pandas.DataFrame": ...
+
+
 class Displayed:
-    def _repr_html_(self) -> str | None:
-        html: str | None = import_module("mdpc.visualization.notebook").as_html(self)
-        return html
+    document_of: ClassVar[Callable[[Any], View]]
 
-
-class Tabular:
     def to_dataframe(self) -> "pandas.DataFrame":
         """A tidy pandas table."""
-        frame: Any = import_module("mdpc.visualization.frames").to_dataframe(self)
-        return frame  # type: ignore[no-any-return]
+        return self.document_of().to_dataframe()
+
+    def _repr_html_(self) -> str:
+        return self.document_of().html()

@@ -3,10 +3,10 @@
 from argparse import ArgumentParser, Namespace
 
 from mdpc.base.diagnostics import MdpcError
-from mdpc.claims import views as claims
 from mdpc.claims.deciding import Outcome, check
+from mdpc.claims.views import ClaimsDocument
 from mdpc.cli import console
-from mdpc.cli.options import add_format, add_model, add_time_limit, load_model
+from mdpc.cli.options import add_format, add_model, add_time_limit, load_model, write_document
 from mdpc.io.loading import PRISM, front_end_of
 from mdpc.render.captions import describe, size_of
 
@@ -48,10 +48,10 @@ def execute(options: Namespace) -> int:
             continue
         outcomes += found
         if options.format == "table":
-            console.write(claims.as_text(name, (size_of if is_bare else describe)(model), found))
-    if options.format == "json":
-        console.write(claims.as_json(outcomes, list(map(str, errors))))
-    elif options.format == "csv":
-        console.write(claims.as_csv(outcomes))
-    codes = [console.EXIT_CODE_OF_VERDICT[claims.overall(outcomes)]]
+            description = (size_of if is_bare else describe)(model)
+            write_document(ClaimsDocument(found, name, description), "table")
+    document = ClaimsDocument(outcomes, errors=list(map(str, errors)))
+    if options.format != "table":
+        write_document(document, options.format)
+    codes = [console.EXIT_CODE_OF_VERDICT[document.verdict]]
     return min(codes + list(map(console.exit_code_of, errors)), key=_GRAVEST_FIRST.index)

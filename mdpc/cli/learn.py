@@ -4,9 +4,16 @@ from argparse import ArgumentParser, Namespace
 
 from mdpc.base.files import checked_suffix
 from mdpc.cli import console
-from mdpc.cli.options import add_format, add_model, add_report, add_workers, load_model
+from mdpc.cli.options import (
+    add_format,
+    add_model,
+    add_report,
+    add_workers,
+    load_model,
+    write_document,
+    write_report,
+)
 from mdpc.cli.simulate import POLICY_HELP, add_sampling
-from mdpc.learning import views as learning
 from mdpc.learning.agents.catalogue import AGENTS
 from mdpc.learning.learn import learn
 from mdpc.learning.learned_table import SUFFIXES, write_table
@@ -66,18 +73,8 @@ def execute(options: Namespace) -> int:
         write_table(options.output, result, result.runs[0].values)
     if options.visits is not None:
         write_table(options.visits, result, result.runs[0].visits, "visits")
-    if options.format == "table":
-        console.write(learning.as_text(result))
-    elif options.format == "json":
-        console.write(learning.as_json(result))
-    else:
-        console.write(learning.as_csv(result))
-        for note in learning.notes_of(result):
-            console.tell(f"note: {note}")
-    if options.report is not None:
-        from mdpc.visualization.show import show
-
-        show(result, options.report)
+    write_document(result.document(), options.format)
+    write_report(result.document(), result.model, options)
     return console.DONE
 
 

@@ -1,13 +1,14 @@
-"""The options that commands share."""
+"""The options that commands share, and the output that they ask for."""
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from typing import Any
 
 from mdpc.base import limits
-from mdpc.base.arguments import require
 from mdpc.base.diagnostics import SpecError
+from mdpc.cli import console
 from mdpc.io.loading import load, readable_formats
 from mdpc.model.model import Model
+from mdpc.render.document import Document, require_matplotlib
 from mdpc.solvers.accuracy import DEFAULT_TOLERANCE
 
 
@@ -102,7 +103,7 @@ def _report_name(name: str) -> str:
         raise ArgumentTypeError(f"end the name in .html, .svg, .png or .pdf, unlike {name!r}")
     if not name.lower().endswith((".html", ".htm")):
         try:
-            require("matplotlib", "plot", "a picture")
+            require_matplotlib()
         except SpecError as error:
             raise ArgumentTypeError(str(error).removeprefix("error: ")) from None
     return name
@@ -132,3 +133,17 @@ def load_model(options: Namespace, spec: str | None = None) -> Model:
         property=options.property,
         properties=options.properties,
     )
+
+
+def write_document(document: Document, form: str) -> None:
+    """On standard output, with whatever the format has no place for on standard error."""
+    console.write(document.render(form))
+    for note in document.side_notes(form):
+        console.tell(f"note: {note}")
+
+
+def write_report(document: Document, model: Model, options: Namespace) -> None:
+    if options.report is not None:
+        from mdpc.visualization.show import save_report
+
+        save_report(document, model, options.report)

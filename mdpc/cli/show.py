@@ -4,7 +4,8 @@ from argparse import ArgumentParser, Namespace
 
 from mdpc.cli import console
 from mdpc.cli.options import add_model, add_solving, add_time_limit, how_to_solve, load_model
-from mdpc.visualization.show import KINDS, kind_for, show
+from mdpc.solvers.views.document import SolutionDocument
+from mdpc.visualization.show import kind_for, show
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -12,7 +13,12 @@ def add_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
     where = "an .html report, a .svg, .png or .pdf picture, or a .dot graph"
     add("-o", "--output", required=True, metavar="FILE", help=where)
-    add("--kind", choices=KINDS, type=str.lower, help="by default, the one that suits the model")
+    add(
+        "--kind",
+        choices=SolutionDocument.kinds,
+        type=str.lower,
+        help="by default, the one that suits the model",
+    )
     add(
         "--state", help="draw what it leads to, or its Q; with --axes, it holds the other variables"
     )

@@ -5,8 +5,7 @@ from functools import partial
 
 from mdpc.base.files import checked_suffix
 from mdpc.cli import console
-from mdpc.cli.options import add_format, add_model, load_model
-from mdpc.simulation import views as simulation
+from mdpc.cli.options import add_format, add_model, load_model, write_document
 from mdpc.simulation.simulate import simulate
 from mdpc.simulation.simulator import Simulator
 from mdpc.simulation.transition_files import SUFFIXES, write_transitions
@@ -55,12 +54,5 @@ def execute(options: Namespace) -> int:
         max_steps=options.max_steps,
         record=options.output and partial(write_transitions, options.output, Simulator.of(model)),
     )
-    if options.format == "table":
-        console.write(simulation.as_text(result, options.policy))
-    elif options.format == "json":
-        console.write(simulation.as_json(result))
-    else:
-        console.write(simulation.as_csv(result))
-        for note in simulation.notes_of(result):
-            console.tell(f"note: {note}")
+    write_document(result.document(), options.format)
     return console.DONE

@@ -11,10 +11,10 @@ from mdpc.cli.options import (
     add_time_limit,
     how_to_solve,
     load_model,
+    write_document,
 )
-from mdpc.solvers.views import data as solution_data
+from mdpc.render.document import Detail
 from mdpc.solvers.views.numbers import digits_for
-from mdpc.solvers.views.text import as_text
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -43,26 +43,6 @@ def execute(options: Namespace) -> int:
         solution = solve(model, **how)
     else:
         solution = evaluate(model, options.policy, **how)
-    every_step = options.all and solution.mode != "symbolic"
-    if options.format == "table" and solution.mode == "symbolic":
-        from mdpc.symbolic.views import as_text as closed_forms
-
-        console.write(closed_forms(solution, summary=options.summary, everything=options.all))
-    elif options.format == "table":
-        digits = digits_for(options.tolerance)
-        console.write(
-            as_text(solution, summary=options.summary, everything=options.all, digits=digits)
-        )
-    elif options.format == "json":
-        console.write(
-            solution_data.as_json(solution, summary=options.summary, every_step=every_step)
-        )
-    else:
-        console.write(
-            solution_data.as_csv(solution, summary=options.summary, every_step=every_step)
-        )
-        for note in solution.notes:
-            console.tell(f"note: {note}")
-    if options.all and not every_step and options.format != "table" and solution.step is not None:
-        console.tell(f"note: these are the closed forms of step {solution.step} only")
+    detail = Detail(options.summary, options.all, digits_for(options.tolerance))
+    write_document(solution.document(detail), options.format)
     return console.DONE

@@ -1,15 +1,11 @@
 """`mdpc sweep`."""
 
-import os
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterable
 from contextlib import ExitStack
 from functools import partial
-from typing import IO
 
-from mdpc.base.arguments import require
 from mdpc.base.diagnostics import SpecError
-from mdpc.base.files import append_whole, checked_suffix, replacing
+from mdpc.base.files import checked_suffix, replacing
 from mdpc.cli import console
 from mdpc.cli.options import (
     add_format,
@@ -19,11 +15,13 @@ from mdpc.cli.options import (
     assignment,
     how_to_solve,
     settings_of,
+    write_document,
 )
+from mdpc.render.document import Detail, Focus, require_matplotlib
 from mdpc.solvers.views.numbers import digits_for
-from mdpc.sweeps import views as sweeps
 from mdpc.sweeps.points import Failed
-from mdpc.sweeps.sweep import Point, Sweep, sweep
+from mdpc.sweeps.sweep import Sweep, sweep
+from mdpc.sweeps.views import GrowingTable, failures_text
 
 _TABLES, _PICTURES = (".csv", ".json"), (".svg", ".png", ".pdf")
 _OVER = (
@@ -56,11 +54,13 @@ def execute(options: Namespace) -> int:
         raise SpecError("--over gives one name twice; join its values with commas")
     suffix = options.output and checked_suffix(options.output, (*_TABLES, *_PICTURES))
     if suffix in _PICTURES:
-        require("matplotlib", "plot", "a picture")
+        require_matplotlib()
     journal = options.journal or (options.output and f"{options.output}.journal")
     with ExitStack() as files:
         files.push(partial(_say_how_to_resume, journal))
-        growing = _GrowingTable(options, files) if suffix == ".csv" else None
+        table = files.enter_context(
+            GrowingTable(options.output, options.all or bool(options.state))
+        )
         result = sweep(
             options.spec,
             over,
@@ -75,7 +75,7 @@ def execute(options: Namespace) -> int:
             scheduler=options.scheduler,
             journal=journal,
             reuse=not options.no_reuse,
-            on_point=None if growing is None else growing.add,
+            on_point=table.add if suffix == ".csv" else None,
             **how_to_solve(options),
         )
     if resumed := sum(point.was_journalled for point in result):
@@ -83,7 +83,7 @@ def execute(options: Namespace) -> int:
     _write(result, options, suffix)
     if not result.failures:
         return console.DONE
-    console.tell(sweeps.failures_text(result))
+    console.tell(failures_text(result))
     is_bad = any(isinstance(x.result, Failed) and not x.result.is_over_limit for x in result)
     return console.BAD_INPUT if is_bad else console.INCONCLUSIVE
 
@@ -94,42 +94,11 @@ def _say_how_to_resume(journal: str | None, stop: type[BaseException] | None, *_
 
 
 def _write(result: Sweep, options: Namespace, suffix: str | None) -> None:
-    if suffix in _PICTURES:
-        from mdpc.sweeps.plots import sweep_curves
-
-        if len(result.failures) < len(result):
-            sweep_curves(result).save(options.output)
-        return
-    texts: Iterable[str]
-    match suffix[1:] if suffix else options.format:
-        case "csv":
-            texts = sweeps.as_csv(result)
-        case "json":
-            texts = sweeps.as_json(result)
-        case _:
-            texts = [sweeps.as_text(result, digits_for(options.tolerance))]
+    document = result.document(Detail(digits=digits_for(options.tolerance)))
     if suffix is None:
-        console.write(texts)
-    else:
+        write_document(document, options.format)
+    elif suffix in _TABLES:
         with replacing(options.output) as file:
-            file.writelines(text.encode() for text in texts)
-
-
-class _GrowingTable:
-    """The output while the sweep runs: whole rows, in the order that they arrive."""
-
-    def __init__(self, options: Namespace, files: ExitStack) -> None:
-        self._path, self._files = options.output, files
-        self._has_states = bool(options.all or options.state)
-        self._file: IO[bytes] | None = None
-
-    def add(self, point: Point) -> None:
-        if self._file is None:
-            if os.path.exists(self._path) and not os.path.isfile(self._path):
-                return
-            with replacing(self._path) as file:
-                heading = sweeps.heading(list(point.at), self._has_states)
-                file.write(sweeps.csv_line(heading).encode())
-            self._file = self._files.enter_context(open(self._path, "ab", 0))  # noqa: SIM115
-        rows = "".join(map(sweeps.csv_line, sweeps.rows(point, self._has_states)))
-        append_whole(self._file, rows.encode())
+            file.writelines(text.encode() for text in document.render(suffix[1:]))
+    elif len(result.failures) < len(result):
+        document.picture(None, Focus()).save(options.output)

@@ -3,10 +3,15 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from mdpc.cli import console
-from mdpc.cli.options import add_format, add_model, add_report, load_model
+from mdpc.cli.options import (
+    add_format,
+    add_model,
+    add_report,
+    load_model,
+    write_document,
+    write_report,
+)
 from mdpc.verification.verify import verify
-from mdpc.verification.views import render
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -82,11 +87,8 @@ def execute(options: Namespace) -> int:
         false_alarm_rate=options.false_alarm_rate,
         allow=options.allow,
     )
-    console.write(render(verdict, options.format))
-    if options.report is not None:
-        from mdpc.visualization.show import save_verdict
-
-        save_verdict(verdict, model, options.report)
+    write_document(verdict.document(), options.format)
+    write_report(verdict.document(), model, options)
     return verdict.exit_code
 
 

@@ -11,7 +11,6 @@ import numpy as np
 from mdpc.base import limits, progress
 from mdpc.base.arguments import between, one_of, whole
 from mdpc.base.diagnostics import Diagnostic, SpecError, listing
-from mdpc.base.display import Displayed, Tabular
 from mdpc.base.files import PathLike
 from mdpc.base.workers import open_executor
 from mdpc.io.loading import as_model
@@ -23,6 +22,7 @@ from mdpc.learning.scoring import Checkpoint, Scorer
 from mdpc.model.dynamics import Policy
 from mdpc.model.model import Model
 from mdpc.native.kernels import Array
+from mdpc.render.document import USUAL, Detail, Document, Result
 from mdpc.simulation.rollouts import BehaviourPolicy, step_limit
 from mdpc.simulation.simulate import LARGEST_SEED
 from mdpc.simulation.simulator import OutcomeTable, Simulator
@@ -111,7 +111,7 @@ class Run(NamedTuple):
     updates: Array
 
 
-class Learning(Displayed, Tabular):
+class Learning(Result):
     """`curve` and `final` are means over the seeds, whose own are in `runs`. Returns in them are
     costs under `minimize cost`. `answer` is the exact solution that the agent aims for."""
 
@@ -153,6 +153,11 @@ class Learning(Displayed, Tabular):
         table = np.full((len(entries), *shape), np.nan)
         table.reshape(len(entries), -1)[:, np.ravel_multi_index(places, shape)] = entries
         return table if model.objective.horizon is not None else np.asarray(table[0])
+
+    def document(self, detail: Detail = USUAL) -> Document:
+        from mdpc.learning.views import LearningDocument
+
+        return LearningDocument(self)
 
     def __repr__(self) -> str:
         final = self.final

@@ -1,9 +1,9 @@
-"""A Learning for people, as JSON and as CSV."""
+"""A Learning as a document."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import groupby
-from typing import Any
 
 import numpy as np
 
@@ -11,11 +11,15 @@ from mdpc.base import limits
 from mdpc.base.numbers.numerals import json_float
 from mdpc.learning.learn import Learning
 from mdpc.learning.scoring import Checkpoint, entries_of
+from mdpc.render.blocks import Figure, Lines, Picture, Remark, Section, Table
 from mdpc.render.captions import describe
-from mdpc.render.columns import align, counted
-from mdpc.render.encoding import csv_row, dumps, json_members
+from mdpc.render.columns import counted
+from mdpc.render.document import Focus, require_matplotlib
+from mdpc.render.encoding import Row
 from mdpc.render.numbers import percentage, rounded
 from mdpc.simulation.simulator import Simulator
+from mdpc.solvers.comparison import Comparison
+from mdpc.solvers.views.document import ReportDocument
 
 _DIGITS = 4
 _GOALS = {
@@ -26,11 +30,74 @@ _GOALS = {
 }
 
 
-def as_text(result: Learning) -> str:
-    sections = [_heading(result), _curve(result), _ending(result)]
-    if result.settings.traced:
-        sections.insert(1, _trace(result))
-    return "\n\n".join("\n".join(lines) for lines in sections) + "\n"
+class LearningDocument(ReportDocument):
+    kinds = ("curves", "errors", "report")
+
+    def __init__(self, result: Learning) -> None:
+        self._result, self.exact = result, result.answer
+
+    def sections(self) -> Iterator[Section]:
+        result = self._result
+        trace = [_trace(result)] if result.settings.traced else []
+        yield Section([Lines(_heading(result)), *trace, _curve(result), Lines(_ending(result))])
+
+    def notes(self) -> list[str]:
+        return _notes(self._result)
+
+    def html_sections(self) -> Iterator[Section]:
+        curves = Figure(partial(self.picture, "curves", Focus()), "the picture")
+        yield Section([curves, *map(Remark, self.notes())])
+
+    def findings(self, focus: Focus) -> Iterator[Section]:
+        curves = Figure(partial(self.picture, "curves", focus), "the picture of learning")
+        errors = Figure(partial(self.picture, "errors", focus), "the map of errors")
+        yield Section([curves, errors, Lines([self.text()])], "Learning")
+
+    def picture(self, kind: str | None, focus: Focus) -> Picture:
+        """The errors are those of the entries that the first seed visited, at the first step."""
+        require_matplotlib()
+        from mdpc.learning.plots import learning_curves
+        from mdpc.solvers.views.pictures import error_picture
+
+        result, run = self._result, self._result.runs[0]
+        if kind != "errors":
+            return learning_curves(result)
+        table = np.where(run.visits[0] > 0, run.values[0], np.nan)
+        return error_picture(Comparison(result.answer, table, result.kind.learns == "q"), focus)
+
+    def data(self) -> Mapping[str, object]:
+        def point(checkpoint: Checkpoint) -> dict[str, object]:
+            return {name: _datum(value) for name, value in checkpoint._asdict().items()}
+
+        result = self._result
+        members: dict[str, object] = {
+            "agent": result.agent,
+            "learns": result.kind.learns,
+            "of": result.kind.goal,
+            "objective": result.model.objective.noun,
+            "options": _options(result),
+            **point(result.final),
+            "curve": list(map(point, result.curve)),
+            "runs": [{"seed": x.seed, "curve": list(map(point, x.curve))} for x in result.runs],
+            "notes": self.notes(),
+        }
+        if result.settings.traced:
+            names, *rows = _as_rows(_updates(result))
+            members["trace"] = [dict(zip(names, map(_datum, row), strict=True)) for row in rows]
+        return members
+
+    def rows(self) -> Iterable[Row]:
+        """A row for each seed and checkpoint or, with a trace, for each update."""
+        columns = _updates(self._result) if self._result.settings.traced else self.columns()
+        return ([None if _datum(x) is None else x for x in row] for row in _as_rows(columns))
+
+    def columns(self) -> Mapping[str, Sequence[object]]:
+        rows = [(run.seed, *point) for run in self._result.runs for point in run.curve]
+        return dict(zip(("seed", *Checkpoint._fields), zip(*rows, strict=True), strict=True))
+
+
+def _as_rows(columns: Mapping[str, Sequence[object]]) -> list[Sequence[object]]:
+    return [list(columns), *zip(*columns.values(), strict=True)]
 
 
 def _heading(result: Learning) -> list[str]:
@@ -48,7 +115,7 @@ def _heading(result: Learning) -> list[str]:
     ]
 
 
-def _curve(result: Learning) -> list[str]:
+def _curve(result: Learning) -> Table:
     earned = "cost" if result.model.is_in_costs else "return"
     columns = {
         "weighted_error": ("weighted", "error"),
@@ -71,7 +138,7 @@ def _curve(result: Learning) -> list[str]:
         )
         for word, extremes in ("lowest", finals.min(axis=0)), ("highest", finals.max(axis=0)):
             rows.append([word, "", "", *map(_plain, extremes.tolist())])
-    return align([*heads, *rows], right=range(3 + len(columns)))
+    return Table([*heads, *rows], right=range(3 + len(columns)), headings=2)
 
 
 def _distinct(curve: list[Checkpoint]) -> list[Checkpoint]:
@@ -80,6 +147,7 @@ def _distinct(curve: list[Checkpoint]) -> list[Checkpoint]:
 
 
 def _ending(result: Learning) -> list[str]:
+    """The first seed's worst entry, and the notes."""
     model, run, answer = result.model, result.runs[0], result.answer
     lines = []
     if result.kind.goal != "actor" and run.visits.any():
@@ -94,10 +162,10 @@ def _ending(result: Learning) -> list[str]:
             f"{counted(int(run.visits[step, at]), 'update')}; "
             f"exactly, {_plain(sign * steps[step][at])}"
         )
-    return lines + [f"note: {note}" for note in notes_of(result)]
+    return lines + [f"note: {note}" for note in _notes(result)]
 
 
-def notes_of(result: Learning) -> list[str]:
+def _notes(result: Learning) -> list[str]:
     final, notes = result.final, []
     if final.visited < 1:
         could_explore = not (result.kind.is_deep or result.settings.exploring_starts)
@@ -116,8 +184,8 @@ def notes_of(result: Learning) -> list[str]:
     return notes
 
 
-def _updates(result: Learning) -> dict[str, list[Any]]:
-    """The first seed's, in rewards."""
+def _updates(result: Learning) -> dict[str, Sequence[object]]:
+    """The columns of the first seed's trace of updates, in rewards."""
     model, updates = result.model, result.runs[0].updates
     choices = updates["choice"]
     errors = updates["target"] - updates["prediction"]
@@ -135,57 +203,24 @@ def _updates(result: Learning) -> dict[str, list[Any]]:
     }
 
 
-def _trace(result: Learning) -> list[str]:
-    columns = _updates(result)
-    heads = [name.replace("_", " ").replace("td", "TD") for name in columns]
-    rows = [list(map(_plain, row)) for row in zip(*columns.values(), strict=True)]
-    return align([heads, *rows], right=[0, 1, 4, 6, 7, 8, 9])
+def _trace(result: Learning) -> Table:
+    names, *rows = ([_plain(x) for x in row] for row in _as_rows(_updates(result)))
+    heading = [name.replace("_", " ").replace("td", "TD") for name in names]
+    return Table([heading, *rows], right=[0, 1, 4, 6, 7, 8, 9])
 
 
-def as_json(result: Learning) -> str:
-    def point(checkpoint: Checkpoint) -> dict[str, Any]:
-        return {name: _datum(value) for name, value in checkpoint._asdict().items()}
-
-    facts = {
-        "agent": result.agent,
-        "learns": result.kind.learns,
-        "of": result.kind.goal,
-        "objective": result.model.objective.noun,
-        "options": _options(result),
-        **point(result.final),
-        "curve": list(map(point, result.curve)),
-        "runs": [{"seed": run.seed, "curve": list(map(point, run.curve))} for run in result.runs],
-        "notes": notes_of(result),
-    }
-    if result.settings.traced:
-        columns = _updates(result)
-        rows = zip(*columns.values(), strict=True)
-        facts["trace"] = [dict(zip(columns, map(_datum, row), strict=True)) for row in rows]
-    return "{" + json_members({key: dumps(value) for key, value in facts.items()}) + "}\n"
-
-
-def as_csv(result: Learning) -> Iterator[str]:
-    """A row for each seed and checkpoint or, with a trace, for each update."""
-    rows: list[Any] = [("seed", *Checkpoint._fields)]
-    rows += [(run.seed, *point) for run in result.runs for point in run.curve]
-    if result.settings.traced:
-        columns = _updates(result)
-        rows = [columns, *zip(*columns.values(), strict=True)]
-    for row in rows:
-        yield csv_row(None if _datum(x) is None else x for x in row)
-
-
-def _options(result: Learning) -> dict[str, Any]:
+def _options(result: Learning) -> dict[str, object]:
     return {name: getattr(result.settings, name) for name in [*result.kind.defaults, "max_steps"]}
 
 
-def _datum(value: Any) -> Any:
+def _datum(value: object) -> object:
+    """For JSON, which has neither NaN nor infinity."""
     if isinstance(value, float):
         return None if math.isnan(value) else json_float(value)
     return value
 
 
-def _plain(value: Any) -> str:
+def _plain(value: object) -> str:
     if isinstance(value, float):
         return "-" if math.isnan(value) else rounded(value, _DIGITS, known=15)
     return f"{value:,}" if isinstance(value, int) else str(value)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Protocol, TypedDict, Unpack
 import numpy as np
 
 from mdpc.base.diagnostics import Diagnostic, Source, SpecError, listing, suggest
-from mdpc.base.display import Displayed, Tabular
+from mdpc.base.display import Displayed
 from mdpc.base.numbers.intervals import Interval
 from mdpc.base.numbers.numerals import to_float
 from mdpc.base.numbers.parametric import Parameter
@@ -54,7 +54,7 @@ if TYPE_CHECKING:
         objective: Objective
 
 
-class Model(Frozen, Displayed, Tabular):
+class Model(Frozen, Displayed):
     """A finite MDP with its objective. It never changes; `replace` makes variants.
 
     A *position* is a state's row in the arrays, and a *choice* is a pair of a state and an action.

@@ -132,3 +132,8 @@ class Result:
 
     def _repr_html_(self) -> str | None:
         return self.document().html()
+
+
+def require_matplotlib() -> None:
+    """To be called before a module of plots is imported."""
+    require("matplotlib", "plot", "a picture")

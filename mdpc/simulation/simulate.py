@@ -1,8 +1,10 @@
 """Episodes under a policy, beside the exact value that they estimate."""
 
 import math
+import os
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +17,7 @@ from mdpc.io.policies import policy_to_follow
 from mdpc.model.dynamics import Policy
 from mdpc.model.model import Model
 from mdpc.native.kernels import Array
+from mdpc.render.document import USUAL, Detail, Document, Result
 from mdpc.simulation.rollouts import BehaviourPolicy, EpisodeRunner, Steps, step_limit
 from mdpc.simulation.simulator import Simulator
 from mdpc.solvers.solution import Solution
@@ -27,7 +30,8 @@ LARGEST_SEED = 2**63
 _MOST_BACKUPS = 4_000_000_000
 
 
-class Simulation(NamedTuple):
+@dataclass(frozen=True, eq=False, repr=False)
+class Simulation(Result):
     """The arrays have an entry per episode. Returns are discounted, and are costs under
     `minimize cost`; under `average reward` they are per step.
 
@@ -43,6 +47,7 @@ class Simulation(NamedTuple):
     expected: Bounds | None
     solution: Solution | None
     notes: list[str]
+    policy_name: str
 
     @property
     def mean_return(self) -> float:
@@ -63,6 +68,11 @@ class Simulation(NamedTuple):
         error = np.std(self.returns - self.returns[0], ddof=1) / math.sqrt(count)
         margin = float(stdtrit(count - 1, (1 + CONFIDENCE) / 2) * error)
         return mean - margin, mean + margin
+
+    def document(self, detail: Detail = USUAL) -> Document:
+        from mdpc.simulation.views import SimulationDocument
+
+        return SimulationDocument(self, detail)
 
     def __repr__(self) -> str:
         means = f"mean return {self.mean_return:.6g}, expected {self.expected_return}"
@@ -106,8 +116,9 @@ def simulate(
     if expected is None:
         notes.append("the exact value within the step limit would take too long; lower the limit")
     returns = run.returns * scale + 0.0
+    name = str(policy) if isinstance(policy, str | os.PathLike) else "given"
     return Simulation(
-        model, max_steps, returns, run.lengths, run.terminated, expected, solution, notes
+        model, max_steps, returns, run.lengths, run.terminated, expected, solution, notes, name
     )
 
 

@@ -8,7 +8,6 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from mdpc.base.diagnostics import Diagnostic, SpecError
-from mdpc.base.display import Displayed, Tabular
 from mdpc.base.numbers.numerals import to_python
 from mdpc.base.numbers.parametric import current_value
 from mdpc.base.numbers.reals import Infinite
@@ -16,6 +15,7 @@ from mdpc.model.dynamics import Policy
 from mdpc.model.graph import INDEX, first_marked
 from mdpc.model.model import Model
 from mdpc.native.kernels import Array
+from mdpc.render.document import USUAL, Detail, Document, Result
 from mdpc.solvers.finite_horizon import Induction, Step
 from mdpc.solvers.request import NO_STEPS, Mode, check_step
 from mdpc.solvers.tables import ByState, ChoiceValues, StateValues, bounds_at
@@ -39,7 +39,7 @@ class PolicyTable(ByState[Any]):
         self.solution = solution
 
 
-class Solution(Displayed, Tabular):
+class Solution(Result):
     """The values and the policy of a model, each computed when it is first asked for.
 
     `V`, `Q`, `advantage`, `best`, `policy` and `start_value` are keyed as users name states and
@@ -202,6 +202,11 @@ class Solution(Displayed, Tabular):
     def _greedy(self) -> Array:
         graph = self.model.graph
         return first_marked(self.action_values.surest(graph), graph.first_choice)
+
+    def document(self, detail: Detail = USUAL) -> Document:
+        from mdpc.solvers.views.document import SolutionDocument
+
+        return SolutionDocument(self, detail)
 
     def __repr__(self) -> str:
         states = f"{self.model.state_count:,} states"

@@ -13,11 +13,11 @@ import numpy as np
 
 from mdpc.base import progress
 from mdpc.base.diagnostics import LimitError, SpecError, SpecWarning
-from mdpc.base.display import Displayed, Tabular
 from mdpc.base.files import PathLike
 from mdpc.base.workers import open_executor
 from mdpc.lang.mdp.settings import Settings
 from mdpc.model.model import Model
+from mdpc.render.document import USUAL, Detail, Document, Result
 from mdpc.solvers.accuracy import DEFAULT_TOLERANCE
 from mdpc.solvers.request import check_tolerance
 from mdpc.sweeps import dispatch
@@ -61,7 +61,7 @@ class Point(NamedTuple):
         return ", ".join(f"{name}={setting.text}" for name, setting in self.at.items())
 
 
-class Sweep(Displayed, Tabular):
+class Sweep(Result):
     """The points in order, with the last name changing fastest."""
 
     def __init__(self, names: Sequence[str], points: list[Point], has_states: bool) -> None:
@@ -79,6 +79,11 @@ class Sweep(Displayed, Tabular):
 
     def __getitem__(self, number: int) -> Point:
         return self.points[number]
+
+    def document(self, detail: Detail = USUAL) -> Document:
+        from mdpc.sweeps.views import SweepDocument
+
+        return SweepDocument(self, detail)
 
     def __repr__(self) -> str:
         failed = f", {len(self.failures):,} failed" if self.failures else ""

@@ -1,15 +1,21 @@
-"""A Sweep as a tidy table: for people, as JSON and as CSV."""
+"""A Sweep as a document, and its CSV file while the sweep runs."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from functools import partial
+from typing import IO
 
 import numpy as np
 from flint import fmpq
 
 from mdpc.base.diagnostics import listing
+from mdpc.base.files import append_whole, replacing
 from mdpc.base.numbers.numerals import json_float, show
-from mdpc.render.columns import align, shortened
-from mdpc.render.encoding import cell, dumps
+from mdpc.render.blocks import Figure, Picture, Section, Table
+from mdpc.render.columns import shortened
+from mdpc.render.document import Detail, Document, Focus, require_matplotlib
+from mdpc.render.encoding import Raw, Row, csv_row
 from mdpc.solvers.vectors import Bounds
 from mdpc.solvers.views.numbers import for_people
 from mdpc.sweeps.axes import Setting
@@ -19,16 +25,85 @@ from mdpc.sweeps.sweep import Point, Sweep
 _OF_START = ("mode", "state_count", *(f"start_{part}" for part in Value._fields), "best", "error")
 _OF_STATES = ("mode", "state", "action", *Value._fields, "v", "best", "error")
 _MOST_FAILURES, _MOST_BEST = 5, 4
+_MOST_NOTEBOOK_ROWS = 24
 
 
-def heading(names: Sequence[str], has_states: bool) -> list[str]:
+class SweepDocument(Document):
+    json_layout = "compact"
+    kinds = ("curves",)
+
+    def __init__(self, sweep: Sweep, detail: Detail) -> None:
+        self._sweep, self._digits = sweep, detail.digits
+
+    def sections(self) -> Iterator[Section]:
+        yield Section([Table(_for_reading(self._sweep, self._digits))])
+
+    def html_sections(self) -> Iterator[Section]:
+        heading, *rows = _for_reading(self._sweep, self._digits)
+        rest = len(rows) - _MOST_NOTEBOOK_ROWS
+        below = [f"and {rest:,} more rows"] if rest > 0 else []
+        table = Table([heading, *rows[:_MOST_NOTEBOOK_ROWS]], below=below)
+        yield Section([Figure(partial(self.picture, None, Focus()), "the picture"), table])
+
+    def picture(self, kind: str | None, focus: Focus) -> Picture:
+        require_matplotlib()
+        from mdpc.sweeps.plots import sweep_curves
+
+        return sweep_curves(self._sweep)
+
+    def data(self) -> Mapping[str, object]:
+        sweep = self._sweep
+        points = (_point_data(point, sweep.has_states) for point in sweep)
+        return {"over": sweep.names, "failed": len(sweep.failures), "points": points}
+
+    def rows(self) -> Iterator[Row]:
+        yield _heading(self._sweep.names, self._sweep.has_states)
+        for point in self._sweep:
+            yield _csv_lines(point, self._sweep.has_states)
+
+    def columns(self) -> Mapping[str, object]:
+        sweep = self._sweep
+        rows = [row for point in sweep for row in _rows(point, sweep.has_states)]
+        names = _heading(sweep.names, sweep.has_states)
+        return {name: [row[at] for row in rows] for at, name in enumerate(names)}
+
+
+class GrowingTable(ExitStack):
+    """The CSV file while a sweep runs: whole rows, in the order that they arrive."""
+
+    def __init__(self, path: str, has_states: bool) -> None:
+        super().__init__()
+        self._path, self._has_states = path, has_states
+        self._file: IO[bytes] | None = None
+
+    def add(self, point: Point) -> None:
+        if self._file is None:
+            if os.path.exists(self._path) and not os.path.isfile(self._path):
+                return
+            with replacing(self._path) as file:
+                file.write(csv_row(_heading(list(point.at), self._has_states)).encode())
+            self._file = self.enter_context(open(self._path, "ab", 0))  # noqa: SIM115
+        append_whole(self._file, _csv_lines(point, self._has_states).encode())
+
+
+def _csv_lines(point: Point, has_states: bool) -> Raw:
+    def marked(item: object) -> object:
+        """An exact negative number is text, but no formula that a spreadsheet could run."""
+        if isinstance(item, str) and item.removeprefix("-").replace("/", "", 1).isdigit():
+            return Raw(item)
+        return Raw("-inf") if item == "-inf" else item
+
+    return Raw("".join(csv_row(list(map(marked, row))) for row in _rows(point, has_states)))
+
+
+def _heading(names: Sequence[str], has_states: bool) -> list[str]:
     own = _OF_STATES if has_states else _OF_START
     return [*(f"set_{name}" if name in own else name for name in names), *own]
 
 
-def rows(point: Point, has_states: bool) -> Iterator[list[Any]]:
+def _rows(point: Point, has_states: bool) -> Iterator[list[object]]:
     """One row, or one for each action of each state that was asked for."""
-    at, result = [datum(setting) for setting in point.at.values()], point.result
+    at, result = [_datum(setting) for setting in point.at.values()], point.result
     if isinstance(result, Failed):
         blanks = [None] * (len(_OF_STATES if has_states else _OF_START) - 1)
         yield [*at, *blanks, _first_line(result)]
@@ -43,7 +118,7 @@ def rows(point: Point, has_states: bool) -> Iterator[list[Any]]:
                 yield [*at, result.mode, state, *[None] * 5, v.value, None, None]
 
 
-def datum(setting: Setting) -> Any:
+def _datum(setting: Setting) -> object:
     if not setting.is_number:
         return setting.value if isinstance(setting.value, bool) else setting.text
     if setting.value.denominator == 1:
@@ -55,32 +130,8 @@ def _first_line(failed: Failed) -> str:
     return failed.error.partition("\n")[0].partition("error: ")[2]
 
 
-def csv_line(row: Sequence[Any]) -> str:
-    def text(item: Any) -> str:
-        if isinstance(item, str) and item.removeprefix("-").replace("/", "", 1).isdigit():
-            return item
-        if item is None or isinstance(item, bool) or item == "-inf":
-            return "" if item is None else str(item).lower()
-        return cell(item)
-
-    return ",".join(map(text, row)) + "\n"
-
-
-def as_csv(sweep: Sweep) -> Iterator[str]:
-    yield csv_line(heading(sweep.names, sweep.has_states))
-    for point in sweep:
-        yield "".join(map(csv_line, rows(point, sweep.has_states)))
-
-
-def as_json(sweep: Sweep) -> Iterator[str]:
-    yield f'{{"over": {dumps(sweep.names)}, "failed": {len(sweep.failures)},\n "points": [\n  '
-    for number, point in enumerate(sweep):
-        yield ",\n  " * bool(number) + dumps(_point_data(point, sweep.has_states))
-    yield "]}\n"
-
-
-def _point_data(point: Point, has_states: bool) -> dict[str, Any]:
-    data: dict[str, Any] = {"settings": {name: datum(x) for name, x in point.at.items()}}
+def _point_data(point: Point, has_states: bool) -> dict[str, object]:
+    data: dict[str, object] = {"settings": {name: _datum(x) for name, x in point.at.items()}}
     result = point.result
     if isinstance(result, Failed):
         return data | {"error": result.error}
@@ -100,7 +151,7 @@ def _point_data(point: Point, has_states: bool) -> dict[str, Any]:
     return data
 
 
-def _number(value: Value) -> dict[str, Any]:
+def _number(value: Value) -> dict[str, object]:
     return {
         part: json_float(x) if isinstance(x, float) else x
         for part, x in value._asdict().items()
@@ -108,7 +159,7 @@ def _number(value: Value) -> dict[str, Any]:
     }
 
 
-def for_reading(sweep: Sweep, digits: int) -> list[list[str]]:
+def _for_reading(sweep: Sweep, digits: int) -> list[list[str]]:
     """A heading and rows, with only the columns that say something."""
     solved = [point.solved for point in sweep if point.error is None]
     kind = solved[0].noun if solved else "value"
@@ -146,10 +197,6 @@ def _shown(value: Value, digits: int) -> str:
         return str(value.value).lower()
     parts = (np.array([part]) for part in (value.value, value.lower, value.upper))
     return for_people(Bounds(*parts), digits)[0]
-
-
-def as_text(sweep: Sweep, digits: int) -> str:
-    return "\n".join(align(for_reading(sweep, digits))) + "\n"
 
 
 def failures_text(sweep: Sweep) -> str:

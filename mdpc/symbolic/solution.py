@@ -16,6 +16,7 @@ from mdpc.model.dynamics import Policy
 from mdpc.model.graph import first_marked
 from mdpc.model.model import Model
 from mdpc.native.kernels import Array
+from mdpc.render.document import USUAL, Detail, Document
 from mdpc.solvers.request import check_step
 from mdpc.solvers.solution import Action, Relative, Solution
 from mdpc.solvers.tables import ByState, ChoiceValues, StateValues
@@ -246,6 +247,11 @@ class SymbolicSolution(Solution):
         """The cells hold traced numbers and solvers, so a pickle holds the problem and loading it
         solves that again."""
         return self._solve_step, (self.step or 0,)
+
+    def document(self, detail: Detail = USUAL) -> Document:
+        from mdpc.symbolic.views import SymbolicDocument
+
+        return SymbolicDocument(self, detail)
 
     def __repr__(self) -> str:
         return f"<Solution: symbolic in {', '.join(self.names)}, {self.model.state_count:,} states>"

@@ -1,6 +1,7 @@
-"""A symbolic solution as text: its regions, closed forms, breakpoints and conditions."""
+"""A symbolic solution as a document. Its JSON, CSV and DataFrame are those of any Solution."""
 
-from collections.abc import Sequence, Sized
+from collections.abc import Iterator, Sequence, Sized
+from functools import partial
 from typing import TypeVar
 
 from mdpc.base.diagnostics import listing
@@ -8,14 +9,19 @@ from mdpc.base.numbers.derived import Number
 from mdpc.base.numbers.intervals import Interval
 from mdpc.base.numbers.numerals import show
 from mdpc.base.numbers.rational_functions import Formula
+from mdpc.render.blocks import Figure, Lines, Picture, Section, Table
 from mdpc.render.captions import describe
 from mdpc.render.columns import align
+from mdpc.render.document import Detail, Focus, require_matplotlib
+from mdpc.solvers.views.document import MOST_NOTEBOOK_ROWS, SolutionDocument
+from mdpc.solvers.views.selection import listed_states, locate
 from mdpc.symbolic.algebraic import Algebraic
 from mdpc.symbolic.multivariate import Condition
 from mdpc.symbolic.notation import Factored, PlainNotation, monomials_of
 from mdpc.symbolic.pieces import Quantity, merge_adjacent
 from mdpc.symbolic.solution import Region, SymbolicSolution
 
+_MOST_HTML_REGIONS, _LONGEST_HTML_FORMULA = 40, 120
 _MOST_STATES, _MOST_CHOICES, _MOST_REGIONS, _MOST_CHANGES, _MOST_CONDITIONS = 16, 40, 41, 4, 20
 _MOST_PIECES, _MOST_TERMS, _LONGEST_FORMULA = 8, 60, 400
 _T = TypeVar("_T")
@@ -26,17 +32,78 @@ _RELATIONS = {">": ">", ">=": "≥", "==": "="}
 _ABOUT_GAINS = "V and Q are gains; among actions of equal gain, the bias decides which are best"
 
 
-def as_text(solution: SymbolicSolution, *, summary: bool = False, everything: bool = False) -> str:
-    """Long formulas and large models are cut short, unless `everything` is asked for."""
-    report = _Report(solution, everything)
-    sections = [[describe(solution.model), report.title()]]
-    if not summary:
-        sections += [*(report.regions() or [report.values()]), report.action_values()]
-        sections.append([_ABOUT_GAINS] * solution.model.objective.is_per_step)
-    sections += [report.breakpoints(), report.conditions(), report.start()]
-    if report.is_shortened:
-        sections.append(["--all shows everything, and so does --format json"])
-    return "\n\n".join("\n".join(lines) for lines in sections if lines) + "\n"
+class SymbolicDocument(SolutionDocument):
+    # Each step of a horizon would be solved anew.
+    writes_every_step = False
+
+    def __init__(self, solution: SymbolicSolution, detail: Detail) -> None:
+        super().__init__(solution, detail)
+        self.symbolic = solution
+
+    def sections(self) -> Iterator[Section]:
+        """Long formulas and large models are cut short, unless everything is asked for."""
+        model, report = self.solution.model, _Report(self.symbolic, self.detail.everything)
+        parts = [[describe(model), report.title()]]
+        if not self.detail.summary:
+            parts += [*(report.regions() or [report.values()]), report.action_values()]
+            parts.append([_ABOUT_GAINS] * model.objective.is_per_step)
+        parts += [report.breakpoints(), report.conditions(), report.start()]
+        if report.is_shortened:
+            parts.append(["--all shows everything, and so does --format json"])
+        yield Section([Lines(lines) for lines in parts])
+
+    def side_notes(self, form: str) -> Sequence[str]:
+        step, notes = self.solution.step, super().side_notes(form)
+        if self.detail.everything and step is not None and form in ("json", "csv"):
+            return [*notes, f"these are the closed forms of step {step} only"]
+        return notes
+
+    def html_sections(self) -> Iterator[Section]:
+        if len(self.symbolic.names) == 1:
+            yield Section([Figure(partial(self.picture, "q", Focus()), "the picture")])
+        position = locate(self.solution, None)
+        yield Section([closed_forms_table(self.symbolic, position, MOST_NOTEBOOK_ROWS)])
+
+    def picture(self, kind: str | None, focus: Focus) -> Picture:
+        if kind not in (None, "q") or len(self.symbolic.names) > 1:
+            return super().picture(kind or "q", focus)
+        require_matplotlib()
+        from mdpc.symbolic.plots import q_curves
+
+        return q_curves(self.symbolic, locate(self.solution, focus.state))
+
+
+def closed_forms_table(solution: SymbolicSolution, position: int, most_rows: int) -> Table:
+    """One state's V in each region or, with several parameters, the V of many states."""
+    model, plain = solution.model, PlainNotation(solution.names)
+    if len(solution.names) > 1:
+        rows = [
+            [
+                model.states.name(at),
+                formula_text(plain, solution.piecewise("V", at)[0][1]),
+                ", ".join(map(str, solution.current.best_actions(at))),
+            ]
+            for at in listed_states(model, most_rows).tolist()
+        ]
+        conditions = [f"{plain(x.formula)} {x.relation} 0" for x in solution.inequalities]
+        where = [f"where {' and '.join(conditions)}"] if conditions else []
+        return Table([["state", "V", "best"], *rows], below=where)
+    rows = [
+        [
+            str(region),
+            region.problem or formula_text(plain, region.piece.closed_form("V", position)),
+            ", ".join(map(str, region.best_actions(position))),
+        ]
+        for region in solution.regions[:_MOST_HTML_REGIONS]
+    ]
+    name, rest = model.states.name(position), len(solution.regions) - len(rows)
+    heading = ["region", f"V({name})", f"best in {name}" * (solution.evaluated is None)]
+    return Table([heading, *rows], below=[f"and {rest:,} more regions"] if rest else [])
+
+
+def formula_text(plain: PlainNotation, form: object) -> str:
+    text = str(plain(form))
+    return text if len(text) <= _LONGEST_HTML_FORMULA else "(a long formula)"
 
 
 class _Report:

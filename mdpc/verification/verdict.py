@@ -1,11 +1,10 @@
 """What a check concludes: pass, fail or inconclusive, with its evidence and the likely causes."""
 
-import textwrap
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from mdpc.base.display import Displayed, Tabular
 from mdpc.base.numbers.numerals import json_float
+from mdpc.render.document import USUAL, Detail, Document, Result
 
 if TYPE_CHECKING:
     from mdpc.solvers.comparison import Comparison
@@ -13,7 +12,6 @@ if TYPE_CHECKING:
 Outcome = Literal["pass", "fail", "inconclusive"]
 
 _EXIT_CODES: dict[Outcome, int] = {"pass": 0, "fail": 1, "inconclusive": 3}
-_WIDTH = 100
 
 
 class Diagnosis(NamedTuple):
@@ -24,7 +22,7 @@ class Diagnosis(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False)
-class Verdict(Displayed, Tabular):
+class Verdict(Result):
     """True only if it passed, so `assert verdict` means what it says."""
 
     verdict: Outcome
@@ -63,25 +61,18 @@ class Verdict(Displayed, Tabular):
             "notes": list(self.notes),
         }
 
+    def document(self, detail: Detail = USUAL) -> Document:
+        from mdpc.verification.views import VerdictDocument
+
+        return VerdictDocument(self)
+
     def __bool__(self) -> bool:
         return self.passed
 
     def __str__(self) -> str:
-        paragraphs = [
-            _wrapped(f"{self.verdict.upper()}: {self.summary}"),
-            "\n".join(f"  {line}".rstrip() for line in self.evidence),
-            *(_wrapped(f"[{found.id}] {found.message}") for found in self.diagnoses),
-            "\n".join(_wrapped(f"note: {note}") for note in self.notes),
-        ]
-        return "\n\n".join(filter(None, paragraphs))
+        return self.document().text().rstrip("\n")
 
     __repr__ = __str__
-
-
-def _wrapped(text: str) -> str:
-    return textwrap.fill(
-        text, _WIDTH, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
-    )
 
 
 def _json_number(number: float | None) -> float | str | None:

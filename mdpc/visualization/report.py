@@ -1,37 +1,42 @@
 """One HTML file with all that is known of a model. It opens offline, and loads nothing."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import Any
 
 from mdpc import __version__
 from mdpc.base.diagnostics import LimitError
 from mdpc.base.files import PathLike, checked_suffix, replacing
 from mdpc.claims.deciding import check
+from mdpc.claims.views import ClaimsDocument
 from mdpc.explanation.mathml import equations_of
 from mdpc.explore.degrees import degree_in
 from mdpc.lang.mdp.lower import Spec
 from mdpc.model.model import Model
 from mdpc.render import captions
+from mdpc.render.blocks import Figure, Section
 from mdpc.render.captions import describe
+from mdpc.render.document import Focus, require_matplotlib
 from mdpc.render.grid import plane_of
-from mdpc.render.markup import Html, asset, image, joined, remark, tag
+from mdpc.render.markup import Html, asset, attempt, html_of, image, joined, remark, tag
 from mdpc.solvers.solution import Solution
 from mdpc.solvers.views import graph
-from mdpc.solvers.views.marks import locate
+from mdpc.solvers.views.html import start_line, values_table
+from mdpc.solvers.views.pictures import graph_of, natural_kind, picture_of
+from mdpc.solvers.views.selection import locate
 from mdpc.symbolic.parametric_model import parameters_of
 from mdpc.symbolic.solution import SymbolicSolution
-from mdpc.visualization import slider, tables
-from mdpc.visualization.choosing import natural_kind, picture_of, q_picture
-from mdpc.visualization.figures import attempt, figure
-
-Section = tuple[str, Html]
+from mdpc.symbolic.views import closed_forms_table
+from mdpc.visualization import slider
 
 _MOST_ROWS, _MOST_LIVE_CELLS, _LONGEST_SPEC = 1_000, 400, 200_000
-_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'unsafe-inline'"
+_SECURITY_POLICY = (
+    "default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'unsafe-inline'"
+)
 
 
 class Report:
+    """A whole page, whose text is `html`. A notebook shows it in a sandboxed frame."""
+
     def __init__(self, html: str) -> None:
         self.html = html
 
@@ -53,63 +58,68 @@ class Report:
 
 def report_of(
     solution: Solution,
-    symbolic: SymbolicSolution | None = None,
     state: object = None,
     *,
-    policy: Any = None,
-    first: Sequence[Section] = (),
+    symbolic: SymbolicSolution | None = None,
+    policy_name: str | None = None,
+    findings: Iterable[Section] = (),
     remarks: Sequence[str] = (),
 ) -> Report:
-    """`policy` is the name of the evaluated one, if it has any. `first` goes before all else."""
+    """`symbolic` adds closed forms to a solution in numbers, and `findings` go before all else."""
+    if isinstance(solution, SymbolicSolution):
+        solution, symbolic = solution.current, solution
     model, position = solution.model, locate(solution, state)
-    is_on_a_line = symbolic is not None and len(symbolic.names) == 1
+    sections = [(section.title, html_of(section.blocks)) for section in findings]
+    sliding = symbolic if symbolic is not None and len(symbolic.names) == 1 else None
     control = live = None
-    if symbolic is not None and is_on_a_line:
+    if sliding is not None:
         try:
-            control, live = slider.slider(symbolic), _live_picture(symbolic)
+            control, live = slider.slider(sliding), _live_picture(sliding)
         except LimitError as error:
             remarks = [*remarks, f"There is no slider: {error.diagnostics[0].message}."]
-    values = [control, live, tables.start_line(solution)]
     # Any action may come to be the best as the slider moves.
-    values.append(tables.values_table(solution, _MOST_ROWS, every_action=control is not None))
-    values += map(remark, [*remarks, *solution.notes])
-    if symbolic is not None and is_on_a_line and model.graph.choices(position):
-        draw = partial(_q_figure, symbolic, position, has_cursor=control is not None)
+    table = values_table(solution, _MOST_ROWS, every_action=control is not None)
+    values = [control, live, start_line(solution), table, *map(remark, [*remarks, *solution.notes])]
+    if sliding is not None and model.graph.choices(position):
+        draw = partial(_q_figure, sliding, position, has_cursor=control is not None)
         values.append(attempt(draw, "the picture of Q"))
     own = [("Pictures", _pictures(solution, state, live is not None))]
     own.insert(control is None, ("Values and policy", joined(values)))
-    sections = [*first, *(section for section in own if section[1])]
+    sections += (section for section in own if section[1])
     if symbolic is not None:
-        forms = partial(tables.regions_table, symbolic, position)
-        if len(symbolic.names) > 1:
-            forms = partial(tables.formulas_table, symbolic, _MOST_ROWS)
-        sections.append(("Closed forms", forms()))
-    sections.append(("Equations", equations_of(model, policy or solution.evaluated, solution.step)))
+        forms = closed_forms_table(symbolic, position, _MOST_ROWS)
+        sections.append(("Closed forms", html_of([forms])))
+    policy = policy_name or solution.evaluated
+    sections.append(("Equations", equations_of(model, policy, solution.step)))
     if isinstance(model.origin, Spec) and model.origin.claims:
-        claims = attempt(lambda: tables.claims_table(check(model)), "the table of claims")
-        sections.append(("Claims", claims))
+        sections.append(("Claims", attempt(partial(_claims, model), "the table of claims")))
     if (source := model.source) is not None:
         rest = remark("The rest is left out.") if len(source.text) > _LONGEST_SPEC else None
         sections.append(("Spec", joined([tag("pre", source.text[:_LONGEST_SPEC]), rest])))
     return _page(model, sections, control and slider.script())
 
 
+def _claims(model: Model) -> Html:
+    return joined(html_of(x.blocks) for x in ClaimsDocument(check(model)).html_sections())
+
+
 def _pictures(solution: Solution, state: object, has_live: bool) -> Html:
-    """Those that a live picture does not stand in for."""
-    kind, figures = natural_kind(solution), []
+    """The still pictures, less any that the live one replaces."""
+    kind, figures = natural_kind(solution, Focus()), []
     if kind != "graph" and not (has_live and kind == "heatmap"):
-        figures.append(figure(partial(picture_of, solution, kind), "the picture of the values"))
+        draw = partial(picture_of, solution, kind, Focus())
+        figures.append(Figure(draw, "the picture of the values"))
     if state is not None or not has_live or kind == "heatmap":
-        figures.append(figure(partial(picture_of, solution, "graph", state), "the graph"))
-    return joined(figures)
+        figures.append(Figure(partial(graph_of, solution, Focus(state)), "the graph"))
+    return html_of(figures)
 
 
 def _live_picture(symbolic: SymbolicSolution) -> Html | None:
-    """One that follows the slider."""
+    """A heat map or a graph that follows the slider, if the model is small enough."""
     solution = symbolic.current
     if solution.evaluated is not None:
         return None
-    if natural_kind(solution) == "heatmap":
+    if natural_kind(solution, Focus()) == "heatmap":
         plane = plane_of(solution.model, 2)
         if plane.position.size <= _MOST_LIVE_CELLS:
             return slider.live_grid(symbolic, plane)
@@ -132,7 +142,11 @@ def _live_graph(solution: Solution) -> Html:
 
 
 def _q_figure(symbolic: SymbolicSolution, position: int, has_cursor: bool) -> Html:
-    plot = q_picture(symbolic, position)
+    """Q against the parameter, under a line that the script keeps at the slider's value."""
+    require_matplotlib()
+    from mdpc.symbolic.plots import q_curves
+
+    plot = q_curves(symbolic, position)
     picture = image(plot.render("svg"), "Q against the parameter")
     (low, high), top, bottom = plot.axes[0].get_xlim(), plot.axes[0], plot.axes[-1]
     box, floor = top.get_position(), bottom.get_position().y0
@@ -143,12 +157,12 @@ def _q_figure(symbolic: SymbolicSolution, position: int, has_cursor: bool) -> Ht
     )
 
 
-def _page(model: Model, sections: Sequence[Section], script: Html | None) -> Report:
+def _page(model: Model, sections: Sequence[tuple[str, Html]], script: Html | None) -> Report:
     title = captions.name_of(model) or "Markov decision process"
     head = tag(
         "head",
         tag("meta", charset="utf-8"),
-        tag("meta", http_equiv="Content-Security-Policy", content=_POLICY),
+        tag("meta", http_equiv="Content-Security-Policy", content=_SECURITY_POLICY),
         tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
         tag("meta", name="generator", content=f"mdpc {__version__}"),
         tag("title", title),

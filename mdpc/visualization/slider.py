@@ -14,9 +14,10 @@ from mdpc.base.numbers.rational_functions import Formula
 from mdpc.base.numbers.reals import Infinite
 from mdpc.render.grid import Plane, short_name
 from mdpc.render.markup import Html, asset, joined, remark, tag
+from mdpc.solvers.views.html import mark_text
 from mdpc.symbolic.notation import PlainNotation
 from mdpc.symbolic.solution import Region, SymbolicSolution
-from mdpc.visualization.tables import formula_text, mark_text
+from mdpc.symbolic.views import formula_text
 
 _MOST_BYTES = 20_000_000
 _MOST_BUTTONS, _LONGEST_BUTTON = 12, 16

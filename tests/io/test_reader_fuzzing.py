@@ -12,7 +12,6 @@ import pytest
 import mdpc
 from mdpc.io.agent_tables import read_q, read_v, read_visits
 from mdpc.io.policies import read_policy
-from mdpc.solvers.views.data import as_csv, as_json
 
 HERE = Path(__file__).parent
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 60))
@@ -69,7 +68,10 @@ def test_tables(name, tmp_path):
         state: dict(zip(model.actions, row, strict=True))
         for state, row in zip(names, table.tolist(), strict=False)
     }
-    texts = ["".join(as_csv(solution)), "\n".join(";".join(map(str, row)) for row in table)]
+    texts = [
+        "".join(solution.document().render("csv")),
+        "\n".join(";".join(map(str, row)) for row in table),
+    ]
     texts.append(
         "\n".join(
             [
@@ -79,7 +81,7 @@ def test_tables(name, tmp_path):
         )
     )
     documents = [
-        json.loads("".join(as_json(solution))),
+        json.loads("".join(solution.document().render("json"))),
         nested,
         table.tolist(),
         [nested] * 3,

@@ -10,7 +10,6 @@ import pytest
 
 import mdpc
 from mdpc.base import limits
-from mdpc.solvers.views.text import as_text
 
 pytestmark = pytest.mark.filterwarnings("ignore::mdpc.SpecWarning")
 
@@ -90,7 +89,7 @@ def test_a_start_at_both_infinities_is_undefined(mode):
     solution = mdpc.solve(mdpc.parse(text), mode=mode)
     assert dict(solution.V) == {"A": math.inf, "B": -math.inf}
     with pytest.raises(mdpc.SpecError, match="can begin in A or in B"):
-        as_text(solution)
+        solution.document().text()
 
 
 @pytest.mark.parametrize("objective", ["discount 0.5", "horizon 2", "average reward"])
@@ -105,7 +104,7 @@ def test_the_lowest_float_as_a_penalty():
     model = mdpc.from_arrays(np.ones((2, 1, 1)), [[1, -sys.float_info.max]], 0.5)
     solution = mdpc.solve(model, mode="numeric")
     assert_encloses(solution, {0: 2})
-    assert "-1.79769e+308" in as_text(solution)
+    assert "-1.79769e+308" in solution.document().text()
 
 
 def test_the_bias_never_outweighs_a_gap_in_gain_that_bounds_miss():
@@ -124,7 +123,7 @@ def test_a_grid_shows_no_digit_that_the_bounds_leave_open():
         "action go { r' = 1 - r, c' ~ uniform(0..1), reward [0.1, -0.2][r] }"
     )
     # V is 0 in the top row, and -0.2 in the other.
-    rows = as_text(mdpc.solve(model, mode="numeric")).split("V, rounded")[1].splitlines()
+    rows = mdpc.solve(model, mode="numeric").document().text().split("V, rounded")[1].splitlines()
     assert [row.split()[1:] for row in rows[2:4]] == [["≈", "0"] * 2, ["-0.2"] * 2]
 
 

@@ -1,4 +1,4 @@
-"""A Solution as JSON or CSV, a batch of states at a time."""
+"""A Solution as data. JSON and CSV are encoded by columns, a batch of states at a time."""
 
 import json
 from collections.abc import Iterator
@@ -11,10 +11,11 @@ from mdpc.base import progress
 from mdpc.model.graph import entries_of_rows
 from mdpc.model.model import Model
 from mdpc.native.kernels import Array
-from mdpc.render.encoding import cell, dumps, json_members
+from mdpc.render.encoding import Raw, Row, cell, csv_lines, dumps, json_items
+from mdpc.render.frames import choice_rows, keyed, take
 from mdpc.render.numbers import float_texts
 from mdpc.solvers.solution import Solution
-from mdpc.solvers.vectors import Vector
+from mdpc.solvers.vectors import Exact, Vector
 from mdpc.solvers.views.numbers import fields, for_json
 
 _BATCH = 5_000
@@ -30,7 +31,7 @@ class _Batch(NamedTuple):
 
 def _batches(solution: Solution, every_step: bool) -> Iterator[tuple[Solution, _Batch]]:
     model = solution.model
-    count = (model.objective.horizon or 1) if every_step else 1
+    count = model.objective.stage_count if every_step else 1
     for number, step in enumerate(solution.each_step() if every_step else [solution]):
         for done in range(0, model.state_count, _BATCH):
             positions = model.states.order[done : done + _BATCH]
@@ -38,44 +39,27 @@ def _batches(solution: Solution, every_step: bool) -> Iterator[tuple[Solution, _
             progress.report("writing", (number + done / model.state_count) / count)
 
 
-def json_heading(solution: Solution) -> dict[str, str]:
-    """The keys that describe the whole, each with its value as JSON."""
+def json_members(solution: Solution, summary: bool, every_step: bool) -> dict[str, object]:
     model, objective = solution.model, solution.model.objective
-    facts = {
+    start: object = {"value": solution.verdict}
+    if solution.verdict is None:
+        start = Raw(for_json(solution.reported(solution.start))[0])
+    states = (json_items(_json_states(*each)) for each in _batches(solution, every_step))
+    members = {
         "mode": solution.mode,
         "property": model.question and model.question.text,
         "objective": objective.noun,
         "discount": None if objective.is_per_step else model.discount,
         "horizon": objective.horizon,
-        "step": solution.step,
+        "step": None if every_step else solution.step,
         "state_count": model.state_count,
         "index": "rank" if model.states.is_ranked else "mixed radix",
         "notes": solution.notes,
+        "start_value": start,
+        **solution.extra_fields(summary=summary),
+        "states": None if summary else states,
     }
-    heading = {key: dumps(value) for key, value in facts.items() if value is not None}
-    if solution.verdict is not None:
-        return heading | {"start_value": dumps({"value": solution.verdict})}
-    return heading | {"start_value": for_json(solution.reported(solution.start))[0]}
-
-
-def as_json(
-    solution: Solution, *, summary: bool = False, every_step: bool = False
-) -> Iterator[str]:
-    heading = json_heading(solution)
-    if every_step:
-        heading.pop("step", None)
-    extra = solution.extra_fields(summary=summary)
-    lists = {key: items for key, items in extra.items() if isinstance(items, Iterator)}
-    heading |= {key: dumps(value) for key, value in extra.items() if key not in lists}
-    yield "{" + json_members(heading)
-    for key, items in lists.items():
-        yield f',\n "{key}": [' + ",".join(f"\n  {dumps(item)}" for item in items) + "]"
-    if not summary:
-        yield ',\n "states": [\n  '
-        for number, (step, batch) in enumerate(_batches(solution, every_step)):
-            yield ",\n  " * bool(number) + ",\n  ".join(_json_states(step, batch))
-        yield "]"
-    yield "}\n"
+    return {key: value for key, value in members.items() if value is not None}
 
 
 def _json_states(solution: Solution, batch: _Batch) -> Iterator[str]:
@@ -128,7 +112,7 @@ def _json_key(key: str | int) -> str:
 
 def _json_policies(solution: Solution, positions: Array) -> list[str]:
     if solution.evaluated is not None:
-        return [dumps(solution.policy_at(at), default=float) for at in positions.tolist()]
+        return [dumps(solution.policy_at(at)) for at in positions.tolist()]
     return _picked(solution, positions, [*map(dumps, solution.model.actions), "null"])
 
 
@@ -140,30 +124,38 @@ def _picked(solution: Solution, positions: Array, spelt: list[str]) -> list[str]
     return texts
 
 
-def value_names(model: Model) -> tuple[str, str]:
+def _value_names(model: Model) -> tuple[str, str]:
     """The titles of the columns of Q and V."""
     return ("cost", "v_cost") if model.objective.minimize else ("value", "v")
 
 
-def as_csv(solution: Solution, *, summary: bool = False, every_step: bool = False) -> Iterator[str]:
+def summary_table(solution: Solution) -> Iterator[Row]:
+    start = _csv_fields(solution, solution.reported(solution.start))
+    if solution.verdict is not None:
+        start = {"value": [dumps(solution.verdict)]}
+    yield ["mode", "state_count", *(f"start_{name}" for name in start)]
+    yield [solution.mode, solution.model.state_count, *(Raw(x[0]) for x in start.values())]
+
+
+def choice_table(solution: Solution, every_step: bool) -> Iterator[Row]:
     """One row per choice, and one with no action for a terminal state."""
-    if summary:
-        start = _csv_fields(solution, solution.reported(solution.start))
-        if solution.verdict is not None:
-            start = {"value": [dumps(solution.verdict)]}
-        yield ",".join(["mode", "state_count", *(f"start_{name}" for name in start)]) + "\n"
-        cells = [solution.mode, str(solution.model.state_count), *(x[0] for x in start.values())]
-        yield ",".join(cells) + "\n"
-        return
     weights = None
     for number, (step, batch) in enumerate(_batches(solution, every_step)):
-        if step.evaluated is not None and batch.positions[0] == step.model.states.order[0]:
-            weights = np.zeros(step.model.graph.choice_count)
-            weights[step.evaluated.choices] = step.evaluated.weights.rounded.values
+        if batch.positions[0] == step.model.states.order[0]:
+            weights = _probabilities(step)
         columns = _csv_columns(step, batch, weights)
         if number == 0:
-            yield ",".join(columns) + "\n"
-        yield "\n".join(map(",".join, zip(*columns.values(), strict=True))) + "\n"
+            yield list(columns)
+        yield csv_lines(columns.values())
+
+
+def _probabilities(solution: Solution) -> Array | None:
+    """How often an evaluated policy takes each choice."""
+    if solution.evaluated is None:
+        return None
+    weights = np.zeros(solution.model.graph.choice_count)
+    weights[solution.evaluated.choices] = solution.evaluated.weights.rounded.values
+    return weights
 
 
 def _csv_fields(solution: Solution, vector: Vector) -> dict[str, list[str]]:
@@ -195,7 +187,7 @@ def _csv_columns(solution: Solution, batch: _Batch, weights: Array | None) -> di
 
     actions = [*map(cell, model.actions), ""]
     q, v = _csv_fields(solution, solution.Q.vector.take(choices)), solution.V.vector.take(positions)
-    q_name, v_name = value_names(model)
+    q_name, v_name = _value_names(model)
     columns = {} if solution.step is None else {"step": [str(solution.step)] * len(has_choice)}
     columns |= {
         "state": per_state(list(map(cell, model.states.keys(positions)))),
@@ -216,3 +208,22 @@ def _csv_columns(solution: Solution, batch: _Batch, weights: Array | None) -> di
     if weights is None:
         return columns | {"policy": per_state(_picked(solution, positions, actions))}
     return columns | {"probability": per_choice(float_texts(weights[choices]))}
+
+
+def frame_columns(solution: Solution) -> dict[str, object]:
+    """The rows of `choice_table` as numbers, with a column for each variable of the state."""
+    model, q = solution.model, solution.Q.vector
+    (positions, choices), (q_name, v_name) = choice_rows(model), _value_names(model)
+    own: dict[str, object] = {} if solution.step is None else {"step": solution.step}
+    own[q_name] = take(q.floats, choices, np.nan)
+    if isinstance(q, Exact):
+        own["exact"] = take(list(map(q.item, range(len(q.numbers)))), choices, None)
+    else:
+        own |= {"lower": take(q.lower, choices, np.nan), "upper": take(q.upper, choices, np.nan)}
+    own[v_name] = solution.V.vector.floats[positions]
+    own["best"] = take(solution.is_best, choices, False)
+    if (weights := _probabilities(solution)) is None:
+        own["chosen"] = (choices >= 0) & (solution.choices[positions] == choices)
+    else:
+        own["probability"] = take(weights, choices, np.nan)
+    return keyed(model, positions, choices, own)

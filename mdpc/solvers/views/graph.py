@@ -17,8 +17,8 @@ from mdpc.render.numbers import brief, equation, typeset
 from mdpc.render.plots import palette
 from mdpc.render.plots.graphviz import Diagram, escaped
 from mdpc.solvers.solution import Solution
-from mdpc.solvers.views.marks import marked_choices
 from mdpc.solvers.views.numbers import for_pictures
+from mdpc.solvers.views.selection import marked_choices
 
 # Where an arrow leads that ends the episode, and one that stands for the outcomes left out.
 END, OTHERS = -1, -2

@@ -1,4 +1,4 @@
-"""Vectors of values as text: for people, for JSON and for CSV."""
+"""Vectors of exact or bounded values as text: for people, for JSON and for CSV."""
 
 import math
 
@@ -6,11 +6,11 @@ import numpy as np
 
 from mdpc.base.numbers.numerals import show
 from mdpc.render.numbers import MOST_DIGITS, PICTURE_DIGITS, brief, float_texts, rounded, typeset
-from mdpc.solvers.accuracy import DEFAULT_TOLERANCE
 from mdpc.solvers.vectors import Exact, Vector
 
 
-def digits_for(tolerance: float = DEFAULT_TOLERANCE) -> int:
+def digits_for(tolerance: float) -> int:
+    """The significant digits to show of values that were computed to this tolerance."""
     return min(max(math.ceil(-math.log10(tolerance)), 6), MOST_DIGITS)
 
 

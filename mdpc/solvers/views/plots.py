@@ -1,6 +1,6 @@
 """A solution as curves, bars or a heat map. This module loads matplotlib."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib import colormaps
@@ -16,7 +16,7 @@ from mdpc.render import captions
 from mdpc.render.captions import value_word
 from mdpc.render.columns import shortened
 from mdpc.render.grid import Plane, short_name
-from mdpc.render.numbers import typeset
+from mdpc.render.numbers import equation, typeset
 from mdpc.render.plots import palette
 from mdpc.render.plots.canvas import (
     ARROWED_CELL,
@@ -28,25 +28,26 @@ from mdpc.render.plots.canvas import (
 )
 from mdpc.render.plots.figures import Plot, legend_beside, new_plot, series_style, styled
 from mdpc.solvers.solution import Solution
-from mdpc.solvers.views.marks import (
-    Drawn,
-    action_title,
-    drawn_values,
-    likely_choices,
-    main_actions,
-    marked_choices,
-    numeric_arguments,
-)
 from mdpc.solvers.views.numbers import for_pictures
+from mdpc.solvers.views.selection import MOST_BARS, likely_choices, main_actions, marked_choices
 
-MOST_BARS = 32
 _MOST_Q_CURVES, _MOST_DOTTED, _MOST_NAMED_ACTIONS, _MOST_VECTORS = 5, 30, 12, 3_000
+
+
+class _Drawn(NamedTuple):
+    """The numbers to draw, by position and by choice, with their name and their two letters."""
+
+    v: Array
+    q: Array
+    word: str
+    letters: str = "VQ"
+    note: str = ""
 
 
 @styled
 def value_curves(solution: Solution, plane: Plane) -> Plot:
     model = solution.model
-    drawn = drawn_values(solution)
+    drawn = _drawn_values(solution)
     notes = [captions.setting_of(model), drawn.note, plane.held]
     title = captions.heading(model, _subject(solution))
     has_choice = len(model.actions) > 1 and model.graph.choice_count > 0
@@ -66,7 +67,7 @@ def value_curves(solution: Solution, plane: Plane) -> Plot:
 def _values(
     axes: Axes,
     model: Model,
-    drawn: Drawn,
+    drawn: _Drawn,
     places: Array,
     positions: Array,
     offered: tuple[Array, Array],
@@ -108,7 +109,7 @@ def _policy(axes: Axes, solution: Solution, places: Array, choices: Array) -> No
     places, choices = places[is_marked], choices[is_marked]
     actions = model.action_of_choice[choices]
     is_main = actions == main_actions(solution)[model.graph.owners()[choices]]
-    arguments = numeric_arguments(model)
+    arguments = _numeric_arguments(model)
     heights = actions if arguments is None else arguments[actions]
     size = float(np.clip(450 / (np.ptp(places) + 1 if len(places) else 1), 2.5, 9))
     look: dict[str, Any] = {"markersize": size, "rasterized": len(places) > _MOST_VECTORS}
@@ -129,7 +130,7 @@ def _policy(axes: Axes, solution: Solution, places: Array, choices: Array) -> No
         )
         axes.margins(y=0.12)
     is_numbered = arguments is None and len(model.actions) > _MOST_NAMED_ACTIONS
-    axes.set_ylabel("action number" if is_numbered else action_title(model))
+    axes.set_ylabel("action number" if is_numbered else _action_title(model))
     axes.grid(axis="y")
 
 
@@ -192,7 +193,7 @@ def value_map(solution: Solution, plane: Plane) -> Plot:
     has_choice = len(model.actions) > 1 and model.graph.choice_count > 0
     panels = 1 if has_arrows or not has_choice else 2
     width, height = inches = size_of(plane, panels)
-    is_terminal, drawn = model.graph.is_terminal(), drawn_values(solution)
+    is_terminal, drawn = model.graph.is_terminal(), _drawn_values(solution)
     values = drawn.v
     starts = model.start.graph.successor
     notes = [captions.setting_of(model), drawn.note, plane.held]
@@ -236,7 +237,7 @@ def _policy_map(canvas: Canvas, solution: Solution) -> None:
     cells = plane.spread(main_actions(solution), -1)
     used = np.unique(cells[cells >= 0]).tolist()
     colours = np.tile(to_rgba(palette.PALE_GREY), (len(model.actions) + 1, 1))
-    arguments = numeric_arguments(model)
+    arguments = _numeric_arguments(model)
     if arguments is None and len(used) <= len(palette.SERIES):
         colours[used] = np.reshape([to_rgba(x) for x in palette.SERIES[: len(used)]], (-1, 4))
         names = [shortened(short_name(model, model.actions[x]), 20) for x in used]
@@ -248,7 +249,7 @@ def _policy_map(canvas: Canvas, solution: Solution) -> None:
             for x, name in zip(used, names, strict=True)
         ]
         if handles:
-            legend_beside(canvas.axes, action_title(model), handles)
+            legend_beside(canvas.axes, _action_title(model), handles)
     else:
         levels = np.arange(len(model.actions)) if arguments is None else arguments
         low, high = levels[used or [0]].min(), levels[used or [0]].max()
@@ -256,7 +257,7 @@ def _policy_map(canvas: Canvas, solution: Solution) -> None:
         scale = Normalize(-reach, reach) if low < 0 < high else Normalize(low, max(high, low + 1))
         kind = "PuOr_r" if low < 0 < high else "viridis"
         colours[:-1] = colormaps[kind](scale(levels))
-        label = "action number" if arguments is None else action_title(model)
+        label = "action number" if arguments is None else _action_title(model)
         canvas.add_bar(scale, kind, label)
         keys = {x: typeset(levels[x]) for x in used if canvas.cell >= ARROWED_CELL}
     painted = colours[cells]
@@ -264,3 +265,29 @@ def _policy_map(canvas: Canvas, solution: Solution) -> None:
     canvas.paint(painted)
     if keys:
         canvas.write([keys.get(action, "") for action in main_actions(solution).tolist()])
+
+
+def _drawn_values(solution: Solution) -> _Drawn:
+    """An average reward that is the same everywhere would draw nothing, so its bias is drawn."""
+    values, model = solution.V.vector, solution.model
+    word, gains = captions.value_word(model), values.floats
+    if solution.relative is None or np.ptp(gains) > 1e-5 * np.abs(gains).max():
+        return _Drawn(gains, solution.Q.vector.floats, word)
+    v, q = (solution.reported(part).floats for part in solution.relative)
+    return _Drawn(v, q, "bias", "hh", equation(word, for_pictures(values, 0)))
+
+
+def _numeric_arguments(model: Model) -> Array | None:
+    """Each action's argument, if all are like `stake(3)`."""
+    try:
+        names = [short_name(model, action) for action in model.actions]
+        is_family = names != list(map(str, model.actions))
+        return np.array([int(name) for name in names], float) if is_family else None
+    except ValueError:
+        return None
+
+
+def _action_title(model: Model) -> str:
+    first = model.actions[0]
+    is_family = short_name(model, first) != str(first)
+    return shortened(str(first).partition("(")[0], 20) if is_family else "action"

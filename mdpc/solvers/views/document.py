@@ -1,39 +1,98 @@
-"""A Solution for people."""
+"""A Solution as a document. Only the text is here, so that printing it imports little."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mdpc.base.numbers.numerals import show
 from mdpc.model.graph import entries_of_rows
 from mdpc.native.kernels import Array
+from mdpc.render.blocks import Block, Figure, Lines, Picture, Remark, Section, Table
 from mdpc.render.captions import describe
 from mdpc.render.columns import align, counted, width
+from mdpc.render.document import Detail, Document, Focus
 from mdpc.render.grid import Grid, as_grid, label, symbols
 from mdpc.solvers.solution import Solution
 from mdpc.solvers.vectors import Bounds, Vector
-from mdpc.solvers.views.numbers import briefly, digits_for, for_people
+from mdpc.solvers.views.numbers import briefly, for_people
 
+if TYPE_CHECKING:
+    from mdpc.render.encoding import Row
+
+MOST_NOTEBOOK_ROWS = 24
 _MOST_CHOICES, _MOST_STATES, _SAMPLE = 80, 150, 10
 _MOST_GRID_CELLS, _WIDEST_GRID = 2_500, 180
 _GRID_DIGITS = 3
 _MOST_SHARES = 8
+_ABOUT_RANKS = "the domains are vast, so a state's index is its rank among those reachable"
 
 
-def as_text(
-    solution: Solution, *, summary: bool = False, everything: bool = False, digits: int = 0
-) -> str:
-    """Large models are cut short, unless `everything` is asked for."""
-    digits = digits or digits_for()
-    model = solution.model
-    sections = [[describe(model), _method(solution)]]
-    if not summary:
-        grid = as_grid(model) if model.state_count <= _MOST_GRID_CELLS else None
-        grids = [] if grid is None else _grids(solution, grid)
-        sections += [*grids, *_tables(solution, digits, bool(grids), everything)]
-    notes = list(solution.notes)
-    if model.states.is_ranked and not summary:
-        notes.append("the domains are vast, so a state's index is its rank among those reachable")
-    sections.append([_start(solution, digits), *(f"note: {note}" for note in notes)])
-    return "\n\n".join("\n".join(lines) for lines in sections) + "\n"
+class ReportDocument(Document):
+    """A document about a solved model, which can therefore be an HTML report.
+
+    The report shows `findings`, and then all that is known of the solution `exact`.
+    """
+
+    exact: Solution | None
+
+    def findings(self, focus: Focus) -> Iterable[Section]:
+        return ()
+
+
+class SolutionDocument(ReportDocument):
+    kinds = ("graph", "heatmap", "curves", "bars", "q", "report")
+    # Whether JSON and CSV have all the steps of a horizon when everything is asked for.
+    writes_every_step = True
+
+    def __init__(self, solution: Solution, detail: Detail) -> None:
+        self.solution = self.exact = solution
+        self.detail, self._every_step = detail, detail.everything and self.writes_every_step
+
+    def sections(self) -> Iterator[Section]:
+        solution, model = self.solution, self.solution.model
+        blocks: list[Block] = [Lines([describe(model), _method(solution)])]
+        notes = list(solution.notes)
+        if not self.detail.summary:
+            grids = _grids(solution)
+            blocks += [*grids, *_tables(solution, self.detail, has_grid=bool(grids))]
+            if model.states.is_ranked:
+                notes.append(_ABOUT_RANKS)
+        start = _start(solution, self.detail.digits)
+        yield Section([*blocks, Lines([start, *(f"note: {note}" for note in notes)])])
+
+    def notes(self) -> Sequence[str]:
+        return self.solution.notes
+
+    def html_sections(self) -> Iterator[Section]:
+        from mdpc.solvers.views.html import start_line, values_table
+
+        picture = Figure(partial(self.picture, None, Focus()), "the picture")
+        values = start_line(self.solution), values_table(self.solution, MOST_NOTEBOOK_ROWS)
+        yield Section([picture, *values, *map(Remark, self.notes())])
+
+    def picture(self, kind: str | None, focus: Focus) -> Picture:
+        from mdpc.solvers.views.pictures import picture_of
+
+        return picture_of(self.solution.current, kind, focus)
+
+    def data(self) -> Mapping[str, object]:
+        from mdpc.solvers.views.data import json_members
+
+        return json_members(self.solution, self.detail.summary, self._every_step)
+
+    def rows(self) -> Iterable["Row"]:
+        from mdpc.solvers.views.data import choice_table, summary_table
+
+        if self.detail.summary:
+            return summary_table(self.solution)
+        return choice_table(self.solution, self._every_step)
+
+    def columns(self) -> Mapping[str, object]:
+        from mdpc.solvers.views.data import frame_columns
+
+        return frame_columns(self.solution)
 
 
 def _method(solution: Solution) -> str:
@@ -59,19 +118,20 @@ def _start(solution: Solution, digits: int) -> str:
     return line
 
 
-def _tables(solution: Solution, digits: int, has_grid: bool, everything: bool) -> list[list[str]]:
-    model = solution.model
+def _tables(solution: Solution, detail: Detail, has_grid: bool) -> list[Block]:
+    """Every choice of a small model, every state of a larger one, and a sample of the largest."""
+    model, digits = solution.model, detail.digits
     is_small = model.graph.choice_count <= _MOST_CHOICES and model.state_count <= _MOST_STATES
-    if everything or is_small:
-        return [_by_choice(solution, model.states.order, digits)]
+    if detail.everything or is_small:
+        return [Table(_by_choice(solution, model.states.order, digits))]
     hint = "--all shows every Q, and so do --format csv and --format json"
     if has_grid:
-        return [[hint]]
+        return [Remark(hint)]
     if model.state_count <= _MOST_STATES:
-        return [_by_state(solution, model.states.order, digits), [hint]]
+        return [Table(_by_state(solution, model.states.order, digits)), Remark(hint)]
     rows = _by_state(solution, np.arange(_SAMPLE), digits)
     rest = f"… and {model.state_count - _SAMPLE:,} more states, farther from the start; {hint}"
-    return [[*rows, rest], _overview(solution, digits)]
+    return [Table(rows, below=[rest]), Lines(_overview(solution, digits))]
 
 
 def _state_columns(solution: Solution) -> dict[str, Vector]:
@@ -91,7 +151,7 @@ def _cells(columns: dict[str, Vector], places: Array, digits: int) -> list[tuple
     return list(zip(*(for_people(x.take(places), digits) for x in columns.values()), strict=True))
 
 
-def _by_choice(solution: Solution, positions: Array, digits: int) -> list[str]:
+def _by_choice(solution: Solution, positions: Array, digits: int) -> list[list[str]]:
     model = solution.model
     first, choices = entries_of_rows(model.graph.first_choice, positions)
     per_state, per_choice = _state_columns(solution), _choice_columns(solution)
@@ -104,7 +164,7 @@ def _by_choice(solution: Solution, positions: Array, digits: int) -> list[str]:
         for at, mark in enumerate(marks, int(first[nth])):
             rows.append([*head, str(model.action(choices[at])), *q[at], mark])
             head = [""] * len(head)
-    return align(rows)
+    return rows
 
 
 def _no_action(solution: Solution) -> str:
@@ -127,7 +187,7 @@ def _marks(solution: Solution, position: int) -> list[str]:
     ]
 
 
-def _by_state(solution: Solution, positions: Array, digits: int) -> list[str]:
+def _by_state(solution: Solution, positions: Array, digits: int) -> list[list[str]]:
     columns = _state_columns(solution)
     values, names = _cells(columns, positions, digits), solution.model.states.names(positions)
     rows = [["state", *columns, "best" if solution.evaluated is None else "policy"]]
@@ -135,7 +195,7 @@ def _by_state(solution: Solution, positions: Array, digits: int) -> list[str]:
         actions = [str(solution.model.action(choice)) for choice in _shown(solution, position)]
         more = f" and {len(actions) - 4:,} more" if len(actions) > 4 else ""
         rows.append([name, *value, ", ".join(actions[:4]) + more or _no_action(solution)])
-    return align(rows)
+    return rows
 
 
 def _shown(solution: Solution, position: int) -> list[int]:
@@ -169,29 +229,31 @@ def _overview(solution: Solution, digits: int) -> list[str]:
     return lines
 
 
-def _grids(solution: Solution, grid: Grid) -> list[list[str]]:
-    if grid.position.size > _MOST_GRID_CELLS:
+def _grids(solution: Solution) -> list[Table]:
+    """The values and the policy of a small model of two variables, if they fit a terminal."""
+    model = solution.model
+    grid = as_grid(model) if model.state_count <= _MOST_GRID_CELLS else None
+    if grid is None or grid.position.size > _MOST_GRID_CELLS:
         return []
-    model, marks = solution.model, symbols(solution.model, grid)
-    name, vector = _state_columns(solution).popitem()
-    values = _draw(grid, briefly(vector, _GRID_DIGITS))
+    marks, has_arrows = symbols(model, grid), grid.drift is not None
     cells = []
     for position in range(model.state_count):
         shown = [marks[model.action_of_choice[choice]] for choice in _shown(solution, position)]
-        cells.append(("".join(shown) if grid.drift is not None else "".join(shown[:1])) or "■")
-    policy = _draw(grid, cells)
-    title = "policy" if solution.evaluated is not None or grid.drift is None else "best actions"
-    if grid.drift is not None:
-        policy.append(
-            "  ".join(f"{x} {name}" for x, name in zip(marks, model.actions, strict=True))
-        )
-    drawn = [[f"{name}, rounded", *values], [title + " (■ is terminal)" * ("■" in cells), *policy]]
-    return [] if max(map(width, values + policy)) > _WIDEST_GRID else drawn
+        cells.append("".join(shown if has_arrows else shown[:1]) or "■")
+    title = "best actions" if has_arrows and solution.evaluated is None else "policy"
+    key = "  ".join(f"{x} {action}" for x, action in zip(marks, model.actions, strict=True))
+    name, vector = _state_columns(solution).popitem()
+    tables = [
+        _grid_table(grid, briefly(vector, _GRID_DIGITS), f"{name}, rounded", []),
+        _grid_table(grid, cells, title + " (■ is terminal)" * ("■" in cells), [key] * has_arrows),
+    ]
+    lines = (line for table in tables for line in [*align(table.rows, table.right), *table.below])
+    return tables if max(map(width, lines)) <= _WIDEST_GRID else []
 
 
-def _draw(grid: Grid, cells: list[str]) -> list[str]:
+def _grid_table(grid: Grid, cells: list[str], title: str, below: list[str]) -> Table:
     down, along = grid.variables
     rows = [[f"{down.name}\\{along.name}", *(label(along, value) for value in grid.column_values)]]
     for value, positions in zip(grid.row_values, grid.position.tolist(), strict=True):
         rows.append([label(down, value), *("·" if at < 0 else cells[at] for at in positions)])
-    return align(rows, right=range(len(rows[0])))
+    return Table(rows, right=range(len(rows[0])), above=[title], below=below)

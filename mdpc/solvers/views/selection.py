@@ -1,6 +1,4 @@
-"""Which choices a picture marks, and what it calls them."""
-
-from typing import NamedTuple
+"""Which states and choices of a solution a view lists or marks."""
 
 import numpy as np
 
@@ -8,32 +6,9 @@ from mdpc.base.diagnostics import SpecError
 from mdpc.model.graph import reduce_rows
 from mdpc.model.model import Model
 from mdpc.native.kernels import Array
-from mdpc.render import captions
-from mdpc.render.columns import shortened
-from mdpc.render.grid import short_name
-from mdpc.render.numbers import equation
 from mdpc.solvers.solution import Solution
-from mdpc.solvers.views.numbers import for_pictures
 
-
-class Drawn(NamedTuple):
-    """By position and by choice, as users see them."""
-
-    v: Array
-    q: Array
-    word: str
-    letters: str = "VQ"
-    note: str = ""
-
-
-def drawn_values(solution: Solution) -> Drawn:
-    """An average reward that is the same everywhere would draw nothing, so its bias is drawn."""
-    values, model = solution.V.vector, solution.model
-    word, gains = captions.value_word(model), values.floats
-    if solution.relative is None or np.ptp(gains) > 1e-5 * np.abs(gains).max():
-        return Drawn(gains, solution.Q.vector.floats, word)
-    v, q = (solution.reported(part).floats for part in solution.relative)
-    return Drawn(v, q, "bias", "hh", equation(word, for_pictures(values, 0)))
+MOST_BARS, MOST_LISTED_CHOICES = 32, 24
 
 
 def marked_choices(solution: Solution) -> Array:
@@ -82,17 +57,15 @@ def locate(solution: Solution, state: object) -> int:
     return int(starts[np.argmax(chances + np.minimum(counts, 2))])
 
 
-def numeric_arguments(model: Model) -> Array | None:
-    """Each action's argument, if all are like `stake(3)`."""
-    try:
-        names = [short_name(model, action) for action in model.actions]
-        is_family = names != list(map(str, model.actions))
-        return np.array([int(name) for name in names], float) if is_family else None
-    except ValueError:
-        return None
+def listed_states(model: Model, most_rows: int) -> Array:
+    """By index: all the states if they fit, and otherwise those nearest to the start."""
+    rows = np.clip(np.diff(model.graph.first_choice[: most_rows + 1]), 1, MOST_LISTED_CHOICES)
+    count = max(1, int(np.searchsorted(np.cumsum(rows), most_rows, side="right")))
+    return np.lexsort(model.states.words[:count].T[::-1])
 
 
-def action_title(model: Model) -> str:
-    first = model.actions[0]
-    is_family = short_name(model, first) != str(first)
-    return shortened(str(first).partition("(")[0], 20) if is_family else "action"
+def listed_choices(solution: Solution, position: int, most: int | None) -> Array:
+    """All of a state's, or the best so many."""
+    choices = np.array(solution.model.graph.choices(position), int)
+    q, marks = solution.action_values.floats[choices], marked_choices(solution)[choices]
+    return np.sort(choices[np.lexsort((-q, ~marks))][:most])
