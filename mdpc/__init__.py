@@ -5,7 +5,7 @@ Names are resolved on first use, so importing the package costs nothing.
 
 from typing import TYPE_CHECKING
 
-from mdpc.base.display import Displayed, View
+from mdpc.base.display import Displayed
 from mdpc.base.lazy import lazy_names
 
 __version__ = "0.1.0"
@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     from mdpc.solvers.solution import Solution as Solution
     from mdpc.sweeps.sweep import sweep as sweep
     from mdpc.verification.verify import verify as verify
+    from mdpc.visualization import models
     from mdpc.visualization.show import show as show
 
 _HOMES = {
@@ -82,10 +83,10 @@ __all__ = [*_HOMES]
 __getattr__, __dir__ = lazy_names(__name__, _HOMES)
 
 
-def _document_of(model: "Model") -> View:
-    from mdpc.visualization.models import ModelDocument
+def _document_of(model: "Model") -> "models.ModelDocument":
+    from mdpc.visualization import models
 
-    return ModelDocument(model)
+    return models.ModelDocument(model)
 
 
 Displayed.document_of = _document_of

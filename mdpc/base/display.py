@@ -9,15 +9,14 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 if TYPE_CHECKING:
     import pandas
 
+    class View(Protocol):
+        def html(self) -> str: ...
 
-class View(Protocol):
-    def html(self) -> str: ...
-
-    def to_dataframe(self) -> "pandas.DataFrame": ...
+        def to_dataframe(self) -> pandas.DataFrame: ...
 
 
 class Displayed:
-    document_of: ClassVar[Callable[[Any], View]]
+    document_of: ClassVar[Callable[[Any], "View"]]
 
     def to_dataframe(self) -> "pandas.DataFrame":
         """A tidy pandas table."""

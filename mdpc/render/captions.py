@@ -1,8 +1,9 @@
 """A model in a few words, for the headings of tables and the titles of pictures."""
 
-from pathlib import PurePath
+import os
 
 from mdpc.base.numbers.numerals import show
+from mdpc.base.numbers.parametric import Parameter
 from mdpc.model.model import Model
 from mdpc.render.columns import counted, shortened
 from mdpc.render.numbers import brief, equation
@@ -21,17 +22,17 @@ def value_word(model: Model) -> str:
 def name_of(model: Model) -> str:
     """Its file's stem, if it has a file."""
     name = "<none>" if model.source is None else model.source.name
-    return "" if name.startswith("<") else PurePath(name).stem
+    return "" if name.startswith("<") else os.path.splitext(os.path.basename(name))[0]
 
 
 def setting_of(model: Model, without: str | None = None) -> str:
-    """The objective, and the values of the parameters."""
+    """The objective and the values of the parameters, less the parameter `without`."""
     objective, parts = model.objective, []
     if model.question is not None:
         parts.append(shortened(model.question.text, 70))
     elif objective.is_per_step:
         parts.append("average reward")
-    elif getattr(objective.discount, "name", None) is None and (
+    elif not isinstance(objective.discount, Parameter) and (
         without not in DISCOUNT_NAMES and (objective.horizon is None or objective.discount != 1)
     ):
         parts.append(equation("discount", brief(objective.discount, 8)))
@@ -49,6 +50,7 @@ def parameters_in(model: Model, without: str | None = None) -> list[str]:
 
 
 def heading(model: Model, subject: str) -> str:
+    """A picture's title, as in "forest: optimal value and policy"."""
     name = shortened(name_of(model))
     return f"{name}: {subject}" if name else subject[:1].upper() + subject[1:]
 
@@ -58,6 +60,7 @@ def size_of(model: Model) -> str:
 
 
 def describe(model: Model) -> str:
+    """The size and the objective, as in "3 states, 3 choices, discount 0.9"."""
     objective, parts = model.objective, [size_of(model)]
     if model.question is not None and objective.discount == 1:
         return ", ".join([*parts, model.question.text])

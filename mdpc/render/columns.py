@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from itertools import zip_longest
 
-# Those that tables use themselves, which are not worth loading a table of widths for.
+# Symbols of width 1 that our own tables use, so that they need not load the table of widths.
 _NARROW_SYMBOLS = dict.fromkeys(map(ord, "≈←↑→↓■·•…"))
 
 
@@ -33,5 +33,6 @@ def counted(count: int, noun: str) -> str:
 
 
 def shortened(name: object, most: int = 48) -> str:
+    """On one line of at most so many characters, with its middle left out if need be."""
     text = "".join(c if c.isprintable() else " " for c in str(name))
     return text if len(text) <= most else f"{text[: most - 9]}…{text[-8:]}"

@@ -17,20 +17,23 @@ from mdpc.render.columns import shortened
 # By the signs of a step down the rows and along the columns.
 _ARROWS = ("↖↑↗", "←•→", "↙↓↘")
 _UPWARD = ("up", "north")
-_CLEAR_DRIFT = 0.2
+_LEAST_MEAN_STEP = 0.2
 _FEWEST_WITH_DIAGONALS = 6
 _MOST_CELLS, _MOST_VARIABLES = 20_000_000, 4
 
 
 class Grid(NamedTuple):
-    """`position[row, column]` is a state, or -1. `drift[action]` is its usual step, as signs down
-    the rows and along the columns, unless the actions are not moves."""
+    """A model of exactly two variables. `position[row, column]` is a state, or -1.
+
+    `moves`, of shape (actions, 2), has the signs of each action's usual step down the rows and
+    along the columns. It is None if the actions are not moves.
+    """
 
     variables: tuple[Variable, Variable]
     row_values: range
     column_values: range
     position: Array
-    drift: Array | None
+    moves: Array | None
 
 
 def as_grid(model: Model) -> Grid | None:
@@ -43,22 +46,23 @@ def as_grid(model: Model) -> Grid | None:
     if [variable.name for variable in variables] == ["x", "y"]:
         variables, places = variables[::-1], places[::-1].copy()
     rows, columns = (range(x.low, x.high + 1) for x in variables)
-    drift = _drift(model, places)
+    moves = _usual_moves(model, places)
     upward = [
         n for n, action in enumerate(model.actions) if short_name(model, action).lower() in _UPWARD
     ]
-    is_flipped = drift[upward[0], 0] > 0 if upward else variables[0].name == "y"
+    is_flipped = moves[upward[0], 0] > 0 if upward else variables[0].name == "y"
     if is_flipped:
-        rows, places[0], drift[:, 0] = rows[::-1], len(rows) - 1 - places[0], -drift[:, 0]
+        rows, places[0], moves[:, 0] = rows[::-1], len(rows) - 1 - places[0], -moves[:, 0]
     position = np.full((len(rows), len(columns)), -1)
     position[tuple(places)] = np.arange(model.state_count)
     # A diagonal among so few actions is a tendency, such as a queue's, and no move.
-    is_straight = len(drift) >= _FEWEST_WITH_DIAGONALS or not drift.all(axis=1).any()
-    are_moves = is_straight and len(set(map(tuple, drift.tolist()))) == len(drift) > 1
-    return Grid((variables[0], variables[1]), rows, columns, position, drift if are_moves else None)
+    is_straight = len(moves) >= _FEWEST_WITH_DIAGONALS or not moves.all(axis=1).any()
+    are_moves = is_straight and len(set(map(tuple, moves.tolist()))) == len(moves) > 1
+    return Grid((variables[0], variables[1]), rows, columns, position, moves if are_moves else None)
 
 
-def _drift(model: Model, places: Array) -> Array:
+def _usual_moves(model: Model, places: Array) -> Array:
+    """The signs of each action's mean step. `places` has shape (2, states)."""
     graph = model.graph
     choice = row_of_entries(graph.first_branch)
     stays_in = graph.successor < model.state_count
@@ -69,7 +73,7 @@ def _drift(model: Model, places: Array) -> Array:
     action, count = model.action_of_choice[choice], len(model.actions)
     moving = np.bincount(action, weight, count).clip(min=1e-9)
     means = np.array([np.bincount(action, weight * step, count) / moving for step in steps]).T
-    clear = np.maximum(_CLEAR_DRIFT, np.abs(means).max(axis=1, keepdims=True) / 2)
+    clear = np.maximum(_LEAST_MEAN_STEP, np.abs(means).max(axis=1, keepdims=True) / 2)
     signs: Array = np.sign(means).astype(int) * (np.abs(means) >= clear)
     return signs
 
@@ -82,9 +86,9 @@ def short_name(model: Model, action: str | int) -> str:
 
 
 def symbols(model: Model, grid: Grid) -> list[str]:
-    if grid.drift is None:
+    if grid.moves is None:
         return [short_name(model, action) for action in model.actions]
-    return [_ARROWS[down + 1][along + 1] for down, along in grid.drift.tolist()]
+    return [_ARROWS[down + 1][along + 1] for down, along in grid.moves.tolist()]
 
 
 def label(variable: Variable, value: int) -> str:
@@ -101,14 +105,16 @@ class Axis(NamedTuple):
 
 
 class Plane(NamedTuple):
-    """`position` has a dimension per axis, and holds a state or -1. Rows are drawn downwards.
-    `held` names the values of the other variables, and `drift` is as in a Grid, with the actions'
-    arrows in `signs`."""
+    """A slice of the state space along one or two variables. `held` gives the others' values.
+
+    `position` has a dimension per axis, and holds a state or -1; rows are drawn downwards. `moves`
+    is as in a Grid, and `signs` has the actions' arrows.
+    """
 
     axes: tuple[Axis, ...]
     position: Array
     held: str = ""
-    drift: Array | None = None
+    moves: Array | None = None
     signs: Sequence[str] = ()
 
     def key(self, model: Model) -> str:
@@ -116,28 +122,28 @@ class Plane(NamedTuple):
         pairs = zip(self.signs, model.actions, strict=False)
         return "     ".join(f"{sign} {shortened(action, 16)}" for sign, action in pairs)
 
-    def spread(self, by_state: Array, missing: float = np.nan) -> Array:
+    def gather(self, by_state: Array, missing: float = np.nan) -> Array:
         return np.where(self.position >= 0, by_state[self.position], missing)
 
 
 def natural_dimensions(model: Model) -> int:
     """2 for a heat map, 1 for curves, and 0 if the states are only names or flags, or have so
     many variables that a slice would show little."""
-    return min(2, len(_ranges(model))) if len(model.states.shape) <= _MOST_VARIABLES else 0
+    return min(2, len(_numeric_slots(model))) if len(model.states.shape) <= _MOST_VARIABLES else 0
 
 
 def plane_of(model: Model, names: Sequence[str] | int, through: int | None = None) -> Plane:
     """Along the named variables, first across and then up, or along so many of the widest. The
     others are held as in the state `through`, or else where that leaves the most states."""
     if not isinstance(names, int) and (shape := shape_in(names)) is not None:
-        model, names = _folded(model, *shape), 2
+        model, names = _reshaped(model, *shape), 2
     slots, columns = model.states.layout.slots, model.states.layout.columns(model.states.words)
     grid = as_grid(model) if names == 2 else None
-    if grid is not None and (grid.drift is not None or grid.variables[0].name in ("row", "r")):
+    if grid is not None and (grid.moves is not None or grid.variables[0].name in ("row", "r")):
         values = grid.row_values, grid.column_values
         axes = tuple(Axis(x, x.name, v) for x, v in zip(grid.variables, values, strict=True))
-        signs = () if grid.drift is None else symbols(model, grid)
-        return Plane(axes, grid.position, "", grid.drift, signs)
+        signs = () if grid.moves is None else symbols(model, grid)
+        return Plane(axes, grid.position, "", grid.moves, signs)
     titles = _slot_names(model)
     chosen = _widest(model, names) if isinstance(names, int) else _named(titles, names)
     others = [slot for slot in range(len(slots)) if slot not in chosen]
@@ -170,7 +176,7 @@ def shape_in(names: Sequence[str]) -> tuple[int, int] | None:
     return match and (int(match[1]), int(match[2]))
 
 
-def _folded(model: Model, rows: int, columns: int) -> Model:
+def _reshaped(model: Model, rows: int, columns: int) -> Model:
     """With the states' indices read row by row, as Gymnasium's grids are numbered."""
     if rows * columns != (count := model.states.index_count):
         raise SpecError(f"{rows}x{columns} cells do not match this model's {count:,} indices")
@@ -182,7 +188,8 @@ def _folded(model: Model, rows: int, columns: int) -> Model:
     )
 
 
-def _ranges(model: Model) -> list[int]:
+def _numeric_slots(model: Model) -> list[int]:
+    """The variables that make a good axis: ordered, and neither flags nor vast."""
     slots = model.states.layout.slots
     widest = _MOST_CELLS ** (1 / min(len(slots), 2))
     return [
@@ -198,7 +205,7 @@ def _widest(model: Model, count: int) -> list[int]:
     if len(slots) < count:
         message = "a heat map needs two variables, and this model has one"
         raise SpecError(Diagnostic(message, notes=("use --kind curves or --kind graph",)))
-    ranges = _ranges(model)
+    ranges = _numeric_slots(model)
     order = sorted(range(len(slots)), key=lambda x: (x not in ranges, -slots[x].variable.size))
     return sorted(order[:count])
 

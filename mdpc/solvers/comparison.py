@@ -28,7 +28,7 @@ class Comparison(NamedTuple):
         over, under = (reduce_rows(pick, errors, first, np.nan) for pick in (np.fmax, np.fmin))
         return np.where(over >= -under, over, under)
 
-    def strays(self) -> Array:
+    def suboptimal(self) -> Array:
         """The states where the table's greedy action is not among the answer's best."""
         graph = self.answer.model.graph
         if not self.per_action:

@@ -1,7 +1,5 @@
 """A sweep as curves: against one swept name, with a curve for each value of the others."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
@@ -11,7 +9,7 @@ from mdpc.base.diagnostics import Diagnostic, SpecError
 from mdpc.render.columns import shortened
 from mdpc.render.numbers import typeset
 from mdpc.render.plots import palette
-from mdpc.render.plots.figures import Plot, legend_beside, new_plot, series_style, styled
+from mdpc.render.plots.figures import Plot, Style, legend_beside, new_plot, series_style, styled
 from mdpc.sweeps.axes import Setting
 from mdpc.sweeps.sweep import Point, Sweep
 
@@ -90,7 +88,7 @@ def _place(axes: Axes, settings: dict[str, Setting]) -> dict[str, float]:
     return places
 
 
-def _style(number: int, count: int, length: int) -> dict[str, Any]:
+def _style(number: int, count: int, length: int) -> Style:
     marker = palette.MARKERS[number % len(palette.MARKERS)] * (length <= _MOST_DOTTED)
     if count <= len(palette.SERIES):
         return series_style(number) | {"marker": marker}

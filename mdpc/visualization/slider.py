@@ -3,7 +3,6 @@
 import json
 import math
 from bisect import bisect_left
-from typing import Any
 
 from flint import fmpq
 
@@ -33,13 +32,14 @@ def slider(solution: SymbolicSolution) -> Html:
     stops = range(_first_stop(valid[0], stops, step), _end_stop(valid[-1], stops, step))
     now, forms = solution.point[0], _Forms()
     marks = solution.exact_breakpoints[:_MOST_BUTTONS]
+    points = [_point(solution, point, plain) for point in [now, *marks]]
     data = {
         "decimals": decimals,
         "mark": mark_text(solution.current),
         "regions": [
             _region(solution, x, forms, _end_stop(x, stops, step)) for x in solution.regions
         ],
-        "points": [_point(solution, point, plain) for point in [now, *marks]],
+        "points": points,
         "forms": forms.listed,
     }
     ends = {"min": stops.start * step, "max": (stops.stop - 1) * step, "step": step}
@@ -49,7 +49,7 @@ def slider(solution: SymbolicSolution) -> Html:
         id="slider",
         **{k: f"{float(x):.{decimals}f}" for k, x in ends.items()},
     )
-    buttons = [tag("button", x["text"], data_point=nth) for nth, x in enumerate(data["points"])]  # type: ignore[arg-type,var-annotated]
+    buttons = [tag("button", x["text"], data_point=nth) for nth, x in enumerate(points)]
     bar = tag(
         "div",
         tag("label", f"{plain.symbols[0]} = ", tag("output", id="setting"), for_="slider"),
@@ -111,8 +111,8 @@ def _end_stop(region: Region, stops: range, step: fmpq) -> int:
     )
 
 
-def _point(solution: SymbolicSolution, point: Number, plain: PlainNotation) -> dict[str, Any]:
-    """An irrational one is evaluated at its float, with its own region's best actions."""
+def _point(solution: SymbolicSolution, point: Number, plain: PlainNotation) -> dict[str, object]:
+    """A button's data. An irrational point is evaluated at its float, but keeps its own region."""
     is_exact = not isinstance(point, Derived)
     rational = fmpq(point if is_exact else from_python(float(point)))
     text = show(point) if is_exact and point not in solution.exact_breakpoints else plain(point)
@@ -125,15 +125,16 @@ def _point(solution: SymbolicSolution, point: Number, plain: PlainNotation) -> d
 
 
 class _Forms:
-    """Numbers the distinct forms. One is its two lists of coefficients, or else a word."""
+    """Numbers the distinct closed forms. Each is listed as the coefficients of its numerator and
+    its denominator, or as a word if it is infinite or missing."""
 
     def __init__(self) -> None:
-        self.listed: list[Any] = []
+        self.listed: list[str | list[list[str]]] = []
         self._numbers: dict[str, int] = {}
         self._size = 0
 
     def __call__(self, form: Number) -> int:
-        spelt: Any
+        spelt: str | list[list[str]]
         if form is None or isinstance(form, Infinite):
             spelt = "no value" if form is None else "∞" if form > 0 else "−∞"
         else:
@@ -150,7 +151,9 @@ class _Forms:
         return number
 
 
-def _region(solution: SymbolicSolution, region: Region, forms: _Forms, end: int) -> dict[str, Any]:
+def _region(
+    solution: SymbolicSolution, region: Region, forms: _Forms, end: int
+) -> dict[str, object]:
     model, piece, plain = solution.model, region.piece, PlainNotation(solution.names)
     best = None if piece.is_best is None else piece.is_best.nonzero()[0].tolist()
     start = piece.closed_form("start", 0)

@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis as PlotAxis
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize, to_rgba
 from matplotlib.patches import Rectangle
@@ -16,6 +16,7 @@ from mdpc.render.columns import shortened
 from mdpc.render.grid import Axis, Plane
 from mdpc.render.numbers import typeset
 from mdpc.render.plots import palette
+from mdpc.render.plots.figures import Style, wide_characters
 
 # The least width of a cell, in points, that holds a number, and an arrow.
 NUMBERED_CELL, ARROWED_CELL = 30, 14
@@ -39,7 +40,7 @@ class Canvas:
             side.set_tick_params(length=0)
 
     def paint(self, colours: Array) -> None:
-        """From red, green, blue and alpha by cell."""
+        """`colours` is RGBA, of shape (rows, columns, 4)."""
         self.axes.imshow(colours, aspect="auto", interpolation="nearest")
         is_light = colours[..., :3] @ [0.299, 0.587, 0.114] > 0.5
         self._inks = np.where(is_light, palette.INK, "#FFFFFF")
@@ -48,10 +49,15 @@ class Canvas:
             self.axes.hlines(np.arange(rows - 1) + 0.5, -0.5, columns - 0.5, "white", lw=0.6)
             self.axes.vlines(np.arange(columns - 1) + 0.5, -0.5, rows - 0.5, "white", lw=0.6)
 
-    def shade(self, numbers: Array, blank: Array, colours: str, label: str, **limits: Any) -> None:
-        """Colour by a number per state, with a bar. States marked `blank` are grey."""
-        cells = np.ma.masked_invalid(self.plane.spread(np.where(blank, np.nan, numbers)))
-        scale = Normalize(**limits)
+    def shade(
+        self, numbers: Array, blank: Array, colours: str, label: str, reach: float = 0
+    ) -> None:
+        """Colour by a number per state, with a bar. States marked `blank` are grey.
+
+        The scale fits the numbers or, given a `reach`, runs from -reach to reach.
+        """
+        cells = np.ma.masked_invalid(self.plane.gather(np.where(blank, np.nan, numbers)))
+        scale = Normalize(-reach, reach) if reach else Normalize()
         scale.autoscale_None(cells if cells.count() else [0, 1])
         self.add_bar(scale, colours, label)
         painted = colormaps[colours](scale(cells))
@@ -67,7 +73,7 @@ class Canvas:
     def write(self, texts: Sequence[str] | dict[int, str], share: float = 0.9) -> None:
         """A text per state, as large as lets the longest fill that share of a cell."""
         cells = [(r, c, texts[at]) for (r, c), at in np.ndenumerate(self.plane.position) if at >= 0]
-        longest = max(len(text) + sum(ord(x) > 0x2E80 for x in text) for *_, text in cells)
+        longest = max(len(text) + wide_characters(text) for *_, text in cells)
         size = min(16, 0.6 * self.cell, share * self.cell / (0.62 * max(longest, 1)))
         for row, column, text in cells:
             if text:
@@ -76,8 +82,11 @@ class Canvas:
                     column, row, text, ha="center", va="center_baseline", size=size, color=ink
                 )
 
-    def point(self, cells: Array, steps: Array, start: float, end: float) -> None:
-        """An arrow for each row of `cells`, over that stretch of its step, in cells."""
+    def arrows(self, cells: Array, steps: Array, start: float, end: float) -> None:
+        """An arrow in each of `cells`, along its row of `steps`; both have shape (arrows, 2).
+
+        It runs from `start` to `end` cell widths off the centre. A step of zero is a dot.
+        """
         moves = steps.any(axis=1)
         reach = steps[moves] * (end - start)
         tails = cells[moves] + steps[moves] * start
@@ -104,7 +113,7 @@ class Canvas:
     def cross(self, cells: Array, *, in_corner: bool) -> None:
         size = max(self.cell / (6 if in_corner else 2), 2)
         places, inks = cells + 0.33 * in_corner * np.array([-1, 1]), self._inks[tuple(cells.T)]
-        look: Any = {"s": size**2, "linewidths": max(size / 5, 0.5), "c": inks.tolist() or None}
+        look: Style = {"s": size**2, "linewidths": max(size / 5, 0.5), "c": inks.tolist() or None}
         self.axes.scatter(*places.T[::-1], marker="x", **look)
 
     def frame(self, position: int, colour: str) -> None:
@@ -114,7 +123,7 @@ class Canvas:
             self.axes.add_patch(box)
 
 
-def set_ticks(side: Any, axis: Axis, most: int) -> None:
+def set_ticks(side: PlotAxis, axis: Axis, most: int) -> None:
     """At round values of the variable. Places count from 0 along the axis."""
     values, most = axis.values, max(most, 2)
     most = most * 2 // max(2, len(str(max(values[0], values[-1]))))
@@ -124,8 +133,8 @@ def set_ticks(side: Any, axis: Axis, most: int) -> None:
     places = [values.index(x) for x in range(low, max(values[0], values[-1]) + 1, step)]
     side.set_ticks(places, [shortened(x, 14) for x in axis.labels(places)])
     # Chinese is not read on its side.
-    is_upright = len(axis.name) <= 3 and any(ord(c) > 0x2E80 for c in axis.name)
-    look = {"rotation": 0, "ha": "right"} if is_upright else {}
+    is_upright = len(axis.name) <= 3 and wide_characters(axis.name)
+    look: Style = {"rotation": 0, "ha": "right"} if is_upright else {}
     side.set_label_text(shortened(axis.name), **look)
 
 

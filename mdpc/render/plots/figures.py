@@ -2,12 +2,13 @@
 
 import io
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache, wraps
 from typing import Any, ParamSpec
 
 from matplotlib import font_manager, rc_context
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
@@ -18,6 +19,8 @@ from mdpc.base.files import PathLike, checked_suffix, replacing
 from mdpc.render.plots import palette
 
 _P = ParamSpec("_P")
+# Keyword arguments for matplotlib, which its stubs type one by one.
+Style = dict[str, Any]
 _BASE_FONT = "DejaVu Sans"
 
 _STYLE: Any = {
@@ -40,7 +43,7 @@ _STYLE: Any = {
     "pdf.fonttype": 42,
 }
 _UNDATED = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
-_PREFERRED_FONTS = ("Noto Sans CJK SC", "PingFang SC", "Microsoft YaHei", "WenQuanYi Micro Hei")
+_CHINESE_FONTS = ("Noto Sans CJK SC", "PingFang SC", "Microsoft YaHei", "WenQuanYi Micro Hei")
 
 
 class Plot(Figure):
@@ -63,7 +66,7 @@ class Plot(Figure):
 
 
 def styled(draw: Callable[_P, Plot]) -> Callable[_P, Plot]:
-    """Around a function that draws, which then leaves the user's own style alone."""
+    """Decorates a function that draws, to use mdpc's style without changing the user's own."""
 
     @wraps(draw)
     def in_style(*args: _P.args, **kwargs: _P.kwargs) -> Plot:
@@ -81,7 +84,7 @@ def styled(draw: Callable[_P, Plot]) -> Callable[_P, Plot]:
 def new_plot(title: str, subtitle: str, width: float = 10, height: float = 5.6) -> Plot:
     plot = Plot(figsize=(width, height), layout=ConstrainedLayoutEngine(h_pad=0.1, w_pad=0.12))
     # The blank line keeps room for the subtitle.
-    size = min(17, 125 * width / (len(title) + sum(ord(c) > 0x2E80 for c in title)))
+    size = min(17, 125 * width / (len(title) + wide_characters(title)))
     plot.suptitle(title + "\n" * bool(subtitle), fontsize=size, linespacing=17 / size)
     small = min(12, 120 * width / max(len(subtitle), 1))
     plot.text(
@@ -90,12 +93,17 @@ def new_plot(title: str, subtitle: str, width: float = 10, height: float = 5.6) 
     return plot
 
 
-def series_style(number: int) -> dict[str, Any]:
+def wide_characters(text: str) -> int:
+    """How many are East Asian, and so twice as wide as others."""
+    return sum(ord(c) > 0x2E80 for c in text)
+
+
+def series_style(number: int) -> Style:
     number %= len(palette.SERIES)
     return {"color": palette.SERIES[number], "linestyle": palette.DASHES[number]}
 
 
-def legend_beside(axes: Axes, title: str | None = None, handles: Any = None) -> None:
+def legend_beside(axes: Axes, title: str | None = None, handles: Sequence[Artist] = ()) -> None:
     """Outside the axes, where it covers nothing. Every label is shown, even one such as `_x`."""
     lines = handles or [x for x in axes.lines if not str(x.get_label()).startswith("_child")]
     labels = [str(line.get_label()) for line in lines]
@@ -108,7 +116,7 @@ def _families_for(text: str) -> list[str]:
     """Fonts that together hold every character of a text, as Chinese names need."""
     families = [_BASE_FONT]
     missing = set(map(ord, text)) - _characters(_BASE_FONT) - {ord("\n")}
-    for family in _candidates() if missing else ():
+    for family in _installed_fonts() if missing else ():
         if found := missing & _characters(family):
             families.append(family)
             missing -= found
@@ -121,16 +129,14 @@ def _families_for(text: str) -> list[str]:
     return families
 
 
-def _candidates() -> Iterator[str]:
+def _installed_fonts() -> list[str]:
     manager = font_manager.fontManager
     # matplotlib's list dates from its first run, and misses any font installed since.
     for path in set(font_manager.findSystemFonts()) - {font.fname for font in manager.ttflist}:
         with suppress(RuntimeError, OSError, NotImplementedError):
             manager.addfont(path)
     names = {x.name for x in manager.ttflist if not x.name.lower().startswith("last")}
-    yield from sorted(
-        names, key=lambda x: (x not in _PREFERRED_FONTS, "Sans" not in x, "Mono" in x, x)
-    )
+    return sorted(names, key=lambda x: (x not in _CHINESE_FONTS, "Sans" not in x, "Mono" in x, x))
 
 
 @cache

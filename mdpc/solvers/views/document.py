@@ -235,7 +235,7 @@ def _grids(solution: Solution) -> list[Table]:
     grid = as_grid(model) if model.state_count <= _MOST_GRID_CELLS else None
     if grid is None or grid.position.size > _MOST_GRID_CELLS:
         return []
-    marks, has_arrows = symbols(model, grid), grid.drift is not None
+    marks, has_arrows = symbols(model, grid), grid.moves is not None
     cells = []
     for position in range(model.state_count):
         shown = [marks[model.action_of_choice[choice]] for choice in _shown(solution, position)]

@@ -21,7 +21,7 @@ from mdpc.solvers.views.numbers import for_pictures
 from mdpc.solvers.views.selection import marked_choices
 
 # Where an arrow leads that ends the episode, and one that stands for the outcomes left out.
-END, OTHERS = -1, -2
+_END, _OTHERS = -1, -2
 _MOST_LISTED = 40
 MOST_BRANCHES = 5_000
 # What fits on a slide.
@@ -33,8 +33,8 @@ _PLAIN = f'fillcolor=white, color="{palette.GREY}", penwidth=1'
 _MARKED = f'fillcolor="{palette.PALE_BLUE}", color="{palette.BLUE}", penwidth=2.6'
 
 
-class Arrow(NamedTuple):
-    """`outcomes` is how many next states it stands for. A reward of 0 has no text."""
+class _Arrow(NamedTuple):
+    """`outcomes` counts the next states that it stands for. A reward of 0 has no label."""
 
     successor: int
     chance: str
@@ -42,45 +42,55 @@ class Arrow(NamedTuple):
     outcomes: int = 1
 
 
-class Fan(NamedTuple):
+class _Outcomes(NamedTuple):
     """`reward` is set, in place of the arrows' own, if every outcome pays the same."""
 
     reward: str
-    arrows: tuple[Arrow, ...]
+    arrows: tuple[_Arrow, ...]
 
 
-def fan_of(model: Model, choice: int, most: int) -> Fan:
+def _outcome_arrows(model: Model, choice: int, most: int) -> _Outcomes:
     """The likeliest outcomes come first, and any beyond `most` share one arrow."""
     rows = model.law.rows(np.array([choice]))
     if len(rows.successor) <= _MOST_LISTED:
         outcomes = sorted(model.law.of(choice), key=lambda x: -float(x.probability))
-        paid = [_paid(model, outcome) for outcome in outcomes]
-        is_even = len(set(paid)) == 1 and all(x.reward == outcomes[0].reward for x in outcomes)
-        if is_even or len(outcomes) <= most:
+        rewards = [_reward_label(model, outcome) for outcome in outcomes]
+        is_constant = len(set(rewards)) == 1 and all(
+            x.reward == outcomes[0].reward for x in outcomes
+        )
+        if is_constant or len(outcomes) <= most:
             arrows = [
-                Arrow(END if x.ended else x.successor, _chance(x.probability), "" if is_even else r)
-                for x, r in zip(outcomes, paid, strict=True)
+                _Arrow(
+                    _END if x.ended else x.successor,
+                    _probability_label(x.probability),
+                    "" if is_constant else r,
+                )
+                for x, r in zip(outcomes, rewards, strict=True)
             ]
             if len(arrows) > most:
                 rest = outcomes[most - 1 :]
-                chance = _chance(sum(outcome.probability for outcome in rest))
-                arrows[most - 1 :] = [Arrow(OTHERS, chance, "", len(rest))]
-            return Fan(paid[0] if is_even else "", tuple(arrows))
+                chance = _probability_label(sum(outcome.probability for outcome in rest))
+                arrows[most - 1 :] = [_Arrow(_OTHERS, chance, "", len(rest))]
+            return _Outcomes(rewards[0] if is_constant else "", tuple(arrows))
     successors, place = np.unique(
-        np.where(rows.ended, END, rows.successor.astype(np.int64)), return_inverse=True
+        np.where(rows.ended, _END, rows.successor.astype(np.int64)), return_inverse=True
     )
     chances = np.bincount(place, rows.probability)
     order = np.argsort(-chances, kind="stable")
     shown, others = (order, order[:0]) if len(order) <= most else np.split(order, [most - 1])
-    arrows = [Arrow(int(successors[at]), _chance(float(chances[at])), "") for at in shown]
+    arrows = [
+        _Arrow(int(successors[at]), _probability_label(float(chances[at])), "") for at in shown
+    ]
     if len(others):
-        arrows.append(Arrow(OTHERS, _chance(float(chances[others].sum())), "", len(others)))
+        arrows.append(
+            _Arrow(_OTHERS, _probability_label(float(chances[others].sum())), "", len(others))
+        )
     mean = float(model.dynamics.reward.rounded.values[choice])
     letter, amount = _in_users_sign(model, mean)
-    return Fan(equation(f"mean {letter}", brief(amount)) if mean else "", tuple(arrows))
+    return _Outcomes(equation(f"mean {letter}", brief(amount)) if mean else "", tuple(arrows))
 
 
-def _chance(probability: Number) -> str:
+def _probability_label(probability: Number) -> str:
     return "" if probability == 1 else brief(probability, 3)
 
 
@@ -88,7 +98,7 @@ def _in_users_sign(model: Model, reward: Number) -> tuple[str, Number]:
     return "cost" if model.is_in_costs else "r", -reward if model.objective.minimize else reward
 
 
-def _paid(model: Model, outcome: Outcome) -> str:
+def _reward_label(model: Model, outcome: Outcome) -> str:
     letter, amount = _in_users_sign(model, outcome.reward)
     variance = float(outcome.noise.variance) + sum(float(w) ** 2 / 12 for w in outcome.noise.widths)
     if not variance:
@@ -96,68 +106,69 @@ def _paid(model: Model, outcome: Outcome) -> str:
     return f"{equation(letter, brief(amount))}, sd {typeset(variance**0.5, 3)}"
 
 
-class _Box(NamedTuple):
-    """Choices that do the very same share one."""
+class _ActionNode(NamedTuple):
+    """Choices with identical outcomes share one node."""
 
     choices: list[int]
-    fan: Fan
+    outcomes: _Outcomes
 
 
 def fits_a_slide(model: Model) -> bool:
-    """States that have only names have no better picture, so theirs may be busier."""
+    """Whether the whole graph is small enough to read at a glance. The limit is higher for states
+    that are only names, since those have no other good picture."""
     is_named = len(model.states.shape) == 1 and not model.states.layout.variables[0].name
     most = _SLIDE_BRANCHES if is_named else _SLIDE_BRANCHES // 2
     return len(model.graph.successor) <= most and model.state_count <= _SLIDE_STATES
 
 
 def whole_graph(model: Model, solution: Solution | None = None, is_live: bool = False) -> Diagram:
-    """With values and marks, given a solution. A live one leaves title and marks to a script."""
+    """With values and best actions, given a solution. If live, a report's script marks those."""
     if len(model.graph.successor) > MOST_BRANCHES:
         message = f"a graph of over {MOST_BRANCHES:,} branches cannot be read"
         raise LimitError(Diagnostic(message, notes=("draw one state's part, with --state",)))
-    drawing, starts = _Drawing(model, solution, is_live), model.start.graph.successor
-    levels = _levels(model, starts[:1].tolist(), model.state_count)
-    levels |= {at: len(levels) for at in range(model.state_count) if at not in levels}
-    drawing.network(levels, list(levels))
+    dot, starts = _DotWriter(model, solution, is_live), model.start.graph.successor
+    distances = _distances(model, starts[:1].tolist(), model.state_count)
+    distances |= {at: len(distances) for at in range(model.state_count) if at not in distances}
+    dot.network(distances, list(distances))
     acting = int(np.count_nonzero(~model.graph.is_terminal()))
     if len(starts) == 1 or len(starts) < min(acting, _MOST_STARTS + 1):
         for position, chance in zip(starts, model.start.probability.exact, strict=True):
-            drawing.start(position, "" if chance == 1 else brief(chance, 3))
-    return drawing.finish("states and actions")
+            dot.start(position, "" if chance == 1 else brief(chance, 3))
+    return dot.finish("states and actions")
 
 
 def neighbourhood(solution: Solution, position: int, depth: int = 1) -> Diagram:
-    """What a state leads to within so many steps. One step is drawn as a tree, like a backup."""
+    """The states within `depth` steps of one. A single step is drawn as a backup diagram."""
     if depth < 1:
         raise SpecError(f"the depth must be at least 1, but is {depth}")
-    drawing, name = (
-        _Drawing(solution.model, solution),
+    dot, name = (
+        _DotWriter(solution.model, solution),
         shortened(solution.model.states.name(position)),
     )
     if depth == 1:
-        drawing.tree(position, solution)
-        return drawing.finish(f"one step from {name}")
-    levels = _levels(solution.model, [position], depth)
-    drawing.network(levels, [at for at, level in levels.items() if level < depth])
-    return drawing.finish(f"{depth} steps from {name}")
+        dot.tree(position, solution)
+        return dot.finish(f"one step from {name}")
+    distances = _distances(solution.model, [position], depth)
+    dot.network(distances, [at for at, level in distances.items() if level < depth])
+    return dot.finish(f"{depth} steps from {name}")
 
 
-def _levels(model: Model, roots: list[int], depth: int) -> dict[int, int]:
-    """Each state's distance from the roots, up to the depth."""
-    graph, levels, branches = model.graph, dict.fromkeys(roots, 0), 0
-    queue = list(levels)
+def _distances(model: Model, roots: list[int], depth: int) -> dict[int, int]:
+    """Each state's distance from the roots, up to `depth`, by breadth-first search."""
+    graph, distances, branches = model.graph, dict.fromkeys(roots, 0), 0
+    queue = list(distances)
     for position in queue:
         low, high = graph.first_branch[graph.first_choice[position : position + 2]].tolist()
-        if levels[position] == depth:
+        if distances[position] == depth:
             break
         if (branches := branches + high - low) > MOST_BRANCHES:
             message = f"this part has over {MOST_BRANCHES:,} branches, which cannot be read"
             raise LimitError(Diagnostic(message, notes=("ask for a smaller --depth",)))
         for successor in graph.successor[low:high].tolist():
-            if successor not in levels and successor < graph.state_count:
-                levels[successor] = levels[position] + 1
+            if successor not in distances and successor < graph.state_count:
+                distances[successor] = distances[position] + 1
                 queue.append(successor)
-    return levels
+    return distances
 
 
 def _wrapped(name: str) -> list[str]:
@@ -166,7 +177,7 @@ def _wrapped(name: str) -> list[str]:
     return [line.replace(", ", ",") for line in textwrap.wrap(spaced, _LINE)]
 
 
-class _Drawing:
+class _DotWriter:
     """A state's node has the id `state-POSITION`, and a choice's `choice-NUMBER`."""
 
     def __init__(self, model: Model, solution: Solution | None, is_live: bool = False) -> None:
@@ -177,17 +188,17 @@ class _Drawing:
         self._notes = [setting_of(model)]
         self._fresh = (f"n{number}" for number in count())
 
-    def network(self, levels: dict[int, int], expanded: list[int]) -> None:
-        for position in levels:
+    def network(self, distances: dict[int, int], expanded: list[int]) -> None:
+        for position in distances:
             self._state(f"s{position}", position)
         for position in expanded:
-            for box in self._boxes(list(self._model.graph.choices(position)), MOST_BRANCHES):
+            for box in self._action_nodes(list(self._model.graph.choices(position)), MOST_BRANCHES):
                 node, end = self._action(f"s{position}", box), None
-                for arrow in box.fan.arrows:
-                    if arrow.successor == END:
+                for arrow in box.outcomes.arrows:
+                    if arrow.successor == _END:
                         self._arrow(node, end := end or self._end(), box, arrow)
                     else:
-                        is_back = levels[arrow.successor] <= levels[position]
+                        is_back = distances[arrow.successor] <= distances[position]
                         self._arrow(node, f"s{arrow.successor}", box, arrow, is_back)
 
     def tree(self, position: int, solution: Solution) -> None:
@@ -198,10 +209,13 @@ class _Drawing:
         later = solution.at_step((solution.step or 0) + 1) if is_timed else solution
         q = solution.action_values.floats[choices]
         shown = np.sort(choices[np.lexsort((-q, ~self._marks[choices]))][:_NEAR_CHOICES]).tolist()
-        for box in self._boxes(shown, min(8, max(3, _NEAR_ARROWS // max(len(shown), 1)))):
+        for box in self._action_nodes(shown, min(8, max(3, _NEAR_ARROWS // max(len(shown), 1)))):
             node = self._action("root", box)
             self._edge(
-                node, self._outcomes(box.fan.arrows, later), "", f"weight=9, {self._stroke(box)}"
+                node,
+                self._outcomes(box.outcomes.arrows, later),
+                "",
+                f"weight=9, {self._stroke(box)}",
             )
         if len(shown) < len(choices):
             self._notes.append(f"{len(shown)} of {len(choices):,} actions")
@@ -230,18 +244,20 @@ class _Drawing:
         ]
         return Diagram("digraph mdp {\n" + "".join(f"  {line}\n" for line in lines) + "}\n")
 
-    def _boxes(self, choices: list[int], most_arrows: int) -> Iterator[_Box]:
-        alike: dict[object, _Box] = {}
+    def _action_nodes(self, choices: list[int], most_arrows: int) -> Iterator[_ActionNode]:
+        alike: dict[object, _ActionNode] = {}
         for choice in choices:
-            fan = fan_of(self._model, choice, most_arrows)
+            outcomes = _outcome_arrows(self._model, choice, most_arrows)
             family, has_arguments, _ = str(self._model.action(choice)).partition("(")
             # Arrows are rounded, so only the exact outcomes can show that two choices are alike.
-            is_plain = has_arguments and len(choices) > 4 and len(fan.arrows) == 1
+            is_plain = has_arguments and len(choices) > 4 and len(outcomes.arrows) == 1
             key = (family, repr(self._model.law.of(choice))) if is_plain else choice
-            alike.setdefault((key, bool(self._marks[choice])), _Box([], fan)).choices.append(choice)
+            alike.setdefault(
+                (key, bool(self._marks[choice])), _ActionNode([], outcomes)
+            ).choices.append(choice)
         yield from alike.values()
 
-    def _worth(self, solution: Solution, name: Literal["V", "Q"], at: int) -> str:
+    def _value_label(self, solution: Solution, name: Literal["V", "Q"], at: int) -> str:
         """Gains are mostly equal, and only the bias then shows why an action is best."""
         text = for_pictures(getattr(solution, name).vector, at)
         if solution.relative is None or self._is_live:
@@ -252,21 +268,21 @@ class _Drawing:
     def _state(self, node: str, position: int) -> None:
         is_terminal = not self._model.graph.choices(position)
         name = "<br/>".join(map(escaped, _wrapped(self._model.states.name(position))))
-        value = self._solution and "<br/>" + self._worth(self._solution, "V", position)
+        value = self._solution and "<br/>" + self._value_label(self._solution, "V", position)
         self._lines.append(
             f'{node} [id="state-{position}", label=<<b>{name}</b>{value or ""}>, shape=ellipse, '
             f'style=filled, fillcolor="#F6F6F6", penwidth=1.4, peripheries={1 + is_terminal}]'
         )
 
-    def _outcomes(self, arrows: Sequence[Arrow], later: Solution) -> str:
+    def _outcomes(self, arrows: Sequence[_Arrow], later: Solution) -> str:
         """A table with a row for each: probability, next state, reward and value."""
         rows, node = [], next(self._fresh)
         for successor, chance, reward, outcomes in arrows:
-            name, value = "end" if successor == END else f"{outcomes:,} others", ""
-            if successor not in (END, OTHERS):
+            name, value = "end" if successor == _END else f"{outcomes:,} others", ""
+            if successor not in (_END, _OTHERS):
                 name = shortened(self._model.states.name(successor))
                 name += "" if self._model.graph.choices(successor) else " (terminal)"
-                value = self._worth(later, "V", successor).replace("<br/>", ", ")
+                value = self._value_label(later, "V", successor).replace("<br/>", ", ")
             texts = (chance or "1", name, reward, value)
             cells = (f'<td align="left">{escaped(text)} </td>' for text in texts)
             rows.append(f"<tr>{''.join(cells)}</tr>")
@@ -276,14 +292,14 @@ class _Drawing:
         self._lines.append(f"{node} [shape=plain, label=<<table {frame}>{''.join(rows)}</table>>]")
         return node
 
-    def _action(self, owner: str, box: _Box) -> str:
+    def _action(self, owner: str, box: _ActionNode) -> str:
         first, node = box.choices[0], f"c{box.choices[0]}"
         names = [shortened(self._model.action(choice)) for choice in box.choices]
         name = ", ".join(names) if len(names) < 3 else f"{names[0]} and {len(names) - 1} alike"
         solution = self._solution
-        value = "" if solution is None else self._worth(solution, "Q", first)
+        value = "" if solution is None else self._value_label(solution, "Q", first)
         is_marked = bool(self._marks[first])
-        facts = ", ".join(filter(None, [self._share(first), box.fan.reward]))
+        facts = ", ".join(filter(None, [self._policy_label(first), box.outcomes.reward]))
         lines = "<br/>".join(filter(None, ["★ " * is_marked + escaped(name), facts, value]))
         self._lines.append(
             f'{node} [id="choice-{first}", label=<{lines}>, shape=box, style=filled, '
@@ -293,13 +309,15 @@ class _Drawing:
         self._edge(owner, f"{node}:w" if owner == "root" else node, "", style)
         return node
 
-    def _share(self, choice: int) -> str:
+    def _policy_label(self, choice: int) -> str:
         if self._solution is None or (policy := self._solution.evaluated) is None:
             return ""
         weights = policy.weights.exact_at(np.flatnonzero(policy.choices == choice))
         return "".join(equation("π", brief(weight, 3)) for weight in weights if weight != 1)
 
-    def _arrow(self, node: str, to: str, box: _Box, arrow: Arrow, is_back: bool = False) -> None:
+    def _arrow(
+        self, node: str, to: str, box: _ActionNode, arrow: _Arrow, is_back: bool = False
+    ) -> None:
         """A label sits on its arrow, since one beside it may seem to belong to the next."""
         style, way = self._stroke(box), [node, to]
         if label := ", ".join(filter(None, [arrow.chance, arrow.reward])):
@@ -313,7 +331,7 @@ class _Drawing:
             ends = (head, tail) if is_back else (tail, head)
             self._edge(*ends, "", f"{ending}, {style}")
 
-    def _stroke(self, box: _Box) -> str:
+    def _stroke(self, box: _ActionNode) -> str:
         own = f'class="of-{box.choices[0]}"'
         return f'{own}, color="{palette.BLUE}", penwidth=2' if self._marks[box.choices[0]] else own
 

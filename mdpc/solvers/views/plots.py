@@ -1,6 +1,6 @@
 """A solution as curves, bars or a heat map. This module loads matplotlib."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib import colormaps
@@ -26,7 +26,7 @@ from mdpc.render.plots.canvas import (
     set_ticks,
     size_of,
 )
-from mdpc.render.plots.figures import Plot, legend_beside, new_plot, series_style, styled
+from mdpc.render.plots.figures import Plot, Style, legend_beside, new_plot, series_style, styled
 from mdpc.solvers.solution import Solution
 from mdpc.solvers.views.numbers import for_pictures
 from mdpc.solvers.views.selection import MOST_BARS, likely_choices, main_actions, marked_choices
@@ -75,9 +75,9 @@ def _values(
     owners, choices = offered
     is_terminal, values = model.graph.is_terminal()[positions], drawn.v[positions]
     has_dots = len(places) <= _MOST_DOTTED
-    dots: dict[str, Any] = {"marker": "o", "markersize": 7} if has_dots else {}
+    dots: Style = {"marker": "o", "markersize": 7} if has_dots else {}
     has_q = 1 < len(model.actions) <= _MOST_Q_CURVES
-    look: Any = (
+    look: Style = (
         {"color": "#B8B8B8", "linewidth": 9, "solid_capstyle": "round"} if has_q else {**dots}
     )
     finite = np.where(is_terminal | np.isinf(values), np.nan, values)
@@ -86,14 +86,14 @@ def _values(
     for number, action in enumerate(model.actions if has_q else ()):
         q, own = np.full(len(places), np.nan), model.action_of_choice[choices] == number
         q[owners[own]] = drawn.q[choices[own]]
-        style: Any = series_style(number) | dots | {"marker": palette.MARKERS[number] * has_dots}
+        style = series_style(number) | dots | {"marker": palette.MARKERS[number] * has_dots}
         axes.plot(places, q, **style, label=f"{drawn.letters[1]}, {shortened(action, 24)}")
     if is_terminal.any():
         ends = places[is_terminal], values[is_terminal]
         axes.plot(*ends, "s", color=palette.INK, markersize=6, label="terminal")
     for infinity, height, marker in (np.inf, 1, "^"), (-np.inf, 0, "v"):
         if len(at := places[values == infinity]):
-            where: Any = {"transform": axes.get_xaxis_transform(), "clip_on": False}
+            where: Style = {"transform": axes.get_xaxis_transform(), "clip_on": False}
             label = f"V = {typeset(infinity)}"
             axes.plot(at, [height] * len(at), marker, color=palette.INK, label=label, **where)
     axes.set_ylabel(drawn.word)
@@ -112,7 +112,7 @@ def _policy(axes: Axes, solution: Solution, places: Array, choices: Array) -> No
     arguments = _numeric_arguments(model)
     heights = actions if arguments is None else arguments[actions]
     size = float(np.clip(450 / (np.ptp(places) + 1 if len(places) else 1), 2.5, 9))
-    look: dict[str, Any] = {"markersize": size, "rasterized": len(places) > _MOST_VECTORS}
+    look: Style = {"markersize": size, "rasterized": len(places) > _MOST_VECTORS}
     axes.plot(places[is_main], heights[is_main], "o", color=palette.BLUE, label="policy", **look)
     if not is_main.all():
         label = "as good" if solution.mode == "exact" else "too close to tell"
@@ -160,7 +160,12 @@ def bars_height(count: int) -> float:
 
 
 def draw_bars(
-    axes: Axes, model: Model, positions: Array, numbers: Array, notes: list[str], colour: Any
+    axes: Axes,
+    model: Model,
+    positions: Array,
+    numbers: Array,
+    notes: list[str],
+    colour: str | list[str],
 ) -> None:
     """A bar per state, with its name on the left and its note on the right."""
     rows = np.arange(len(positions))
@@ -189,7 +194,7 @@ def value_map(solution: Solution, plane: Plane) -> Plot:
     model = solution.model
     width, height = size_of(plane)
     cell = 72 * min(width / plane.position.shape[1], height / plane.position.shape[0])
-    has_arrows = plane.drift is not None and cell >= ARROWED_CELL
+    has_arrows = plane.moves is not None and cell >= ARROWED_CELL
     has_choice = len(model.actions) > 1 and model.graph.choice_count > 0
     panels = 1 if has_arrows or not has_choice else 2
     width, height = inches = size_of(plane, panels)
@@ -224,17 +229,17 @@ def value_map(solution: Solution, plane: Plane) -> Plot:
 
 def _arrows(canvas: Canvas, solution: Solution, start: float, end: float) -> None:
     model, plane = solution.model, canvas.plane
-    assert plane.drift is not None
+    assert plane.moves is not None
     cell_of = np.zeros((model.state_count, 2), int)
     cell_of[plane.position[plane.position >= 0]] = np.argwhere(plane.position >= 0)
     choices = np.flatnonzero(likely_choices(solution))
-    steps = plane.drift[model.action_of_choice[choices]]
-    canvas.point(cell_of[model.graph.owners()[choices]], steps, start, end)
+    steps = plane.moves[model.action_of_choice[choices]]
+    canvas.arrows(cell_of[model.graph.owners()[choices]], steps, start, end)
 
 
 def _policy_map(canvas: Canvas, solution: Solution) -> None:
     model, plane = solution.model, canvas.plane
-    cells = plane.spread(main_actions(solution), -1)
+    cells = plane.gather(main_actions(solution), -1)
     used = np.unique(cells[cells >= 0]).tolist()
     colours = np.tile(to_rgba(palette.PALE_GREY), (len(model.actions) + 1, 1))
     arguments = _numeric_arguments(model)
