@@ -42,9 +42,8 @@ def setting_of(model: Model, without: str | None = None) -> str:
 
 
 def parameters_in(model: Model, without: str | None = None) -> list[str]:
-    from mdpc.symbolic.parametric_model import parameters_of
 
-    known = parameters_of(model).items()
+    known = model.parameters.items()
     values = [equation(name, brief(x.value, 8)) for name, (x, _) in known if name != without]
     return values[:_MOST_PARAMETERS] + ["…"] * (len(values) > _MOST_PARAMETERS)
 

@@ -23,7 +23,6 @@ from mdpc.solvers.views import graph
 from mdpc.solvers.views.html import start_line, values_table
 from mdpc.solvers.views.pictures import graph_of, natural_kind, picture_of
 from mdpc.solvers.views.selection import locate
-from mdpc.symbolic.parametric_model import parameters_of
 from mdpc.symbolic.solution import SymbolicSolution
 from mdpc.symbolic.views import closed_forms_table
 from mdpc.visualization import slider
@@ -132,7 +131,7 @@ def _live_picture(symbolic: SymbolicSolution) -> Html | None:
 def _moves_only_the_discount(symbolic: SymbolicSolution) -> bool:
     """Otherwise the labels on a graph's arrows would have to move too."""
     spec, name = symbolic.model.origin, symbolic.names[0]
-    if not isinstance(spec, Spec) or name not in parameters_of(symbolic.model):
+    if not isinstance(spec, Spec) or name not in symbolic.model.parameters:
         return True
     return degree_in(spec.program, name) == 0
 

@@ -15,7 +15,6 @@ from mdpc.render.blocks import Picture
 from mdpc.render.document import Document, Focus, Result
 from mdpc.solvers.views.document import ReportDocument, SolutionDocument
 from mdpc.symbolic.closed_forms import is_too_large
-from mdpc.symbolic.parametric_model import parameters_of
 from mdpc.visualization.report import report_of
 
 SUFFIXES = (".html", ".htm", ".svg", ".png", ".pdf", ".dot")
@@ -141,7 +140,7 @@ def _of_model(
 
 def _natural_parameter(model: Model) -> str | None:
     """The only one, or else the discount's."""
-    names, discount = list(parameters_of(model)), model.objective.discount
+    names, discount = list(model.parameters), model.objective.discount
     if len(names) == 1:
         return names[0]
     return discount.name if isinstance(discount, Parameter) else None
