@@ -1,13 +1,13 @@
 """Where many independent jobs run: in local processes, or on a Dask cluster."""
 
 import logging
-import os
 import signal
 import threading
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import (
     BrokenExecutor,
+    CancelledError,
     Executor,
     Future,
     ProcessPoolExecutor,
@@ -17,10 +17,14 @@ from contextlib import ExitStack, contextmanager, suppress
 from multiprocessing import Pipe, active_children
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
-from typing import Any
+from typing import ParamSpec, TypeVar
 
 from mdpc.base.arguments import require, whole
 from mdpc.base.diagnostics import Diagnostic, LimitError, SpecError, SpecWarning
+from mdpc.base.lifeline import end_with_parent
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
 
 _MOST_WORKERS = 1024
 _CONNECTING_SECONDS = 10
@@ -63,24 +67,29 @@ class LocalProcesses(ThreadPoolExecutor):
         self._pools: list[ProcessPoolExecutor] = []
         self._processes: set[BaseProcess] = set()
         self._starting = threading.Lock()
-        self._lifeline, self._held_end = Pipe(duplex=False)
+        self._lifelines: list[Connection] = []
+        self._is_closed = False
 
-    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+    def submit(self, fn: Callable[_P, _R], /, *args: _P.args, **kwargs: _P.kwargs) -> Future[_R]:
         return super().submit(self._hand_over, fn, *args, **kwargs)
 
-    def _hand_over(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    def _hand_over(self, fn: Callable[_P, _R], /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
         from loky.backend import get_context
 
         try:
             with self._starting:
+                if self._is_closed:
+                    raise CancelledError
                 if getattr(self._own, "pool", None) is None:
+                    lifeline, held_end = Pipe(duplex=False)
+                    self._lifelines += lifeline, held_end
                     # Unlike `spawn`, loky does not run the user's script again in each process.
                     self._own.pool = ProcessPoolExecutor(
-                        1, get_context("loky"), _live_while, (self._lifeline,)
+                        1, get_context("loky"), _start_worker, (lifeline,)
                     )
                     self._pools.append(self._own.pool)
                 others = set(active_children())
-                future = self._own.pool.submit(fn, *args, **kwargs)
+                future: Future[_R] = self._own.pool.submit(fn, *args, **kwargs)
                 self._processes |= set(active_children()) - others
             return future.result()
         except BrokenExecutor:
@@ -89,26 +98,25 @@ class LocalProcesses(ThreadPoolExecutor):
 
     def __exit__(self, failure: object, *_: object) -> None:
         self.shutdown(wait=False, cancel_futures=True)
-        self._held_end.close()
-        if failure is not None:
-            # Inside flint or LLVM, a process would not notice that its lifeline is cut.
-            with self._starting:
-                for process in self._processes:
-                    process.terminate()
+        with self._starting:
+            self._is_closed = True
+            for end in self._lifelines:
+                end.close()
+            # Outside Linux, a process that is busy in flint or LLVM would not notice.
+            for process in self._processes if failure is not None else ():
+                process.terminate()
         self.shutdown()
         for pool in self._pools:
             pool.shutdown()
-        self._lifeline.close()
 
 
-def _live_while(lifeline: Connection) -> None:
+def _start_worker(lifeline: Connection) -> None:
     def wait() -> None:
-        with suppress(EOFError):
+        with suppress(EOFError, OSError):
             lifeline.recv()
-        os._exit(0)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=wait, daemon=True).start()
+    end_with_parent(lifeline.fileno(), wait)
 
 
 @contextmanager

@@ -5,16 +5,15 @@ code. Only the one that is asked for is imported.
 """
 
 import argparse
-import gc
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 
 from mdpc import __version__
 from mdpc.base.limits import set_limits
 from mdpc.cli.console import INTERRUPTED, guarded, prepare_streams
-from mdpc.cli.postponing import postpone_imports
 from mdpc.cli.supervisor import supervised
 
 COMMANDS = {
@@ -29,11 +28,11 @@ COMMANDS = {
     "convert": "write a model as .mdp, .npz, .prism or .graphml",
 }
 
-_NOTHING_TO_TIDY = ("solve", "check")
 _EXIT_CODES = "exit codes: 0 done or passed, 1 failed, 2 bad input, 3 inconclusive or over a limit"
 
 
 def main(arguments: Sequence[str]) -> int:
+    """Run a command line in this process, and return its exit code."""
     return guarded(lambda: _execute(arguments))
 
 
@@ -42,17 +41,17 @@ def _execute(arguments: Sequence[str]) -> int:
         prog="mdpc",
         description="Compile, solve and verify Markov decision processes.",
         epilog=_EXIT_CODES,
+        formatter_class=_help_formatter,
     )
     parser.add_argument("--version", action="version", version=f"mdpc {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     asked = [name for name in arguments[:1] if name in COMMANDS]
     for name in asked or COMMANDS:
         job = COMMANDS[name]
-        command = commands.add_parser(name, help=job, description=job, epilog=_EXIT_CODES)
+        command = commands.add_parser(
+            name, help=job, description=job, epilog=_EXIT_CODES, formatter_class=_help_formatter
+        )
         if asked:
-            # Deep in a chain of imports, NumPy's own would straddle two chunks of Python's stack,
-            # and have the second mapped and unmapped hundreds of times.
-            import_module("numpy")
             module = import_module(f"mdpc.cli.{name}")
             module.add_options(command)
             command.set_defaults(execute=module.execute)
@@ -62,18 +61,20 @@ def _execute(arguments: Sequence[str]) -> int:
     return code
 
 
+def _help_formatter(prog: str) -> argparse.HelpFormatter:
+    """Left to find the width itself, argparse would import `shutil` in every run."""
+    columns = 80
+    with suppress(OSError, ValueError):
+        columns = int(os.environ.get("COLUMNS") or os.get_terminal_size().columns) or columns
+    return argparse.HelpFormatter(prog, width=columns - 2)
+
+
 def run() -> None:
-    """The entry point, which may set up the whole process for one short job."""
+    """The entry point of the `mdpc` process."""
     # Starting BLAS's threads costs more than all that a small spec needs.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.set_threshold(200_000, 50, 100)
-    postpone_imports()
     prepare_streams()
-    code = supervised(_run_job)
-    if code == 0 and sys.argv[1] in _NOTHING_TO_TIDY:
-        # The output is flushed, and taking the interpreter apart would only cost time.
-        os._exit(code)
-    sys.exit(code)
+    sys.exit(supervised(_run_job))
 
 
 def _run_job() -> int:
@@ -81,6 +82,3 @@ def _run_job() -> int:
         return main(sys.argv[1:])
     except KeyboardInterrupt:
         return INTERRUPTED
-    finally:
-        # Collecting at exit would only slow it down.
-        gc.freeze()

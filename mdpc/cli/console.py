@@ -6,10 +6,13 @@ import sys
 import warnings
 from collections.abc import Callable, Iterable
 from time import monotonic
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, TextIO
 
 from mdpc.base import progress
 from mdpc.base.diagnostics import Fault, LimitError, MdpcError, OverLimit, SpecWarning, Undecided
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 DONE, FAILED, BAD_INPUT, INCONCLUSIVE = 0, 1, 2, 3
 EXIT_CODE_OF_VERDICT = {"pass": DONE, "fail": FAILED, "inconclusive": INCONCLUSIVE}
@@ -17,11 +20,11 @@ INTERRUPTED, _CLOSED_PIPE = 130, 141
 _QUIET_SECONDS = 1.0
 
 
-class _Bar:
+class _ProgressBar:
     """Appears once work has gone on for a while, and leaves no trace."""
 
     def __init__(self) -> None:
-        self._shown: Any = None
+        self._shown: Progress | None = None
         self._activity: str | None = None
         self._since = monotonic()
 
@@ -38,10 +41,8 @@ class _Bar:
         if activity != self._activity:
             for task in self._shown.task_ids:
                 self._shown.remove_task(task)
-            self._activity, self._task = (
-                activity,
-                self._shown.add_task(activity.replace("[", "\\["), total=None),
-            )
+            self._activity = activity
+            self._task = self._shown.add_task(activity.replace("[", "\\["), total=None)
         if fraction_done is not None:
             self._shown.update(self._task, total=1, completed=fraction_done)
 
@@ -51,7 +52,7 @@ class _Bar:
         self._shown, self._activity, self._since = None, None, monotonic()
 
 
-_bar = _Bar()
+_bar = _ProgressBar()
 
 
 def write(result: str | Iterable[str]) -> None:
@@ -63,7 +64,7 @@ def write(result: str | Iterable[str]) -> None:
 
 
 def tell(message: object, end: str = "\n") -> None:
-    """A message that cannot be shown is no reason to lose the result or the exit code."""
+    """Print to standard error. If that fails, the result and the exit code are still given."""
     try:
         _bar.clear()
         print(message, end=end, file=sys.stderr, flush=True)
@@ -72,6 +73,7 @@ def tell(message: object, end: str = "\n") -> None:
 
 
 def prepare_streams() -> None:
+    """Make the standard streams UTF-8, and open any that is closed."""
     for name in ("stdin", "stdout", "stderr"):
         # If one is closed, the next file to be opened would take its place.
         if getattr(sys, name) is None:
@@ -82,7 +84,7 @@ def prepare_streams() -> None:
 
 
 def _discard(stream: TextIO) -> None:
-    """What is still buffered would fail again, noisily, at exit."""
+    """Send a broken stream to the null device, or flushing it at exit would fail noisily."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 

@@ -1,43 +1,56 @@
-"""Runs a command in a child process, so that something is always free to hear Ctrl-C.
+"""Runs a command in a child process, so that the parent is always free to handle Ctrl-C.
 
 flint, LLVM and SuperLU can keep Python from its signal handlers for minutes, and a job that the
-system kills for its memory can neither say so nor tidy up. The parent does both for it.
+system kills for its memory can neither say so nor remove its temporary files. The parent does both.
 """
 
 import os
 import signal
 import sys
-from _thread import start_new_thread
 from collections.abc import Callable
 from contextlib import suppress
 from time import sleep
-from typing import NoReturn
 
 from mdpc.base import files, limits
 from mdpc.base.diagnostics import LimitError
+from mdpc.base.lifeline import end_with_parent
 from mdpc.cli.console import INCONCLUSIVE, tell
 
-_SECONDS_TO_LEAVE = 0.5
+_GRACE_SECONDS = 0.5
 _SECONDS_BETWEEN_CHECKS = 0.05
 _CLEAR_LINE_AND_SHOW_CURSOR = "\r\x1b[2K\x1b[?25h"
 
 
 def supervised(job: Callable[[], int]) -> int:
-    """Only the child returns. Windows cannot fork, so there the job runs as it is."""
-    if sys.platform == "win32":
+    """The job's exit code, in both processes. On Windows, which cannot fork, and under a profiler
+    or debugger, which would watch the wrong process, the job runs in this one."""
+    if sys.platform == "win32" or _is_traced():
         return job()
     stops = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
     stops = [stop for stop in stops if signal.getsignal(stop) != signal.SIG_IGN]
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_BLOCK, stops)
-    parent, (hearing, telling) = os.getpid(), os.pipe()
+    parent, (reports, reporting), (lifeline, held_end) = os.getpid(), os.pipe(), os.pipe()
     if child := os.fork():
-        os.close(telling)
-        _supervise(child, hearing, stops)
-    os.close(hearing)
-    _report_to(parent, telling)
+        os.close(reporting)
+        return _supervise(child, reports, stops)
+    os.close(reports)
+    os.close(held_end)
+
+    def report(path: str) -> None:
+        with suppress(OSError):
+            os.write(reporting, f"{os.fsencode(path).hex()}\n".encode())
+
+    files.watchers.append(report)
+    end_with_parent(lifeline, lambda: _watch_memory_while_alive(parent))
     _handle(stops, _interrupt_once)
     return job()
+
+
+def _is_traced() -> bool:
+    if sys.version_info >= (3, 12) and any(map(sys.monitoring.get_tool, range(6))):
+        return True
+    return sys.getprofile() is not None or sys.gettrace() is not None
 
 
 def _handle(stops: list[signal.Signals], handler: Callable[[int, object], None]) -> None:
@@ -46,70 +59,50 @@ def _handle(stops: list[signal.Signals], handler: Callable[[int, object], None])
     signal.pthread_sigmask(signal.SIG_UNBLOCK, stops)
 
 
-def _supervise(child: int, hearing: int, stops: list[signal.Signals]) -> NoReturn:
-    heard: list[int] = []
+def _supervise(child: int, reports: int, stops: list[signal.Signals]) -> int:
+    received: list[int] = []
 
     def pass_on(stop: int, _: object) -> None:
-        if not heard:
-            heard.append(stop)
+        if not received:
+            received.append(stop)
             os.kill(child, signal.SIGINT)
-            signal.setitimer(signal.ITIMER_REAL, _SECONDS_TO_LEAVE)
+            signal.setitimer(signal.ITIMER_REAL, _GRACE_SECONDS)
 
     _handle([signal.SIGALRM], lambda *_: os.kill(child, signal.SIGKILL))
     _handle(stops, pass_on)
-    leftovers = _paths_left_by(hearing)
-    _handle([*stops, signal.SIGALRM], lambda *_: None)
+    # The child names each temporary path twice: before it is made, and once it is gone.
+    leftovers: set[str] = set()
+    with open(reports, "rb") as lines:
+        for line in lines:
+            leftovers ^= {os.fsdecode(bytes.fromhex(line.decode()))}
+    for stop in (*stops, signal.SIGALRM):
+        signal.signal(stop, signal.SIG_IGN)
     code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     for path in leftovers:
         files.remove(path)
     if code < 0 and sys.stderr.isatty():
         tell(_CLEAR_LINE_AND_SHOW_CURSOR, end="")
-    if code < 0 and not heard:
-        tell(_why_killed(-code))
-    os._exit(128 + heard[0] if heard else INCONCLUSIVE if code < 0 else code)
+    if code < 0 and not received and -code != signal.SIGUSR1:
+        message = f"error: the system stopped this job ({signal.strsignal(-code)})"
+        # flint and LLVM abort when they are refused memory.
+        is_memory = -code in (signal.SIGKILL, signal.SIGABRT)
+        tell(message + ", most likely for want of memory" * is_memory)
+    return 128 + received[0] if received else INCONCLUSIVE if code < 0 else code
 
 
-def _paths_left_by(hearing: int) -> set[str]:
-    """Returns when the child has ended. It names a path when it makes it, and when it is gone."""
-    paths: set[str] = set()
-    with open(hearing, "rb") as lines:
-        for line in lines:
-            paths ^= {os.fsdecode(bytes.fromhex(line.decode()))}
-    return paths
-
-
-def _why_killed(stop: int) -> str:
-    # flint and LLVM abort when they are refused memory.
-    is_memory = stop in (signal.SIGKILL, signal.SIGABRT)
-    message = f"error: the system stopped this job ({signal.strsignal(stop)})"
-    return message + ", most likely for want of memory" * is_memory
-
-
-def _report_to(parent: int, telling: int) -> None:
-    paths: set[str] = set()
-
-    def name(path: str) -> None:
-        paths.symmetric_difference_update([path])
-        with suppress(OSError):
-            os.write(telling, f"{os.fsencode(path).hex()}\n".encode())
-
-    def watch() -> None:
-        try:
-            while os.getppid() == parent:
-                sleep(_SECONDS_BETWEEN_CHECKS)
-                with suppress(MemoryError):
-                    limits.check_memory_use()
-        except LimitError as error:
-            tell(error)
-        for path in list(paths):
-            files.remove(path)
-        os._exit(INCONCLUSIVE)
-
-    files.watchers.append(name)
-    start_new_thread(watch, ())
+def _watch_memory_while_alive(parent: int) -> None:
+    try:
+        while os.getppid() == parent:
+            sleep(_SECONDS_BETWEEN_CHECKS)
+            with suppress(MemoryError):
+                limits.check_memory_use()
+    except LimitError as error:
+        tell(error)
+        # By this signal the parent knows that the reason has been given.
+        signal.raise_signal(signal.SIGUSR1)
 
 
 def _interrupt_once(stop: int, _: object) -> None:
-    """A terminal signals both processes, and the second signal must not cut the tidying short."""
+    """A terminal signals both processes, and the second signal must not cut the clean-up short."""
     signal.signal(stop, lambda *_: None)
     raise KeyboardInterrupt

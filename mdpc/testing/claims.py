@@ -1,8 +1,6 @@
 """Claims as assertions."""
 
-from os import PathLike
-from typing import Any
-
+from mdpc.base.files import PathLike
 from mdpc.claims.deciding import Outcome, check
 from mdpc.model.model import Model
 from mdpc.testing.failures import require_pass
@@ -10,9 +8,22 @@ from mdpc.verification.verdict import Verdict
 
 
 def assert_claim(
-    model: Model | str | PathLike[Any], claim: str, *, time_limit: float | None = None
+    model: Model | PathLike, claim: str, *, time_limit: float | None = None
 ) -> Verdict:
-    """Fail unless the claim, written as after `expect`, is proved of a model or a spec file."""
+    """Raise `VerdictError` unless a claim is proved. An inconclusive claim fails too.
+
+    Args:
+        model: A model, or the path of a spec.
+        claim: The text that would follow `expect` in the spec.
+        time_limit: Seconds of processor time for a claim about all values of a parameter.
+
+    Returns:
+        The passing verdict.
+
+    Example:
+        >>> assert_claim("specs/invest.mdp", "V(A) == 4.5").passed
+        True
+    """
     __tracebackhide__ = True
     (outcome,) = check(model, claim, time_limit=time_limit)
     return require_pass(verdict_of(outcome))

@@ -1,4 +1,4 @@
-"""What the pytest plugin collects. A spec is only parsed then; its first test to run builds it."""
+"""The pytest items of a spec. Collection only parses it; the first test to run compiles it."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -22,9 +22,10 @@ class SpecFile(pytest.File):
     def collect(self) -> Iterator[pytest.Item]:
         try:
             tree = parser.parse(read_source(self._shown, read_text(self.path)))
-        except MdpcError as error:
-            raise self.CollectError(str(error)) from None
-        spans = [node.children[0].span for node in tree.children if node.kind == "expect"]
+            spans = [node.children[0].span for node in tree.children if node.kind == "expect"]
+        except MdpcError:
+            # An error now would abort the whole run, so it is left to the test `compiles`.
+            spans = []
         seen: Counter[str] = Counter()
         for number, span in enumerate(spans):
             text = " ".join(span.text.split())
@@ -52,7 +53,7 @@ class SpecFile(pytest.File):
 
 
 class ClaimItem(pytest.Item):
-    """One claim, by its place among the spec's; with none, the test is that the spec compiles."""
+    """Tests the spec's claim of this number, or, if that is None, that the spec compiles."""
 
     def __init__(self, *, spec: SpecFile, number: int | None, line: int, **rest: Any) -> None:
         super().__init__(**rest)

@@ -46,6 +46,30 @@ def test_a_file_on_the_command_line_is_collected(tmp_path):
     assert "1 passed" in run_pytest(tmp_path, "bet.mdp::V(A) == 0.5")
 
 
+FOREIGN = {
+    "test_em.mdp": b"; state of the art\nintegrator = steep\nnstcalcenergy=1\nconstraints = none\n",
+    "test_latin.mdp": b"title = \xc5ngstr\xf6m\r\nstate = 1\r\n",
+    "test_cassandra.mdp": b"discount : 0.95\nstates: 2\nstart include: 0\nactions: 1\n",
+    "test_picture.mdp": b"mdipack\0" + bytes(range(256)),
+    "test_empty.mdp": b"",
+}
+
+
+def test_files_of_other_programs_do_not_disturb_a_run(tmp_path):
+    for name, content in FOREIGN.items():
+        (tmp_path / name).write_bytes(content)
+    (tmp_path / "test_light.py").write_text("def test_light(): assert 1 + 1 == 2")
+    assert run_pytest(tmp_path, "-W", "error").splitlines()[-1].startswith("1 passed in")
+
+
+def test_a_spec_that_cannot_be_read_fails_alone(tmp_path):
+    (tmp_path / "test_good.mdp").write_text(SPEC.partition("expect")[0], encoding="utf-8-sig")
+    (tmp_path / "test_syntax.mdp").write_text(SPEC.replace("}", "", 1))
+    (tmp_path / "test_wide.mdp").write_text(SPEC.replace("0.5", "("), encoding="utf-16")
+    output = run_pytest(tmp_path)
+    assert "2 failed, 1 passed" in output and "test_syntax.mdp:" in output
+
+
 def test_nothing_heavy_is_imported_where_there_is_no_spec(tmp_path):
     (tmp_path / "test_light.py").write_text(
         "import sys\n\ndef test_light():\n"

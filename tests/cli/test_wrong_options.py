@@ -9,7 +9,7 @@ from random import Random
 import pytest
 
 from mdpc.cli import COMMANDS
-from tests.robustness.processes import INVEST
+from tests.processes import INVEST
 
 NUMBERS = ["0", "-1", "1", "2", "0.5", "nan", "inf", "1e-400", "1e400", "9" * 30, "9" * 5000, "1/0"]
 WORDS = [

@@ -16,7 +16,7 @@ from mdpc.base import limits
 from mdpc.base.numbers.arithmetic import add_up
 from mdpc.cli import COMMANDS
 from tests.lang.test_hostile_sizes import REFUSED, lines, steps
-from tests.robustness.processes import INVEST, SPECS, on_linux, run
+from tests.processes import INVEST, SPECS, on_linux, run
 
 ROOT = Path(__file__).parents[2]
 COUNTER = "discount 0.9\nvar x in 0..10^12\nstart x = 0\naction go { x' = x + 1 }"

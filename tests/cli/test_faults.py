@@ -10,7 +10,7 @@ import pytest
 
 import mdpc
 from mdpc.base.files import replacing
-from tests.robustness.processes import (
+from tests.processes import (
     INVEST,
     MDPC,
     PATIENCE,
@@ -37,7 +37,7 @@ def job():
         print(folder, flush=True)
         sum(range(10**18))
 
-supervised(job)
+sys.exit(supervised(job))
 """
 
 
@@ -72,6 +72,26 @@ def test_no_job_outlives_its_command(tmp_path):
         process.kill()
         wait_until(lambda: not processor_seconds(process))
     assert [*tmp_path.iterdir()] == []
+
+
+DEAF_WORKERS = """
+from mdpc.base.workers import LocalProcesses
+from mdpc.cli.supervisor import supervised
+
+def job():
+    with LocalProcesses(2) as pool:
+        list(pool.map(sum, [range(10**18)] * 2))
+"""
+
+
+@pytest.mark.parametrize(
+    ("call", "busy"), [("supervised(lambda: sum(range(10**18)))", 1), ("supervised(job)", 2)]
+)
+def test_kill_9_ends_processes_that_never_return_to_python(call, busy):
+    with started(sys.executable, "-c", DEAF_WORKERS + call) as process:
+        wait_until(lambda: sum(x > 0.5 for x in processor_seconds(process).values()) >= busy)
+        process.kill()
+        wait_until(lambda: not processor_seconds(process))
 
 
 TANGLE = """

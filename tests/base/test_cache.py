@@ -7,7 +7,7 @@ import pytest
 
 from mdpc.base import cache
 from mdpc.native.kernels import kernel
-from tests.robustness.processes import INVEST, on_linux, run
+from tests.processes import INVEST, on_linux, run
 
 pytestmark = on_linux
 

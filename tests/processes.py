@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-SPECS = Path(__file__).parents[2] / "specs"
+SPECS = Path(__file__).parents[1] / "specs"
 INVEST = SPECS / "invest.mdp"
 MDPC = [sys.executable, "-m", "mdpc"]
 # Far longer than anything here takes, and far shorter than a job that fails to stop.
