@@ -9,6 +9,7 @@ from mdpc.explanation.typesetting import TextPrinter
 from mdpc.model.model import Model
 from mdpc.render.columns import counted
 from mdpc.render.markup import Html, joined, remark, tag
+from mdpc.symbolic.parametric_model import PolicyOrName
 
 _MOST_STATES, _MOST_BRANCHES, _MOST_BRANCHES_OF_ONE, _MOST_PARTS = 16, 200, 5_000, 8
 _LONGEST_LINE = 80
@@ -18,7 +19,7 @@ _TOKEN = re.compile(
 _LOWERED = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹", "0123456789")
 
 
-def equations_of(model: Model, policy: object = None, step: int | None = None) -> Html:
+def equations_of(model: Model, policy: PolicyOrName = None, step: int | None = None) -> Html:
     """The equations for V of the first states, with long sums cut short."""
     graph, positions, branches = model.graph, list[int](), 0
     first_branch, order = graph.first_branch[graph.first_choice], model.states.order

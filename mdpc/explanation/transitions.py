@@ -124,8 +124,7 @@ class _SpecTransitionTable(TransitionTable):
         return weights or {row.action: fmpq(1, len(rows)) for row in rows}
 
     def _picked(self, policy: str | Policy, state: State) -> Sequence[tuple[Any, Number]] | None:
-        """The policy's actions and weights: empty where it is uniform, and None where it says
-        nothing."""
+        """Actions and weights: empty where the policy is uniform, None where it says nothing."""
         if not isinstance(policy, str):
             return None
         if policy == "uniform":

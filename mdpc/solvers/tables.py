@@ -54,6 +54,24 @@ class ByState(Mapping[Any, _T]):
             yield from zip(states.keys(positions), positions.tolist(), strict=True)
 
 
+class ByChoice(ByState[_T]):
+    """A key is a pair of a state and an action, which is given by its name or number."""
+
+    def __len__(self) -> int:
+        return self._model.graph.choice_count
+
+    def _locate(self, key: Any) -> int:
+        if not isinstance(key, tuple) or len(key) < 2:
+            raise KeyError(f"{key!r} is not a pair of a state and an action")
+        state = key[0] if len(key) == 2 else key[:-1]
+        return self._model.choice(super()._locate(state), key[-1])
+
+    def _places(self) -> Iterator[tuple[Any, int]]:
+        for key, position in super()._places():
+            for choice in self._model.graph.choices(position):
+                yield (key, self._model.action(choice)), choice
+
+
 class StateValues(ByState[Fraction | float]):
     def __init__(self, model: Model, vector: Vector) -> None:
         super().__init__(model, vector.item)
@@ -71,12 +89,7 @@ class StateValues(ByState[Fraction | float]):
         return table
 
 
-class ChoiceValues(StateValues):
-    """A key is a pair of a state and an action, which is given by its name or number."""
-
-    def __len__(self) -> int:
-        return self._model.graph.choice_count
-
+class ChoiceValues(ByChoice[Fraction | float], StateValues):
     def to_numpy(self) -> Array:
         """Floats by state index and action number, NaN where there is no such choice."""
         model = self._model
@@ -85,17 +98,6 @@ class ChoiceValues(StateValues):
             self.vector.floats
         )
         return table
-
-    def _locate(self, key: Any) -> int:
-        if not isinstance(key, tuple) or len(key) < 2:
-            raise KeyError(f"{key!r} is not a pair of a state and an action")
-        state = key[0] if len(key) == 2 else key[:-1]
-        return self._model.choice(super()._locate(state), key[-1])
-
-    def _places(self) -> Iterator[tuple[Any, int]]:
-        for key, position in super()._places():
-            for choice in self._model.graph.choices(position):
-                yield (key, self._model.action(choice)), choice
 
 
 def _blank(*shape: int) -> Array:

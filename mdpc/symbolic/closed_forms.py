@@ -25,7 +25,7 @@ from mdpc.symbolic.univariate import Cell, Stage, UnivariateOracle
 
 _MOST_DIRECTIONS = 16
 # Past these, closed forms are not found in the default time. `--time-limit` lifts them.
-_MOST_BRANCHES, _LARGEST_COMPONENT, _LARGEST_DECIDING_COMPONENT = 50_000, 1_100, 400
+_MOST_BRANCHES, _LARGEST_SCC, _LARGEST_SCC_WITH_REGIONS = 50_000, 1_100, 400
 _INSTEAD = (
     "make the model smaller with --set, fix the policy with --policy, keep fewer parameters "
     "symbolic, or solve at many values with `mdpc sweep`"
@@ -33,14 +33,9 @@ _INSTEAD = (
 
 
 def solve_symbolically(
-    model: Model,
-    symbolic: object,
-    policy: object = None,
-    step: int = 0,
-    seconds: float | None = None,
+    model: Model, symbolic: object, policy: object, step: int, seconds: float | None
 ) -> SymbolicSolution:
-    """The optimal values or a policy's values, as functions of the parameters named in
-    `symbolic`."""
+    """The optimal values or a policy's values, as functions of the named parameters."""
     names, policy = read_names(model, symbolic), read_symbolic_policy(model, policy)
     if model.question is not None and len(model.start.graph.successor) > 1:
         raise SpecError("a property's closed form needs a model with one start state")
@@ -78,8 +73,7 @@ def stages_of(parametric: ParametricModel, oracle: SignOracle, step: int) -> lis
 
 @contextmanager
 def within_limits(model: Model, is_optimum: bool, seconds: float | None) -> Iterator[None]:
-    """Puts a deadline on symbolic work. Unless `seconds` is given, a large model is refused at
-    once."""
+    """Sets a deadline for symbolic work. Without `seconds`, a large model is refused at once."""
     if seconds is not None and not seconds > 0:
         raise SpecError(f"the time limit must be a positive number of seconds, but is {seconds}")
     size = f"{model.state_count:,} states and {len(model.graph.successor):,} branches"
@@ -108,7 +102,7 @@ def is_too_large(model: Model, is_optimum: bool) -> bool:
     if (horizon := model.objective.horizon) is not None:
         return branches * horizon > 100 * _MOST_BRANCHES
     has_regions = is_optimum and branches > graph.choice_count > graph.state_count
-    most = _LARGEST_DECIDING_COMPONENT if has_regions else _LARGEST_COMPONENT
+    most = _LARGEST_SCC_WITH_REGIONS if has_regions else _LARGEST_SCC
     return bool(np.bincount(Structure(graph).components().number).max() > most)
 
 
@@ -155,7 +149,7 @@ def _solve_perturbed(
     objective = instance.model.objective
     # Values are continuous in the probabilities if there is a discount or a horizon.
     may_jump = oracle.is_discontinuous or (
-        objective.horizon is None and oracle.unrecorded_sign(1 - untraced(objective.discount)) == 0
+        objective.horizon is None and oracle.peek_sign(1 - untraced(objective.discount)) == 0
     )
     conditions = [
         *conditions_of(analysed, oracle, parametric.box, strict=True),

@@ -89,7 +89,7 @@ def conditions_of(
     `strict`, is 0. Conditions that the box implies are left out."""
     found: list[Condition] = []
     for formula in dict.fromkeys(recorded):
-        if oracle.unrecorded_sign(formula) == 0:
+        if oracle.peek_sign(formula) == 0:
             found.append(Condition(Formula.whole(formula.numerator), "=="))
             continue
         rest = Formula.whole(formula.numerator**0)
@@ -200,9 +200,7 @@ def split_by_signs(
         case = waiting.pop()
         oracle = _CaseOracle(case)
         try:
-            if all(
-                oracle.unrecorded_sign(function) == wanted for function, wanted in case.required
-            ):
+            if all(oracle.peek_sign(function) == wanted for function, wanted in case.required):
                 yield case, work(oracle)
         except _Split as split:
             waiting += split.cases
@@ -237,10 +235,8 @@ def _substituted(function: Number, variable: int, value: Number) -> Number:
     values = Formula.variables(function.numerator.context().nvars())
     zero = values[0] * 0
     values[variable] = zero + value
-    top: Formula
-    bottom: Formula
-    top, bottom = (
+    parts: list[Number] = [
         sum((math.prod(map(pow, values, map(int, e))) * fmpq(c) for e, c in part.terms()), zero)
         for part in (function.numerator, function.denominator)
-    )
-    return (top / bottom).simplest() if bottom else 0
+    ]
+    return (parts[0] / parts[1]).simplest() if parts[1] else 0

@@ -282,8 +282,7 @@ class PlainNotation(Notation[str]):
         return f"{float(number):.12g}…"
 
     def describe(self, number: Algebraic, *, in_full: bool = False) -> str:
-        """A remark to go beside the number: the digits of a surd, or else its minimal
-        polynomial."""
+        """A remark for beside the number: a surd's digits, or else the minimal polynomial."""
         if (degree := number.polynomial.degree()) == 2:
             return f"about {float(number):.9g}"
         polynomial = self.sum(monomials_of(number.polynomial)[::-1])

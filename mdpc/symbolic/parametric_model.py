@@ -130,8 +130,7 @@ class ParametricModel:
             raise NotRational("an end of an interval is irrational")
 
     def at(self, values: Sequence[Number]) -> Instantiation:
-        """Compiles the model at these values, which may be traced. Raises SpecError if it is
-        invalid."""
+        """Compiles the model at these values, which may be traced; SpecError if it is invalid."""
         if self._known.keys().isdisjoint(self.names):
             return self._instance(self.model, values)
         spec = self.spec_at(values)

@@ -14,7 +14,7 @@ from mdpc.model.model import Model
 from mdpc.native.kernels import Array
 from mdpc.symbolic.algebraic import Algebraic
 from mdpc.symbolic.parametric_model import Renumbering
-from mdpc.symbolic.policy_iteration import extended_difference
+from mdpc.symbolic.policy_iteration import subtract
 from mdpc.symbolic.sign_oracle import value_at
 from mdpc.symbolic.solvers import CellSolution
 
@@ -33,6 +33,7 @@ class Piece:
     ) -> None:
         self.model, self._point = model, point
         self.solution = result if isinstance(result, CellSolution) else None
+        self._decisions = self.solution.decisions if self.solution else None
         self.problem = result if isinstance(result, SpecError) else None
         self._closed_forms: dict[tuple[Quantity, int], Number] = {}
 
@@ -58,44 +59,39 @@ class Piece:
             return None
         if quantity in ("V", "bias"):
             return (solution.values if quantity == "V" else solution.bias)[place]
+        value = solution.values[solution.owners[place]]
         if quantity == "bias_Q":
-            return (
-                solution.bias_backup.action_value(place) - solution.values[solution.owners[place]]
-            )
-        q = solution.action_value(place)
-        return (
-            q
-            if quantity == "Q"
-            else extended_difference(q, solution.values[solution.owners[place]])
-        )
+            return solution.bias_backup.action_value(place) - value
+        q = solution.backup.action_value(place)
+        return q if quantity == "Q" else subtract(q, value)
 
     def entries(self) -> Iterable[tuple[Quantity, int]]:
+        """The closed forms that must agree for two pieces to be one."""
+        graph, has_bias = self.model.graph, self.model.objective.is_per_step
         yield "start", 0
-        yield from (("V", at) for at in range(self.model.state_count))
-        yield from (
-            ("bias", at) for at in range(self.model.state_count * self.model.objective.is_per_step)
-        )
-        yield from (("Q", at) for at in range(self.model.graph.choice_count))
+        yield from (("V", at) for at in range(graph.state_count))
+        yield from (("bias", at) for at in range(graph.state_count * has_bias))
+        yield from (("Q", at) for at in range(graph.choice_count))
 
     @cached_property
     def is_best(self) -> Array | None:
         """Marks the optimal choices; None for an evaluated policy."""
-        decisions = self.solution.decisions if self.solution else None
-        return None if decisions is None else self._marks(decisions.is_best)
+        return None if self._decisions is None else self._marks(self._decisions.is_best)
 
     @cached_property
     def is_taken(self) -> Array | None:
-        if self.solution is None or self.solution.decisions is None:
+        """Marks the choices of one policy that attains the values."""
+        if self._decisions is None:
             return None
-        is_best, choices, _ = self.solution.decisions
+        is_best, choices, _ = self._decisions
         return self._marks(np.isin(np.arange(len(is_best)), choices))
 
     @cached_property
     def optimal_policies(self) -> object:
         """A key that is equal for two pieces if the same policies are optimal in both."""
-        if self.solution is None or self.solution.decisions is None:
+        if self._decisions is None:
             return None
-        is_best, _, later = self.solution.decisions
+        is_best, _, later = self._decisions
         steps = [self._marks(marks).tobytes() for marks in (*later, is_best)]
         # Induction stops once nothing changes, which need not be at the same step in each cell.
         while steps[-2:-1] == steps[-1:]:
@@ -110,12 +106,11 @@ class Piece:
         """Whether the policies are the same, and every closed form `agree`s."""
         if self.solution is None or other.solution is None:
             return self.solution is other.solution
+        pairs = ((self.closed_form(*x), other.closed_form(*x)) for x in self.entries())
         return (
             self.optimal_policies == other.optimal_policies
             and np.array_equal(np.asarray(self.is_taken), np.asarray(other.is_taken))
-            and all(
-                agree(self.closed_form(*x), other.closed_form(*x), point) for x in self.entries()
-            )
+            and all(agree(ours, theirs, point) for ours, theirs in pairs)
         )
 
 
@@ -123,7 +118,7 @@ def agree(function: Number, other: Number, point: Number) -> bool:
     """Whether two closed forms are equal at a point or, given None, as functions."""
     if function is None or other is None:
         return function is other
-    difference = extended_difference(function, other)
+    difference = subtract(function, other)
     if point is None or not isinstance(difference, Formula):
         return bool(difference == 0)
     top = difference.numerator

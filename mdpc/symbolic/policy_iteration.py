@@ -85,12 +85,10 @@ class ScaledBackup(NamedTuple):
 
     def advantages(self) -> Array:
         """Q - V, times the denominator. Equal infinities differ by 0, and others by infinity."""
-        return objects(
-            map(extended_difference, self.action_values, self.values[self.terms.graph.owners()])
-        )
+        return objects(map(subtract, self.action_values, self.values[self.terms.graph.owners()]))
 
 
-def extended_difference(function: Number, other: Number) -> Number:
+def subtract(function: Number, other: Number) -> Number:
     """Subtraction in which equal infinities differ by 0."""
     if isinstance(function, Infinite):
         return 0 if function is other else function
@@ -253,8 +251,8 @@ class ParametricPolicyIteration:
             tried.add(policy.tobytes())
             if known is None or (known.policy != policy).any():
                 known = _Evaluation(self._terms, policy)
-            scale = oracle.unrecorded_sign(known.backup.denominator)
-            signs = np.array([oracle.unrecorded_sign(x) * scale for x in known.advantages])
+            scale = oracle.peek_sign(known.backup.denominator)
+            signs = np.array([oracle.peek_sign(x) * scale for x in known.advantages])
             if (signs <= 0).all():
                 break
             better = first_marked(signs > 0, graph.first_choice)
@@ -262,13 +260,11 @@ class ParametricPolicyIteration:
         oracle.record_quotients(known.advantages, known.backup.denominator)
         if isinstance(oracle, UnivariateOracle):
             self._found.append((oracle.sample_point, known))
-        return ParametricOptimum(
-            known.values, signs == 0, self._made_proper(structure.first(signs == 0), signs == 0)
-        )
+        policy = self._made_proper(structure.first(is_best := signs == 0), is_best)
+        return ParametricOptimum(known.values, is_best, policy)
 
     def _warm_start(self) -> _Evaluation | None:
-        """The policy that was optimal in the nearest cell to the left. At a breakpoint it still
-        is."""
+        """The optimal policy of the nearest cell to the left. At a breakpoint it is still so."""
         if not self._found:
             return None
         assert isinstance(self._oracle, UnivariateOracle)
@@ -293,4 +289,4 @@ def best_choices(backup: ScaledBackup, oracle: SignOracle) -> Array:
     """Marks the choices whose Q equals V, and records the advantages."""
     advantages = backup.advantages()
     oracle.record_quotients(advantages, backup.denominator)
-    return np.array([oracle.unrecorded_sign(x) == 0 for x in advantages], bool)
+    return np.array([oracle.peek_sign(x) == 0 for x in advantages], bool)

@@ -55,13 +55,12 @@ class SignOracle(ABC):
     def estimate(self, formula: Formula) -> float:
         return float("nan")
 
-    def unrecorded_sign(self, function: Number) -> int:
-        """A sign that only guides a search, so that no result depends on it."""
+    def peek_sign(self, function: Number) -> int:
+        """The sign at the sample point, not recorded. No result may rest on it alone."""
         if not isinstance(function, Formula):
             return sign(function)
-        return (
-            self.sign_of(function.numerator) * self.sign_of(function.denominator) if function else 0
-        )
+        top, bottom = function.numerator, function.denominator
+        return self.sign_of(top) * self.sign_of(bottom) if function else 0
 
     def record(self, function: Number) -> None:
         if isinstance(function, Formula) and function:
@@ -74,7 +73,7 @@ class SignOracle(ABC):
 
     def sign(self, function: Number) -> int:
         self.record(function)
-        return self.unrecorded_sign(function)
+        return self.peek_sign(function)
 
     def number(self, function: Number) -> Number:
         """The function as a number that the compiler and the solvers can compare."""
@@ -128,16 +127,12 @@ class Traced(Derived):
     def floor(self) -> int:
         """By bisection on signs. Only the two comparisons that enclose the result are recorded."""
         oracle, formula, low, high = self.oracle, self.formula, -1, 1
-        while (
-            oracle.unrecorded_sign(formula - low) < 0 or oracle.unrecorded_sign(formula - high) >= 0
-        ):
+        while oracle.peek_sign(formula - low) < 0 or oracle.peek_sign(formula - high) >= 0:
             deadline.check()
             low, high = 2 * low, 2 * high
         while high - low > 1:
             middle = (low + high) // 2
-            low, high = (
-                (low, middle) if oracle.unrecorded_sign(formula - middle) < 0 else (middle, high)
-            )
+            low, high = (low, middle) if oracle.peek_sign(formula - middle) < 0 else (middle, high)
         oracle.record(formula - low)
         oracle.record(formula - high)
         oracle.is_discontinuous = True
@@ -149,8 +144,7 @@ class Traced(Derived):
 
 
 def untraced(number: Number) -> Number:
-    """The closed form of a number, with parameters that are not symbolic at their current
-    values."""
+    """A number's closed form. Parameters that are not symbolic take their current values."""
     number = current_value(number)
     if isinstance(number, Real):
         raise NotRational("this has irrational numbers")

@@ -79,9 +79,6 @@ class CellSolution:
     def owners(self) -> Array:
         return self.model.graph.owners()
 
-    def action_value(self, choice: int) -> Number:
-        return self.backup.action_value(choice)
-
     @cached_property
     def start(self) -> Number:
         """The start value, or None if episodes may begin both at ∞ and at -∞."""
@@ -107,7 +104,7 @@ class _TracedSolution(Solution):
     @cached_property
     def action_values(self) -> Exact:
         choices = range(self.model.graph.choice_count)
-        return Exact(self._oracle.numbers(map(self._solution.action_value, choices)))
+        return Exact(self._oracle.numbers(map(self._solution.backup.action_value, choices)))
 
 
 class AverageCellSolution(CellSolution):
@@ -126,8 +123,7 @@ class AverageCellSolution(CellSolution):
 
 class CellSolver(Protocol):
     def solve(self) -> CellSolution:
-        """Solves at the oracle's sample point, which lies in the cell that the solver was made
-        on."""
+        """Solves at the oracle's sample point, anywhere in the cell the solver was made on."""
 
 
 def prepare(instance: Instantiation, oracle: SignOracle, step: int) -> CellSolver:
@@ -169,15 +165,13 @@ class _Discounted:
     def __init__(self, model: Model, policy: Policy | None, oracle: SignOracle) -> None:
         dynamics = model.dynamics.under(policy)
         self._model, self._is_optimum = model, policy is None
-        self._iteration = ParametricPolicyIteration(
-            terms_of(dynamics, model.objective.discount), oracle, False
-        )
+        terms = terms_of(dynamics, model.objective.discount)
+        self._iteration = ParametricPolicyIteration(terms, oracle, has_improper=False)
 
     def solve(self) -> CellSolution:
         values, is_best, choices = self._iteration.optimum()
-        return CellSolution(
-            self._model, values, Decisions(is_best, choices) if self._is_optimum else None
-        )
+        decisions = Decisions(is_best, choices) if self._is_optimum else None
+        return CellSolution(self._model, values, decisions)
 
 
 class _Total:
@@ -244,9 +238,8 @@ class _Horizon:
 
     def solve(self) -> CellSolution:
         model, final = self._model, self._model.final_reward
-        values = later = (
-            untraced_array(final.exact) if final else np.zeros(model.state_count, object)
-        )
+        values = untraced_array(final.exact) if final else np.zeros(model.state_count, object)
+        later = values
         marks = [np.zeros(model.graph.choice_count, bool)] * (not self._steps)
         for step in reversed(self._steps):
             deadline.check()
@@ -260,13 +253,9 @@ class _Horizon:
         decisions = None if choices is None else Decisions(marks[-1], choices, tuple(marks[:-1]))
         return CellSolution(model, values, decisions, later)
 
-    def _largest(self, functions: Array) -> Number:
-        unrecorded_sign = self._oracle.unrecorded_sign
-        return (
-            reduce(lambda x, y: y if unrecorded_sign(y - x) > 0 else x, functions)
-            if len(functions)
-            else 0
-        )
+    def _largest(self, q: Array) -> Number:
+        sign = self._oracle.peek_sign
+        return reduce(lambda x, y: y if sign(y - x) > 0 else x, q) if len(q) else 0
 
 
 def without_floats(dynamics: Dynamics) -> Dynamics:

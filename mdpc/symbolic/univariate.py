@@ -99,10 +99,8 @@ class UnivariateOracle(SignOracle):
                 result = error
             cell = gap if gap.is_point else self._sign_invariant_cell(gap)
             if cell.high < gap.high:
-                waiting += [
-                    (Interval(cell.high, gap.high), None),
-                    (Interval.point(cell.high), None),
-                ]
+                waiting.append((Interval(cell.high, gap.high), None))
+                waiting.append((Interval.point(cell.high), None))
             waiting.append((cell, result))
             if gap.low < cell.low:
                 waiting += [(Interval.point(cell.low), None), (Interval(gap.low, cell.low), None)]
