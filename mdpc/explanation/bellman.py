@@ -8,7 +8,7 @@ from mdpc.base.numbers.derived import Derived, Number
 from mdpc.base.numbers.parametric import Parameter, Parametric, current_value
 from mdpc.base.numbers.rational_functions import Formula
 from mdpc.explanation.transitions import ChoiceRow, transition_table
-from mdpc.explore.python.emitter import State
+from mdpc.explore.interpreter import State
 from mdpc.model.dynamics import Policy
 from mdpc.model.model import Model
 from mdpc.solvers.graph.structure import Structure

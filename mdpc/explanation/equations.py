@@ -14,7 +14,7 @@ from mdpc.explanation.bellman import (
     linear_system,
 )
 from mdpc.explanation.typesetting import EquationBlock, SympyPrinter
-from mdpc.explore.python.emitter import State
+from mdpc.explore.interpreter import State
 from mdpc.io.loading import as_model
 from mdpc.model.model import Model
 from mdpc.solvers.request import check_step

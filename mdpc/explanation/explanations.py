@@ -18,7 +18,7 @@ from mdpc.explanation.typesetting import (
     TextPrinter,
 )
 from mdpc.explanation.worked_steps import WorkedSteps
-from mdpc.explore.python.emitter import State
+from mdpc.explore.interpreter import State
 from mdpc.io.loading import as_model
 from mdpc.model.model import Model
 from mdpc.model.objectives import Objective

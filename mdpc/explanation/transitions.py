@@ -10,8 +10,7 @@ from flint import fmpq
 from mdpc.base.diagnostics import Fault
 from mdpc.base.numbers.derived import Number
 from mdpc.explore.blocks import cut
-from mdpc.explore.python.emitter import PythonMachine, State
-from mdpc.explore.python.search import Expander
+from mdpc.explore.interpreter import Expander, PythonMachine, State
 from mdpc.explore.search import Code
 from mdpc.lang.ir.closures import closure
 from mdpc.lang.ir.distributions import Distribution

@@ -7,8 +7,7 @@ from typing import Literal, TypeVar
 
 from mdpc.base import cache
 from mdpc.explore.faults import NeedsPython
-from mdpc.explore.python.emitter import OutOfFuel
-from mdpc.explore.python.search import Expander, PythonSearch
+from mdpc.explore.interpreter import Expander, OutOfFuel, PythonSearch
 from mdpc.explore.search import Code, Search
 from mdpc.lang.ir.statements import Program
 from mdpc.native.kernels import native_available

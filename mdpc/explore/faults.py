@@ -14,7 +14,7 @@ from mdpc.base.diagnostics import (
     SpecError,
     in_source_order,
 )
-from mdpc.explore.python.emitter import State
+from mdpc.explore.interpreter import State
 from mdpc.explore.search import Explored
 from mdpc.lang.ir.statements import Program
 from mdpc.model.graph import INDEX

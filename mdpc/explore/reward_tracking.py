@@ -21,7 +21,7 @@ from mdpc.lang.ir.expressions import FALSE, Apply, Const, Expr, Local
 from mdpc.lang.ir.folding import apply, select, total
 from mdpc.lang.ir.statements import Arrive, Assign, Program, Reward
 from mdpc.model.outcomes import NO_NOISE, Noise
-from mdpc.model.variables import WORD_BITS, Layout, Variable
+from mdpc.model.states import WORD_BITS, Layout, Variable
 from mdpc.native.kernels import Array
 
 _ACCOUNT = Local(-(1 << 29))

@@ -34,11 +34,9 @@ from mdpc.model.dynamics import Policy
 from mdpc.model.graph import INDEX, offsets, reduce_rows, row_of_entries
 from mdpc.model.model import Model
 from mdpc.model.numbers import Numbers
-from mdpc.model.objectives import Objective, objective_for
+from mdpc.model.objectives import Filter, Objective, Question, Threshold, objective_for
 from mdpc.model.outcomes import NO_NOISE, Feature, Noise
-from mdpc.model.question import Filter, Question, Threshold
-from mdpc.model.states import StateSpace
-from mdpc.model.variables import Layout, Variable, sort_keys
+from mdpc.model.states import Layout, StateSpace, Variable, sort_keys
 from mdpc.native.kernels import Array
 
 FORMAT, VERSION = "mdpc-model", 1

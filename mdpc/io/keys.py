@@ -11,8 +11,7 @@ import numpy as np
 from mdpc.base.diagnostics import listing, suggest
 from mdpc.io.sheets.sheet import Column, is_blank
 from mdpc.model.model import Model
-from mdpc.model.states import StateSpace
-from mdpc.model.variables import BOOL_LABELS, Variable, sort_keys
+from mdpc.model.states import BOOL_LABELS, StateSpace, Variable, sort_keys
 from mdpc.native.kernels import Array
 
 UNREACHABLE = NO_ACTION = -1

@@ -11,8 +11,7 @@ from mdpc.base.arguments import one_of
 from mdpc.base.diagnostics import LimitError
 from mdpc.model.model import Model
 from mdpc.model.outcomes import Feature
-from mdpc.model.states import StateSpace
-from mdpc.model.variables import Layout
+from mdpc.model.states import Layout, StateSpace
 from mdpc.native.kernels import Array
 
 if TYPE_CHECKING:

@@ -15,9 +15,8 @@ from mdpc.base.numbers.parametric import Parameter
 from mdpc.model.dynamics import Dynamics, Policy
 from mdpc.model.graph import Graph
 from mdpc.model.numbers import Numbers
-from mdpc.model.objectives import Frozen, Objective
+from mdpc.model.objectives import Frozen, Objective, Question
 from mdpc.model.outcomes import Law, ListedLaw
-from mdpc.model.question import Question
 from mdpc.model.states import StateSpace
 from mdpc.native.kernels import Array
 

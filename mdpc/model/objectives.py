@@ -4,10 +4,13 @@ An objective only describes the criterion. `SOLVERS` in `mdpc.solvers.solve` pai
 its solver.
 """
 
-from typing import ClassVar, Never
+from typing import ClassVar, Literal, NamedTuple, Never
 
 from mdpc.base.numbers.derived import Number
 from mdpc.base.numbers.parametric import current_value
+
+Filter = Literal["min", "max", "sum", "avg", "forall", "exists", "count", "first", "state"]
+OF_VERDICTS = ("forall", "exists", "count")
 
 
 class Frozen:
@@ -130,3 +133,25 @@ def objective_for(
     if current_value(discount) == 1:
         return TotalReward(discount, minimize=minimize, must_end=must_end)
     return Discounted(discount, minimize=minimize)
+
+
+class Threshold(NamedTuple):
+    """`order` is `<`, `<=`, `>=` or `>`."""
+
+    order: str
+    bound: Number
+
+
+class Question(NamedTuple):
+    """The filter makes one answer of the start states' values, or of whether each meets the
+    threshold. `state` is for a model with one start state.
+
+    A probability `is_endless` if it is that of a condition holding for ever. The model then ends an
+    episode as soon as the best policy is sure of that, which other policies need not be.
+    """
+
+    text: str
+    filter: Filter
+    threshold: Threshold | None
+    is_probability: bool
+    is_endless: bool

@@ -16,8 +16,7 @@ from mdpc.base.numbers.derived import Number
 from mdpc.model.dynamics import Dynamics
 from mdpc.model.graph import INDEX, entries_of_rows, offsets, reduce_rows, row_of_entries
 from mdpc.model.numbers import Numbers
-from mdpc.model.states import StateSpace
-from mdpc.model.variables import Variable
+from mdpc.model.states import StateSpace, Variable
 from mdpc.native.kernels import Array
 
 _FIRST_BATCH, _OUTCOMES_PER_BATCH = 64, 1_000_000

@@ -9,8 +9,7 @@ import numpy as np
 from mdpc.base.diagnostics import Diagnostic, SpecError, listing, suggest
 from mdpc.model.graph import row_of_entries
 from mdpc.model.model import Model
-from mdpc.model.states import StateSpace
-from mdpc.model.variables import Layout, Variable
+from mdpc.model.states import Layout, StateSpace, Variable
 from mdpc.native.kernels import Array
 from mdpc.render.columns import shortened
 

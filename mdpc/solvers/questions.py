@@ -17,7 +17,7 @@ from mdpc.base.numbers.numerals import EPSILON, enclose
 from mdpc.model.dynamics import Policy
 from mdpc.model.model import Model
 from mdpc.model.numbers import objects
-from mdpc.model.question import Question, Threshold
+from mdpc.model.objectives import Question, Threshold
 from mdpc.native.kernels import Array
 from mdpc.solvers.graph import prob01 as certainty
 from mdpc.solvers.graph.prob01 import Certainty

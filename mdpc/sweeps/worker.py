@@ -11,7 +11,7 @@ from time import perf_counter
 from mdpc import __version__
 from mdpc.base.diagnostics import Fault, LimitError, MdpcError, SpecError, SpecWarning
 from mdpc.base.numbers.parametric import Parameter
-from mdpc.explore.degrees import degree_in
+from mdpc.explore.interpolation import degree_in
 from mdpc.io.loading import build, load
 from mdpc.lang.mdp.characters import read_source
 from mdpc.lang.mdp.lower import Spec

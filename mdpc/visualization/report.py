@@ -9,7 +9,7 @@ from mdpc.base.files import PathLike, checked_suffix, replacing
 from mdpc.claims.deciding import check
 from mdpc.claims.views import ClaimsDocument
 from mdpc.explanation.mathml import equations_of
-from mdpc.explore.degrees import degree_in
+from mdpc.explore.interpolation import degree_in
 from mdpc.lang.mdp.lower import Spec
 from mdpc.model.model import Model
 from mdpc.render import captions

@@ -7,10 +7,10 @@ from threading import Thread
 import pytest
 
 import mdpc
+from mdpc.explore import interpreter as python_search
 from mdpc.explore.build import build_model
 from mdpc.explore.llvm import memos
-from mdpc.explore.llvm import menu as native_menu
-from mdpc.explore.python import search as python_search
+from mdpc.explore.llvm import search as native_menu
 from tests.lang.test_random_prism import table_of
 
 COUNTER = "dtmc module m x : int; y : [0..999]; [] true -> (x'=x+1); endmodule"

@@ -9,7 +9,7 @@ import pytest
 import mdpc
 from mdpc.explore.build import build_model
 from mdpc.explore.llvm import arrays as native_arrays
-from mdpc.explore.llvm.hashing import first_equal
+from mdpc.explore.llvm.state_table import first_equal
 
 SIDE = 400
 

@@ -9,8 +9,7 @@ from flint import fmpq
 
 import mdpc
 from mdpc.explore.build import build_model
-from mdpc.explore.degrees import degree_in
-from mdpc.explore.interpolation import Interpolation
+from mdpc.explore.interpolation import Interpolation, degree_in
 from mdpc.sweeps import worker
 
 SPECS = Path(__file__).parents[2] / "specs"

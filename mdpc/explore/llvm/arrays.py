@@ -4,16 +4,18 @@ Pages that nothing has written take no memory, so arrays grow in large steps and
 the end.
 """
 
-from typing import NamedTuple
+import ctypes
+import mmap
+import sys
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpc.explore.llvm import pages
-from mdpc.explore.llvm.kernels import COUNT_COUNT, EXPANDED, Rows
+from mdpc.explore.llvm.kernels import COUNT_COUNT, EXPANDED, FLOAT_COUNT, Arrivals, Paths, Rows
 from mdpc.explore.llvm.state_table import States, add_states
-from mdpc.explore.llvm.successors import FLOAT_COUNT, Arrivals, Paths
 from mdpc.model.graph import INDEX
-from mdpc.model.variables import WORD_BITS, Layout
+from mdpc.model.states import WORD_BITS, Layout
 from mdpc.native.kernels import Array
 
 _DENOMINATORS = "denominator", "long_denominator"
@@ -33,6 +35,8 @@ _MOST_DENOMINATORS = 2_000_000
 _STATES_PER_CALL = 4_000_000
 _MOVED_AT_ONCE = 1 << 20
 _SAMPLE = 4096
+
+_MADV_NOHUGEPAGE, _MADV_POPULATE_WRITE = 15, 23
 
 
 class Sizes(NamedTuple):
@@ -119,7 +123,7 @@ def with_room(rows: Rows, kind: str, needed: int) -> Rows:
         size = _larger(len(old), needed, 64, _LARGE_ARRAY)
         new = np.zeros(min(size, _MOST_DENOMINATORS) if name in _DENOMINATORS else size, old.dtype)
         if name in _SPARSE:
-            pages.keep_small(new)
+            keep_small(new)
         _move(old, new, min(count, len(old)), name in _SPARSE)
         rows = rows._replace(**{name: new})
     return rows
@@ -166,3 +170,27 @@ def _move(old: Array, new: Array, count: int, is_sparse: bool = False) -> None:
 
 def _larger(size: int, needed: int, factor: int, large: int) -> int:
     return max(needed, min(factor * size, large), 2 * size)
+
+
+def keep_small(array: Array) -> None:
+    """For an array that is mostly never written. NumPy asks for pages of 2 MB, which one entry
+    would make resident."""
+    _advise(array, _MADV_NOHUGEPAGE)
+
+
+def make_resident(*arrays: Array) -> None:
+    """Do ahead of time what first writing to them would. Another thread may write meanwhile."""
+    for array in arrays:
+        _advise(array, _MADV_POPULATE_WRITE)
+
+
+def _advise(array: Array, advice: int) -> None:
+    skipped = -array.ctypes.data % mmap.PAGESIZE
+    if sys.platform == "linux" and array.nbytes > skipped:
+        _madvise()(array.ctypes.data + skipped, array.nbytes - skipped, advice)
+
+
+@cache
+def _madvise() -> Any:
+    signature = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
+    return signature(("madvise", ctypes.CDLL(None)))

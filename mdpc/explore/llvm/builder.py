@@ -13,9 +13,9 @@ from typing import Any, TypeAlias
 
 import llvmlite.binding as llvm
 
-from mdpc.explore.llvm.hashing import HASH_MULTIPLIER
+from mdpc.explore.llvm.kernels import FAULT
 from mdpc.explore.llvm.memos import Memo, Memos, address_of
-from mdpc.explore.llvm.successors import FAULT
+from mdpc.explore.llvm.state_table import HASH_MULTIPLIER
 
 Value: TypeAlias = str
 Integer: TypeAlias = str | int

@@ -19,14 +19,13 @@ from typing import NamedTuple
 from mdpc.base import limits
 from mdpc.explore.blocks import Block, Branch, Fork, Offer, Step, Stop, kept_over
 from mdpc.explore.llvm.builder import FLOAT, Builder, Integer, compile_run, real
-from mdpc.explore.llvm.expressions import Expressions
+from mdpc.explore.llvm.expressions import Estimates, Expressions
+from mdpc.explore.llvm.kernels import CHANCE, DENOMINATOR, ERROR, REWARD, TERMINAL
 from mdpc.explore.llvm.memos import Handles, Memos
 from mdpc.explore.llvm.ratios import Cleared, cleared_law
-from mdpc.explore.llvm.rewards import Estimates
-from mdpc.explore.llvm.successors import CHANCE, DENOMINATOR, ERROR, REWARD, TERMINAL
 from mdpc.lang.ir.expressions import FALSE, Const, Local, locals_read
 from mdpc.lang.ir.statements import Arrive, Assign, Change, Draw, Reward
-from mdpc.model.variables import Layout
+from mdpc.model.states import Layout
 
 
 class NativeMachine:

@@ -1,14 +1,16 @@
 """Expressions in LLVM: integers directly, constant tables from memory, all else through memos."""
 
+import math
 from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
+
+from flint import fmpq
 
 from mdpc.base.diagnostics import Fault
-from mdpc.explore.llvm.builder import Builder, Integer, Label, Value
+from mdpc.explore.llvm.builder import FLOAT, Builder, Integer, Label, Value, real
 from mdpc.explore.llvm.memos import FIRST_INPUT, Encode, Memo, Memos
-from mdpc.explore.llvm.ranges import Ranges
 from mdpc.explore.llvm.ratios import Cleared, cleared_test
 from mdpc.lang.ir.expressions import (
     FALSE,
@@ -23,11 +25,16 @@ from mdpc.lang.ir.expressions import (
     Within,
     locals_read,
 )
-from mdpc.lang.ir.operations import OPERATIONS, Table
-from mdpc.model.variables import Layout
+from mdpc.lang.ir.operations import OPERATIONS, Range, Table
+from mdpc.model.states import Layout
 
 # A branch that the processor cannot predict costs about as much as this many operations.
 _CHEAP = 10
+
+_ANY_WORD = -(2**63), 2**63 - 1
+
+# Sizes are kept above this, so that their share of error covers any underflow.
+_LEAST_SIZE = 1e-280
 
 
 class Expressions:
@@ -230,3 +237,114 @@ def _first_key(row: Any) -> int | None:
 
 def _in_key_order(row: Any) -> Sequence[Any]:
     return [row[key] for key in sorted(row)] if isinstance(row, Table) else row
+
+
+class Ranges:
+    def __init__(self, layout: Layout) -> None:
+        self._slots = [(slot.variable.low, slot.variable.high) for slot in layout.slots]
+        # The expression is kept beside its range, so that no other takes over its id.
+        self._known: dict[int, tuple[Range | None, int, Expr]] = {}
+
+    def of(self, expression: Expr) -> Range | None:
+        """None for one that may fail, or that native code cannot compute by itself."""
+        return self._measure(expression)[0]
+
+    def is_cheap(self, expression: Expr, most_operations: int) -> bool:
+        """Whether it is quicker to compute than to branch around."""
+        bounds, size, _ = self._measure(expression)
+        return bounds is not None and size <= most_operations
+
+    def _measure(self, expression: Expr) -> tuple[Range | None, int, Expr]:
+        if (known := self._known.get(id(expression))) is None:
+            bounds, size = self._work_out(expression) if expression.whole else (None, 0)
+            fits = bounds is not None and _ANY_WORD[0] <= bounds[0] and bounds[1] <= _ANY_WORD[1]
+            known = self._known[id(expression)] = bounds if fits else None, size, expression
+        return known
+
+    def _work_out(self, expression: Expr) -> tuple[Range | None, int]:
+        match expression:
+            case Const(value):
+                return (int(value), int(value)) if abs(value) < 2**63 else None, 0
+            case Local(number):
+                return self._slots[number] if number >= 0 else _ANY_WORD, 0
+            case Within(value, low, high):
+                bounds, size, _ = self._measure(value)
+                return bounds if bounds and low <= bounds[0] and bounds[1] <= high else None, size
+            case Apply(operation, parts) if rule := OPERATIONS[operation].bounds:
+                ranges, size = self._each(parts)
+                return rule(*ranges) if ranges else None, size
+            case Select(selector, options):
+                ranges, size = self._each((selector, *options))
+                lows, highs = zip(*ranges[1:], strict=True) if ranges else ((), ())
+                return (min(lows), max(highs)) if ranges else None, size
+        return None, 0
+
+    def _each(self, parts: tuple[Expr, ...]) -> tuple[list[Range], int]:
+        measured = [self._measure(part) for part in parts]
+        ranges = [bounds for bounds, _, _ in measured if bounds is not None]
+        return ranges if len(ranges) == len(parts) else [], 1 + sum(x[1] for x in measured)
+
+
+class Estimate(NamedTuple):
+    """A float that is within `roundings * size * EPSILON` of the true number.
+
+    The true number is whole once multiplied by `Memos.reward_denominator` to the power `degree`.
+    """
+
+    value: Value
+    size: Value
+    roundings: int
+    degree: float
+
+
+class Estimates:
+    def __init__(self, builder: Builder, values: Expressions, memos: Memos) -> None:
+        self.b, self._values, self._memos = builder, values, memos
+
+    def of(self, expression: Expr) -> Estimate:
+        b = self.b
+        match expression:
+            case Apply("negate", (operand,), False):
+                inner = self.of(operand)
+                return inner._replace(value=b.compute(FLOAT, f"fneg {inner.value}"))
+            case Apply("add", (left, right), False):
+                x, y = self.of(left), self.of(right)
+                value, size = b.operate("fadd", x.value, y.value), b.operate("fadd", x.size, y.size)
+                return Estimate(
+                    value, size, max(x.roundings, y.roundings) + 1, max(x.degree, y.degree)
+                )
+            case Apply("multiply", (left, right), False):
+                return self._product(self.of(left), self.of(right))
+            case Apply("divide", (left, Const(int() | fmpq() as divisor)), False) if divisor:
+                return self._product(self.of(left), self._rounded(Const(1 / fmpq(divisor))))
+            case Apply("divide", (left, right), False):
+                x, y = self.of(left), self._rounded(right)
+                b.require(b.compare("ogt", y.size, real(_LEAST_SIZE)))
+                b.require(b.compare("olt", y.size, real(1 / _LEAST_SIZE)))
+                size = self._at_least(b.operate("fdiv", x.size, y.size), x.size)
+                return Estimate(
+                    b.operate("fdiv", x.value, y.value), size, x.roundings + 3, math.inf
+                )
+        return self._rounded(expression)
+
+    def _product(self, x: Estimate, y: Estimate) -> Estimate:
+        size = self._at_least(self.b.operate("fmul", x.size, y.size), x.size, y.size)
+        value = self.b.operate("fmul", x.value, y.value)
+        return Estimate(value, size, x.roundings + y.roundings + 1, x.degree + y.degree)
+
+    def _rounded(self, expression: Expr) -> Estimate:
+        b = self.b
+        if fits(expression):
+            value = b.convert("sitofp", self._values.word(expression), FLOAT)
+            return Estimate(value, b.absolute(value), 1, 0)
+        value = b.convert("bitcast", self._values.encoded(expression, self._memos.reward), FLOAT)
+        size = b.absolute(value)
+        return Estimate(value, self._at_least(size, size), 1, 1)
+
+    def _at_least(self, size: Value, *factors: Value) -> Value:
+        """A size is 0 only if a factor is."""
+        b = self.b
+        size = b.select(b.compare("olt", size, real(_LEAST_SIZE)), real(_LEAST_SIZE), size)
+        for factor in factors:
+            size = b.select(b.compare("oeq", factor, real(0)), real(0), size)
+        return size

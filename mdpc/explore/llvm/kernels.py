@@ -4,25 +4,27 @@ The kernels never allocate. When an array is full they say which, and are called
 grown; the state in hand is then expanded afresh.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from mdpc.base.numbers.numerals import EPSILON
-from mdpc.explore.llvm.hashing import address, unsigned
-from mdpc.explore.llvm.state_table import States, announce, locate
-from mdpc.explore.llvm.successors import (
-    FAULT,
-    NOT_SHORT,
-    Arrivals,
-    Found,
-    Paths,
-    Run,
-    follow,
-    follow_short,
-    nothing,
-)
+from mdpc.explore.llvm.state_table import States, address, announce, first_equal, locate, unsigned
 from mdpc.native.kernels import Array, helper, kernel
+
+Run = Callable[..., int]
+
+# What `run` returns besides a count.
+FAULT, TERMINAL = -1, -2
+# Why else a choice may have no branches yet.
+FULL_PATHS, FULL_ARRIVALS, NOT_SHORT = -3, -4, -5
+# The places in the floats that `run` writes.
+CHANCE, REWARD, ERROR, DENOMINATOR, FLOAT_COUNT = range(5)
+LARGEST_DENOMINATOR = 2**52
+
+_SMALLEST = 5e-324
+_LEAST_ERROR = 1e-280
 
 # What `expand` returns, besides the reasons why a choice could not be followed.
 DONE, PAUSED, FULL_STATES, FULL_CHOICES, FULL_BRANCHES, FULL_OFFERS = range(6)
@@ -34,6 +36,167 @@ USUAL_ROUNDINGS = 16
 _WORK_PER_CALL = 300_000
 _BATCH = 256
 _LONGEST_SHORT = 0xFFFF
+
+
+class Paths(NamedTuple):
+    """Scratch space. Paths paused at a draw are rows of `frames`: this generation and then the
+    next. `roundings` counts the floating-point operations behind each `mass`, and `clock` the
+    outcomes that have ever been tried."""
+
+    offers: Array
+    frames: Array
+    outcomes: Array
+    mass: Array
+    roundings: Array
+    table: Array
+    floats: Array
+    clock: Array
+
+
+class Arrivals(NamedTuple):
+    """The successors of a batch of choices, one row per branch; the end is a row of -1."""
+
+    words: Array
+    hashes: Array
+    table: Array
+
+
+class Found(NamedTuple):
+    """`end` is the row after the choice's last arrival, or a negative reason. The reward's `error`
+    is in units of EPSILON. The probabilities have a common `denominator`, which may be infinite."""
+
+    end: int
+    reward: float
+    error: float
+    denominator: float
+    roundings: int
+
+
+@helper
+def nothing(reason: int) -> Found:
+    return Found(reason, 0.0, 0.0, 0.0, 0)
+
+
+@helper
+def _paid(
+    reward: float, error: float, share: float, roundings: int, floats: Array
+) -> tuple[float, float]:
+    """A reward and its error, once a share of the paths has earned what `floats` says."""
+    if floats[ERROR] == 0:
+        return reward, error
+    reward += share * floats[REWARD]
+    own = floats[ERROR] + abs(floats[REWARD]) * (roundings + 1)
+    return reward, max(error + share * own + abs(reward), _LEAST_ERROR * (1 + floats[ERROR]))
+
+
+@helper
+def _arrive(
+    share: float, first: int, end: int, clock: int, arrivals: Arrivals, chances: Array
+) -> bool:
+    """Give a share to the arrival in row `end`, and say whether no earlier one is the same."""
+    branch = first_equal(arrivals.words, first, end, arrivals.table, clock)
+    if branch == end:
+        chances[unsigned(end)] = share
+        return True
+    chances[unsigned(branch)] += share
+    return False
+
+
+@helper
+def follow_short(
+    run: Run, state: int, offer: int, first: int, paths: Paths, arrivals: Arrivals, chances: Array
+) -> Found:
+    """An offer that draws at most once, as most do, so that there are no paths to keep."""
+    floats, paused, spare = paths.floats, address(paths.frames, 0), address(paths.frames, 1)
+    clock, end, written = paths.clock[0], first, address(floats, 0)
+    if end == len(arrivals.words):
+        return nothing(FULL_ARRIVALS)
+    frame = address(paths.offers, offer)
+    count = run(state, frame, 0, paused, written, address(arrivals.words, end))
+    if count < 0 or end + count > len(arrivals.words):
+        return nothing(NOT_SHORT)
+    paths.clock[0] += 1 + count
+    reward, error = _paid(0.0, 0.0, 1.0, 2, floats)
+    if count == 0:
+        chances[unsigned(end)] = 1
+        return Found(end + 1, reward, error, 1.0, 2)
+    denominator = floats[DENOMINATOR]
+    for outcome in range(count):
+        if run(state, paused, outcome, spare, written, address(arrivals.words, end)) != 0:
+            return nothing(NOT_SHORT)
+        share = max(floats[CHANCE], _SMALLEST)
+        reward, error = _paid(reward, error, share, 4, floats)
+        if _arrive(share, first, end, clock, arrivals, chances):
+            end += 1
+    return Found(end, reward, error, denominator, 4 + count - (end - first))
+
+
+@helper
+def _common_multiple(x: float, y: float) -> float:
+    if x == y or x == 1 or not max(x, y) < LARGEST_DENOMINATOR:
+        return max(x, y)
+    divisor, rest = np.int64(x), np.int64(y)
+    while rest:
+        divisor, rest = rest, divisor % rest
+    return float(x / divisor * y)
+
+
+@helper
+def follow(
+    run: Run,
+    state: int,
+    offer: int,
+    count: int,
+    first: int,
+    paths: Paths,
+    arrivals: Arrivals,
+    chances: Array,
+) -> Found:
+    """An even mix of offers, one draw at a time, merging paths that reach the same frame."""
+    frames, mass, roundings, floats = paths.frames, paths.mass, paths.roundings, paths.floats
+    half, began, end = len(frames) // 2, paths.clock[0], first
+    if count > half:
+        return nothing(FULL_PATHS)
+    reward, error, denominator = 0.0, 0.0, float(count)
+    most_roundings = merges = 0
+    for at in range(count):
+        paths.outcomes[at], mass[at], roundings[at] = 1, 1 / count, count > 1
+    low, high, source = 0, count, address(paths.offers, offer)
+    while low < high:
+        next_low = new = half - low
+        next_denominator, clock = 1.0, paths.clock[0]
+        for at in range(low, high):
+            row, frame = unsigned(at), source + at * frames.strides[0]
+            paths.clock[0] += paths.outcomes[row]
+            for outcome in range(paths.outcomes[row]):
+                if new == next_low + half:
+                    return nothing(FULL_PATHS)
+                if end == len(arrivals.words):
+                    return nothing(FULL_ARRIVALS)
+                out, arrival = address(frames, new), address(arrivals.words, end)
+                result = run(state, frame, outcome, out, address(floats, 0), arrival)
+                if result < 0:
+                    return nothing(FAULT)
+                share, rounded = max(mass[row] * floats[CHANCE], _SMALLEST), roundings[row] + 2
+                reward, error = _paid(reward, error, share, rounded, floats)
+                if result == 0:
+                    most_roundings = max(most_roundings, rounded)
+                    if _arrive(share, first, end, began, arrivals, chances):
+                        end += 1
+                    else:
+                        merges += 1
+                    continue
+                same = unsigned(first_equal(frames, next_low, new, paths.table, clock))
+                if same == unsigned(new):
+                    paths.outcomes[same], mass[same], roundings[same] = result, share, rounded
+                    next_denominator = _common_multiple(next_denominator, floats[DENOMINATOR])
+                    new += 1
+                else:
+                    mass[same] += share
+                    roundings[same] = max(roundings[same], rounded) + 1
+        low, high, source = next_low, new, address(frames, 0)
+        denominator *= next_denominator
+    return Found(end, reward, error, denominator, most_roundings + merges)
 
 
 class Rows(NamedTuple):

@@ -18,7 +18,7 @@ from mdpc.base.diagnostics import Fault
 from mdpc.base.numbers.numerals import to_float
 from mdpc.base.numbers.parametric import current_value
 from mdpc.base.numbers.reals import Real
-from mdpc.explore.llvm.successors import LARGEST_DENOMINATOR
+from mdpc.explore.llvm.kernels import LARGEST_DENOMINATOR
 from mdpc.lang.ir.closures import closure
 from mdpc.lang.ir.distributions import Distribution
 from mdpc.lang.ir.expressions import Expr

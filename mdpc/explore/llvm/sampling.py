@@ -8,10 +8,10 @@ import numpy as np
 from mdpc.explore.blocks import Block
 from mdpc.explore.faults import NeedsPython
 from mdpc.explore.llvm.emitter import NativeMachine
-from mdpc.explore.llvm.hashing import address
+from mdpc.explore.llvm.kernels import FLOAT_COUNT, Run
 from mdpc.explore.llvm.memos import Memos
-from mdpc.explore.llvm.successors import FLOAT_COUNT, Run
-from mdpc.model.variables import Layout
+from mdpc.explore.llvm.state_table import address
+from mdpc.model.states import Layout
 from mdpc.native.kernels import Array, kernel, next_uniform
 
 

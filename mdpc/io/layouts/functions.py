@@ -14,7 +14,7 @@ from mdpc.io.layouts.entries import Entries, TableKind
 from mdpc.io.layouts.mappings import Item, from_items
 from mdpc.io.observations import Observer, SuccessorSpace
 from mdpc.model.model import Model
-from mdpc.model.variables import BOOL_LABELS, Variable
+from mdpc.model.states import BOOL_LABELS, Variable
 
 _STEP_NAMES = ("step", "t")
 _INDEX_NAMES = ("index", "obs", "observation")

@@ -10,7 +10,7 @@ from mdpc.base.diagnostics import Diagnostic, LimitError, Span
 from mdpc.lang.ir.expressions import FALSE, TRUE, Apply, Const, Expr, Local, Select, locals_read
 from mdpc.lang.ir.folding import all_of
 from mdpc.lang.ir.statements import Act, Arrive, Assign, Body, Choose, Lookup, when
-from mdpc.model.variables import Layout
+from mdpc.model.states import Layout
 
 
 class Guard(NamedTuple):

@@ -11,7 +11,7 @@ from mdpc.base.diagnostics import Span
 from mdpc.lang.ir.expressions import Apply, Const, Expr, Local
 from mdpc.model.model import Origin
 from mdpc.model.objectives import Objective
-from mdpc.model.variables import Layout
+from mdpc.model.states import Layout
 
 
 class Assign(NamedTuple):

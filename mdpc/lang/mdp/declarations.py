@@ -21,7 +21,7 @@ from mdpc.lang.mdp.scope import Abandoned, Declared, Scope, StateVariable
 from mdpc.lang.mdp.settings import Given, setting_node
 from mdpc.lang.mdp.types import INTEGER, NUMBER, Type, Typed, join, typed
 from mdpc.lang.parsing import Node
-from mdpc.model.variables import Layout, Variable
+from mdpc.model.states import Layout, Variable
 
 _NAMING = ("const", "param", "enum", "function", "variable", "state")
 _LARGEST_VALUE = 2**61

@@ -11,7 +11,7 @@ from mdpc.lang.mdp.queries import slot_values
 from mdpc.lang.mdp.scope import Scope
 from mdpc.lang.mdp.types import INTEGER, Type, Typed
 from mdpc.lang.parsing import Node
-from mdpc.model.variables import Layout
+from mdpc.model.states import Layout
 
 # What a slot holds until `start` sets it. No variable's range reaches down to it.
 _UNSET = 1 - 2**63

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from mdpc.base.numbers.numerals import show_exactly
 from mdpc.lang.ir.expressions import Apply, Const, Expr
-from mdpc.model.variables import BOOL_LABELS
+from mdpc.model.states import BOOL_LABELS
 
 _LONGEST_UNROLLED = 1000
 

@@ -27,7 +27,7 @@ from mdpc.lang.parsing import Node
 from mdpc.lang.prism.expressions import Scope
 from mdpc.lang.prism.operators import Type, Typed
 from mdpc.lang.prism.parser import parse
-from mdpc.model.variables import BOOL_LABELS, WORD_BITS, Variable
+from mdpc.model.states import BOOL_LABELS, WORD_BITS, Variable
 
 _MOST_ERRORS = 20
 _JAVA_INT = -(2**31), 2**31 - 1

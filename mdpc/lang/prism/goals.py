@@ -10,8 +10,7 @@ from mdpc.lang.ir.expressions import FALSE, TRUE, Expr
 from mdpc.lang.ir.folding import apply, both
 from mdpc.lang.parsing import Node
 from mdpc.lang.prism.expressions import Scope, operands
-from mdpc.model.objectives import Objective, TotalReward
-from mdpc.model.question import OF_VERDICTS, Filter, Question, Threshold
+from mdpc.model.objectives import OF_VERDICTS, Filter, Objective, Question, Threshold, TotalReward
 
 _FILTER_SIGNS = {"+": "sum", "&": "forall", "|": "exists"}
 

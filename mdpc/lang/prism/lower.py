@@ -21,7 +21,7 @@ from mdpc.lang.prism.rewards import Rewards, UnknownLabel, find_structure, lower
 from mdpc.lang.prism.start import Start
 from mdpc.lang.prism.system import Move, compose
 from mdpc.model.objectives import TotalReward
-from mdpc.model.variables import Layout, Variable
+from mdpc.model.states import Layout, Variable
 
 
 class PrismSpec:

@@ -17,7 +17,7 @@ from mdpc.lang.ir.folding import apply, within
 from mdpc.lang.parsing import Node
 from mdpc.lang.prism.declarations import Declarations, Declared, outside
 from mdpc.lang.prism.expressions import Scope
-from mdpc.model.variables import Layout
+from mdpc.model.states import Layout
 
 Changes = tuple[tuple[int, Expr], ...]
 

@@ -11,7 +11,7 @@ from mdpc.lang.parsing import Node
 from mdpc.lang.prism.declarations import Declarations
 from mdpc.lang.prism.expressions import Scope
 from mdpc.lang.prism.operators import Typed
-from mdpc.model.variables import Layout, Variable
+from mdpc.model.states import Layout, Variable
 
 
 class Start:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from mdpc.base.diagnostics import Fault, listing
 from mdpc.lang.parsing import Node
 from mdpc.lang.prism.modules import Command, no_such_module
-from mdpc.model.variables import Layout
+from mdpc.model.states import Layout
 
 
 class Move(NamedTuple):

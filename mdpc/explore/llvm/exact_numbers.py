@@ -16,8 +16,8 @@ from mdpc.base import progress
 from mdpc.base.numbers.derived import Number
 from mdpc.base.numbers.numerals import EPSILON, simplify
 from mdpc.base.numbers.parametric import current_value
-from mdpc.explore.llvm.successors import LARGEST_DENOMINATOR
-from mdpc.explore.python.search import Choice
+from mdpc.explore.interpreter import Choice
+from mdpc.explore.llvm.kernels import LARGEST_DENOMINATOR
 from mdpc.model.dynamics import Dynamics
 from mdpc.model.graph import Graph
 from mdpc.model.numbers import Numbers, Rounded, objects

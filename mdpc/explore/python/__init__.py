@@ -1,1 +1,0 @@
-"""Exploration in Python, in exact arithmetic."""
