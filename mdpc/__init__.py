@@ -1,6 +1,6 @@
 """mdpc: a compiler and verifier for Markov decision processes.
 
-Names are resolved on first use, so importing the package costs nothing.
+Each name that is exported below is imported on first use, so importing the package costs nothing.
 """
 
 from typing import TYPE_CHECKING
@@ -45,42 +45,7 @@ if TYPE_CHECKING:
     from mdpc.visualization import models
     from mdpc.visualization.show import show as show
 
-_HOMES = {
-    "LimitError": "base.diagnostics",
-    "Model": "model.model",
-    "Solution": "solvers.solution",
-    "SpecError": "base.diagnostics",
-    "SpecWarning": "base.diagnostics",
-    "bellman_expectation": "explanation.algorithms",
-    "bellman_optimality": "explanation.algorithms",
-    "check": "claims.deciding",
-    "discounted_return": "explanation.algorithms",
-    "equations": "explanation.equations",
-    "evaluate": "api",
-    "explain": "explanation.explanations",
-    "from_arrays": "io.arrays",
-    "from_gymnasium": "io.gym",
-    "learn": "learning.learn",
-    "load": "io.loading",
-    "make_env": "envs",
-    "make_vector_env": "envs",
-    "matrix_form": "explanation.equations",
-    "parse": "io.loading",
-    "policy_evaluation": "explanation.algorithms",
-    "policy_iteration": "explanation.algorithms",
-    "save": "io.saving",
-    "set_limits": "base.limits",
-    "simulate": "simulation.simulate",
-    "show": "visualization.show",
-    "solve": "api",
-    "sweep": "sweeps.sweep",
-    "to_arrays": "io.arrays",
-    "to_networkx": "io.graphs",
-    "value_iteration": "explanation.algorithms",
-    "verify": "verification.verify",
-}
-__all__ = [*_HOMES]
-__getattr__, __dir__ = lazy_names(__name__, _HOMES)
+__getattr__, __dir__ = lazy_names(__name__)
 
 
 def _document_of(model: "Model") -> "models.ModelDocument":

@@ -51,11 +51,6 @@ def json_items(texts: Iterable[str]) -> Raw:
     return Raw(_BETWEEN_ITEMS.join(texts))
 
 
-def json_members(members: Mapping[str, str]) -> str:
-    """What an object's braces hold, one member to a line. The values are JSON already."""
-    return ",\n ".join(f'"{key}": {value}' for key, value in members.items())
-
-
 def csv_row(row: Row) -> str:
     return row if isinstance(row, Raw) else ",".join(map(cell, row)) + "\n"
 

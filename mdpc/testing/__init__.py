@@ -23,21 +23,4 @@ if TYPE_CHECKING:
     from mdpc.testing.values import assert_q as assert_q
     from mdpc.testing.values import assert_v as assert_v
 
-_HOMES = {
-    "VerdictError": "failures",
-    "assert_claim": "claims",
-    "assert_markov": "environments",
-    "assert_optimal": "values",
-    "assert_q": "values",
-    "assert_transitions": "environments",
-    "assert_v": "values",
-    "check_agent": "agents",
-    "check_collector": "updates",
-    "check_env": "environments",
-    "check_gae": "updates",
-    "check_n_step": "updates",
-    "check_returns": "updates",
-    "check_td_target": "updates",
-}
-__all__ = [*_HOMES]
-__getattr__, __dir__ = lazy_names(__name__, _HOMES)
+__getattr__, __dir__ = lazy_names(__name__)
