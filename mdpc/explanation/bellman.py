@@ -16,7 +16,6 @@ from mdpc.solvers.solution import Solution
 from mdpc.solvers.solve import solve_model
 from mdpc.symbolic.parametric_model import (
     PolicyOrName,
-    parameters_of,
     read_names,
 )
 
@@ -110,7 +109,7 @@ class BellmanSystem:
     """
 
     def __init__(self, model: Model, policy: PolicyOrName, symbolic: object) -> None:
-        known = list(parameters_of(model))
+        known = list(model.parameters)
         self.names = known * symbolic if isinstance(symbolic, bool) else read_names(model, symbolic)
         self.model, self.policy, self.transitions = (
             model,

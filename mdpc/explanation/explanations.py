@@ -28,7 +28,7 @@ from mdpc.render.document import Document
 from mdpc.solvers.request import check_step
 from mdpc.solvers.solution import Solution
 from mdpc.symbolic.notation import letter_for
-from mdpc.symbolic.parametric_model import parameters_of, read_symbolic_policy
+from mdpc.symbolic.parametric_model import read_symbolic_policy
 
 _MOST_TERMS, _MOST_STATES_WORKED, _LARGEST_MATRIX, _LARGEST_MATRIX_ASKED = 200, 6, 12, 300
 _MOST_TERMS_OF_ONE_STATE = 500
@@ -168,7 +168,7 @@ class _Explainer:
 
     def heading(self) -> Section:
         model, names = self._model, self.bellman.names
-        values = {name: x for name, (x, _) in parameters_of(model).items()}
+        values = {name: x for name, (x, _) in model.parameters.items()}
         now = [
             f"{letter_for(x, names)} = {show(values.get(x, model.objective.discount))}"
             for x in names

@@ -17,7 +17,6 @@ from mdpc.lang.ir.distributions import Distribution
 from mdpc.lang.mdp.lower import Spec
 from mdpc.model.dynamics import Policy
 from mdpc.model.model import Model
-from mdpc.symbolic.parametric_model import parameters_of
 
 
 class ChoiceRow(NamedTuple):
@@ -138,6 +137,6 @@ class _SpecTransitionTable(TransitionTable):
 
 
 def transition_table(model: Model, symbols: Sequence[str]) -> TransitionTable:
-    if isinstance(model.origin, Spec) and parameters_of(model).keys() & set(symbols):
+    if isinstance(model.origin, Spec) and model.parameters.keys() & set(symbols):
         return _SpecTransitionTable(model, model.origin)
     return TransitionTable(model)

@@ -20,19 +20,10 @@ from mdpc.model.graph import entries_of_rows, offsets
 from mdpc.model.model import Model
 from mdpc.model.numbers import Numbers
 from mdpc.native.kernels import Array
+from mdpc.render.captions import DISCOUNT_NAMES
 from mdpc.symbolic.sign_oracle import NotRational, Traced
 
 PolicyOrName = str | Policy | list[Policy] | None
-DISCOUNT_NAMES = ("gamma", "γ", "discount")
-
-
-def parameters_of(model: Model) -> dict[str, tuple[Parameter, Interval]]:
-    if not isinstance(model.origin, Spec):
-        return {}
-    names = model.origin.names
-    return {
-        name: names.parameters[name] for name in names.declared.nodes if name in names.parameters
-    }
 
 
 def read_names(model: Model, given: object) -> list[str]:
@@ -41,7 +32,7 @@ def read_names(model: Model, given: object) -> list[str]:
 
     A discount that is not a parameter goes by `gamma`, `γ` or `discount`.
     """
-    known, discount = list(parameters_of(model)), model.objective.discount
+    known, discount = list(model.parameters), model.objective.discount
     if given is True:
         given = known or ["gamma"]
     parts = given if isinstance(given, list | tuple | set | frozenset) else str(given).split(",")
@@ -121,7 +112,7 @@ class ParametricModel:
         self, model: Model, names: Sequence[str], policy: PolicyOrName, kept: Array
     ) -> None:
         self.model, self.names, self._policy, self._kept = model, names, policy, kept
-        self._known = parameters_of(model)
+        self._known = model.parameters
         discount = model.objective.discount, Interval(0, 1, True, True)
         pairs = [self._known.get(name, discount) for name in names]
         self.current = [current_value(value) for value, _ in pairs]

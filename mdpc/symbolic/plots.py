@@ -16,7 +16,14 @@ from mdpc.render import captions
 from mdpc.render.columns import shortened
 from mdpc.render.numbers import equation
 from mdpc.render.plots import palette
-from mdpc.render.plots.figures import Plot, legend_beside, new_plot, series_style, styled
+from mdpc.render.plots.figures import (
+    Plot,
+    legend_beside,
+    new_plot,
+    series_style,
+    styled,
+    wide_characters,
+)
 from mdpc.symbolic.notation import PlainNotation
 from mdpc.symbolic.sign_oracle import value_at
 from mdpc.symbolic.solution import Region, SymbolicSolution
@@ -46,7 +53,7 @@ def q_curves(solution: SymbolicSolution, position: int) -> Plot:
     notes = [captions.setting_of(model, without=solution.names[0])]
     if len(choices) < len(model.graph.choices(position)):
         notes.append(f"{len(choices)} of {len(model.graph.choices(position)):,} actions")
-    notes += ["under the policy"] * (solution.current.evaluated is not None)
+    notes += ["under the policy"] * (solution.evaluated is not None)
     notes += [f"step {solution.step}"] * (solution.step is not None)
     limits = _limits_near_a_pole(samples.q)
     # Where the curves all look alike, only their differences show the policy.
@@ -76,8 +83,7 @@ def q_curves(solution: SymbolicSolution, position: int) -> Plot:
 
 
 def _worth_drawing(solution: SymbolicSolution, position: int) -> list[int]:
-    """The choices that are best on the longest intervals, and then the best at the current
-    value."""
+    """The choices that are best on the longest intervals, then those best at the current value."""
     choices = np.array(solution.model.graph.choices(position))
     lengths = np.zeros(len(choices))
     for region in solution.regions:
@@ -120,6 +126,7 @@ def _are_close(samples: _Samples) -> bool:
 
 
 def _limits_near_a_pole(curves: Array) -> tuple[float, float] | None:
+    """Limits for the y axis that cut off a pole, or None if the curves have none."""
     heights = curves[np.isfinite(curves)]
     if not len(heights):
         return None
@@ -127,9 +134,8 @@ def _limits_near_a_pole(curves: Array) -> tuple[float, float] | None:
     if np.ptp(heights) <= 20 * (high - low) or low == high:
         return None
     margin = (high - low) / 10
-    return float(max(low - 2 * margin, heights.min()) - margin / 2), float(
-        min(high + margin, heights.max()) + margin / 2
-    )
+    low, high = max(low - 2 * margin, heights.min()), min(high + margin, heights.max())
+    return float(low - margin / 2), float(high + margin / 2)
 
 
 def _mark_breakpoints(
@@ -160,14 +166,11 @@ def _mark_breakpoints(
         if row is not None:
             free_from[row] = float(point) + half
             top.text(float(point), 1.02 + 0.08 * row, text, transform=above, ha="center")
-    if solution.current.evaluated is None:
+    if solution.evaluated is None:
         top.set_ylim(top=top.get_ylim()[1] + 0.1 * float(np.ptp(top.get_ylim())))
     for run in runs:
         start, stop = max(run[0].bounds[0], low), min(run[-1].bounds[1], high)
         text = f"best: {', '.join(best(run[0]))}"
-        if (
-            best(run[0])
-            and (len(text) + sum(ord(c) > 0x2E80 for c in text)) * character < stop - start
-        ):
+        if best(run[0]) and (len(text) + wide_characters(text)) * character < stop - start:
             look = {"ha": "center", "va": "top", "color": palette.GREY, "size": 12}
             top.text((start + stop) / 2, 0.985, text, look, transform=above)

@@ -19,7 +19,7 @@ from mdpc.native.kernels import Array
 from mdpc.render.document import USUAL, Detail, Document
 from mdpc.solvers.request import check_step
 from mdpc.solvers.solution import Action, Relative, Solution
-from mdpc.solvers.tables import ByState, ChoiceValues, StateValues
+from mdpc.solvers.tables import ByChoice, ByState, ChoiceValues, StateValues
 from mdpc.solvers.vectors import Exact, Vector
 from mdpc.symbolic.algebraic import Algebraic
 from mdpc.symbolic.multivariate import Condition
@@ -326,7 +326,7 @@ class Region:
 
     @property
     def Q(self) -> ByState["Expr"]:
-        return _ByChoice(self._whole.model, partial(self._expression, "Q"))
+        return ByChoice(self._whole.model, partial(self._expression, "Q"))
 
     @property
     def start_value(self) -> "Expr":
@@ -362,8 +362,3 @@ class Region:
 
     def __repr__(self) -> str:
         return f"<Region: {self}>"
-
-
-class _ByChoice(ChoiceValues):
-    def __init__(self, model: Model, entry: Callable[[int], "Expr"]) -> None:
-        ByState.__init__(self, model, entry)

@@ -101,18 +101,15 @@ def closed_forms_table(solution: SymbolicSolution, position: int, most_rows: int
     return Table([heading, *rows], below=[f"and {rest:,} more regions"] if rest else [])
 
 
-def formula_text(plain: PlainNotation, form: object) -> str:
-    text = str(plain(form))
+def formula_text(plain: PlainNotation, function: Number) -> str:
+    text = plain(function)
     return text if len(text) <= _LONGEST_HTML_FORMULA else "(a long formula)"
 
 
 class _Report:
     def __init__(self, solution: SymbolicSolution, everything: bool) -> None:
         self._solution, self._model, self._everything = solution, solution.model, everything
-        self._plain, self._is_optimum = (
-            PlainNotation(solution.names),
-            solution.current.evaluated is None,
-        )
+        self._plain, self._is_optimum = PlainNotation(solution.names), solution.evaluated is None
         self._positions: list[int] = self._model.states.order.tolist()
         self._kind = "cost" if self._model.is_in_costs else "value"
         self.is_shortened = False
