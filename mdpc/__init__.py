@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from mdpc.base.diagnostics import SpecError as SpecError
     from mdpc.base.diagnostics import SpecWarning as SpecWarning
     from mdpc.base.limits import set_limits as set_limits
-    from mdpc.claims.deciding import check as check
+    from mdpc.claims.checker import check as check
     from mdpc.envs import make_env as make_env
     from mdpc.envs import make_vector_env as make_vector_env
     from mdpc.explanation.algorithms import bellman_expectation as bellman_expectation

@@ -7,8 +7,8 @@ from mdpc.base.diagnostics import SpecError
 from mdpc.base.files import PathLike
 from mdpc.io.loading import as_model
 from mdpc.model.model import Model
-from mdpc.solvers.accuracy import DEFAULT_TOLERANCE
 from mdpc.solvers.questions import answer
+from mdpc.solvers.request import DEFAULT_TOLERANCE
 from mdpc.solvers.solution import Solution
 
 if TYPE_CHECKING:

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from mdpc.base.diagnostics import MdpcError
-from mdpc.claims.deciding import Outcome, check
+from mdpc.claims.checker import Outcome, check
 from mdpc.claims.views import ClaimsDocument
 from mdpc.cli import console
 from mdpc.cli.options import add_format, add_model, add_time_limit, load_model, write_document

@@ -9,7 +9,7 @@ from mdpc.cli import console
 from mdpc.io.loading import load, readable_formats
 from mdpc.model.model import Model
 from mdpc.render.document import Document, require_matplotlib
-from mdpc.solvers.accuracy import DEFAULT_TOLERANCE
+from mdpc.solvers.request import DEFAULT_TOLERANCE
 
 
 def add_model(parser: ArgumentParser, *, several: bool = False) -> None:

@@ -20,9 +20,8 @@ from mdpc.model.dynamics import Policy
 from mdpc.model.model import Model
 from mdpc.model.numbers import objects
 from mdpc.native.kernels import Array
-from mdpc.solvers.effort import is_small
 from mdpc.solvers.graph.structure import Structure
-from mdpc.solvers.request import check_mode
+from mdpc.solvers.request import check_mode, is_small
 from mdpc.solvers.tables import StateValues
 
 if TYPE_CHECKING:

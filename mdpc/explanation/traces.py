@@ -21,7 +21,7 @@ from mdpc.model.model import Model
 from mdpc.model.numbers import Numbers
 from mdpc.native.kernels import Array
 from mdpc.render.document import USUAL, Detail, Document, Result
-from mdpc.solvers.bellman_operator import Terms
+from mdpc.solvers.bellman_operator import BellmanOperator
 from mdpc.solvers.solution import Action, Solution
 from mdpc.solvers.solve import solve_model
 from mdpc.solvers.tables import ByState, StateValues
@@ -56,9 +56,9 @@ class TextbookOperator:
     def array(self, numbers: Numbers) -> Array:
         return numbers.exact if self.is_exact else numbers.rounded.values
 
-    def _terms(self, dynamics: Dynamics) -> Terms:
+    def _terms(self, dynamics: Dynamics) -> BellmanOperator:
         probability, reward = self.array(dynamics.probability), self.array(dynamics.reward)
-        return Terms(dynamics.graph, probability, reward, self._discount)
+        return BellmanOperator(dynamics.graph, probability, reward, self._discount)
 
     def table(self, rewards: Array) -> StateValues:
         values = 0 - rewards if self.model.objective.minimize else rewards
@@ -76,7 +76,7 @@ class TextbookOperator:
         return values[:-1]
 
     @cached_property
-    def _single_states(self) -> list[tuple[int, Terms, Array]]:
+    def _single_states(self) -> list[tuple[int, BellmanOperator, Array]]:
         (first_choice, first_branch, successor), probability, reward, discount = self._own
         singles = []
         for position in self.model.states.order.tolist():
@@ -86,7 +86,7 @@ class TextbookOperator:
             graph = Graph(
                 np.array([0, high - low]), first - first[0], np.arange(first[-1] - first[0])
             )
-            terms = Terms(graph, probability[branches], reward[low:high], discount)
+            terms = BellmanOperator(graph, probability[branches], reward[low:high], discount)
             singles.append((position, terms, successor[branches]))
         return singles
 

@@ -10,7 +10,7 @@ from mdpc.model.graph import Graph, entries_of_rows, offsets, reduce_rows
 from mdpc.native.kernels import Array
 
 
-class Terms(NamedTuple):
+class BellmanOperator(NamedTuple):
     """A probability per branch and a reward per choice, as arrays of that arithmetic's numbers.
     Each choice's probabilities sum to 1."""
 
@@ -20,22 +20,24 @@ class Terms(NamedTuple):
     discount: Number
 
     @classmethod
-    def exact(cls, dynamics: Dynamics, discount: Number) -> "Terms":
+    def exact(cls, dynamics: Dynamics, discount: Number) -> "BellmanOperator":
         return cls(dynamics.graph, dynamics.probability.exact, dynamics.reward.exact, discount)
 
-    def following(self, policy: Array) -> "Terms":
+    def following(self, policy: Array) -> "BellmanOperator":
         """The chain of one choice per state, -1 if terminal."""
         acts = policy >= 0
         return self.select(offsets(acts), policy[acts])
 
-    def of_states(self, states: Array) -> "Terms":
+    def of_states(self, states: Array) -> "BellmanOperator":
         """The choices of some states. Successors keep their numbers."""
         return self.select(*entries_of_rows(self.graph.first_choice, states))
 
-    def select(self, first_choice: Array, choices: Array) -> "Terms":
+    def select(self, first_choice: Array, choices: Array) -> "BellmanOperator":
         """As `Graph.select`."""
         graph, branches = self.graph.select(first_choice, choices)
-        return Terms(graph, self.probability[branches], self.reward[choices], self.discount)
+        return BellmanOperator(
+            graph, self.probability[branches], self.reward[choices], self.discount
+        )
 
     def backup(self, values: Array) -> Array:
         """q = r + γPv, from a value per state to a value per choice."""

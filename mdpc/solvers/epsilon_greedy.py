@@ -11,7 +11,7 @@ from mdpc.model.graph import entries_of_rows, row_of_entries
 from mdpc.model.model import Model
 from mdpc.model.numbers import Numbers
 from mdpc.native.kernels import Array
-from mdpc.solvers.accuracy import DEFAULT_TOLERANCE
+from mdpc.solvers.request import DEFAULT_TOLERANCE
 from mdpc.solvers.solution import Solution
 from mdpc.solvers.solve import solve_model
 

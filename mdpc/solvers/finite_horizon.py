@@ -11,23 +11,22 @@ from mdpc.model.dynamics import Policy
 from mdpc.model.model import Model
 from mdpc.model.numbers import Numbers
 from mdpc.native.kernels import Array
-from mdpc.solvers.accuracy import common_sign
-from mdpc.solvers.certify.backward_induction import induct_in_one_pass
-from mdpc.solvers.certify.floats import LARGEST_VALUE, Floats, largest_magnitude
+from mdpc.solvers.certify.backups import induct_in_one_pass
+from mdpc.solvers.float_model import LARGEST_VALUE, FloatModel, common_sign, largest_magnitude
 from mdpc.solvers.request import Request
 from mdpc.solvers.vectors import Bounds, Exact, Vector
 
 _FEW_STEPS, _LARGE = 4, 20_000
 
 
-class Step(NamedTuple):
+class StepValues(NamedTuple):
     """The values at a step, and at the one after it."""
 
     values: Vector
     later: Vector
 
 
-class Induction:
+class BackwardInduction:
     """Under the best actions, one policy, or a policy per step."""
 
     def __init__(
@@ -42,7 +41,7 @@ class Induction:
         )
         self._final = model.final_reward or Numbers.repeated(0, model.state_count)
 
-    def at(self, step: int) -> Step:
+    def at(self, step: int) -> StepValues:
         request = self._request
         if request.mode == "numeric":
             if self._fits_floats():
@@ -55,9 +54,9 @@ class Induction:
                 raise request.out_of_reach()
         values, later = self._from(Exact.of(self._final), self.horizon, step)
         assert isinstance(values, Exact) and isinstance(later, Exact)
-        return Step(request.present(values), request.present(later))
+        return StepValues(request.present(values), request.present(later))
 
-    def every_step(self) -> list[Step]:
+    def every_step(self) -> list[StepValues]:
         """Steps 0 to horizon - 1, in one pass."""
         steps = [self.at(self.horizon - 1)]
         for step in reversed(range(self.horizon - 1)):
@@ -65,12 +64,13 @@ class Induction:
             steps.append(found if self._is_tight(found.values) else self.at(step))
         return steps[::-1]
 
-    def _in_one_pass(self, step: int) -> Step | None:
+    def _in_one_pass(self, step: int) -> StepValues | None:
         steps = self.horizon - step - 1
         if self._policies or steps < _FEW_STEPS or len(self._dynamics.graph.successor) < _LARGE:
             return None
-        model = Floats.of(self._dynamics, self._discount)
-        later = induct_in_one_pass(model, self._final.rounded, steps, self._sign)
+        model = FloatModel.of(self._dynamics, self._discount)
+        values, errors = induct_in_one_pass(model, self._final.rounded, steps, self._sign)
+        later = Bounds.around(values, errors).of_sign(self._sign)
         found = self._from(later, step + 1, step)
         # Only both bounds together can prove a value of exactly 0.
         assert isinstance(found.values, Bounds)
@@ -78,9 +78,9 @@ class Induction:
         is_paid = self._request.accuracy.at_start(nearest_zero) > 0
         return found if is_paid and self._is_tight(found.values) else None
 
-    def _from(self, values: Vector, known: int, step: int) -> Step:
+    def _from(self, values: Vector, known: int, step: int) -> StepValues:
         later = self._back(values, known, min(step + 1, known))
-        return Step(self._back(later, min(step + 1, known), step), later)
+        return StepValues(self._back(later, min(step + 1, known), step), later)
 
     def _back(self, values: Vector, known: int, step: int) -> Vector:
         if self._policies is None:
@@ -100,5 +100,5 @@ class Induction:
 
     @cached_property
     def _sign(self) -> int:
-        sign = common_sign(Floats.of(self._dynamics, 1))
+        sign = common_sign(FloatModel.of(self._dynamics, 1))
         return sign if (sign * self._final.rounded.values >= 0).all() else 0

@@ -10,28 +10,25 @@ from mdpc.base.numbers.derived import Number
 from mdpc.model.dynamics import Dynamics
 from mdpc.model.graph import first_choices
 from mdpc.native.kernels import Array
-from mdpc.solvers.bellman_operator import Terms
-from mdpc.solvers.certify.floats import Floats
-from mdpc.solvers.exact.lumping import lump
+from mdpc.solvers.bellman_operator import BellmanOperator
+from mdpc.solvers.exact.bisimulation import lump
 from mdpc.solvers.exact.policy_iteration import iterate_policy
 from mdpc.solvers.exact.state_elimination import Budget
+from mdpc.solvers.float_model import FloatModel
 from mdpc.solvers.graph.structure import Structure
-from mdpc.solvers.guess.warm_start import Leads
-from mdpc.solvers.request import Request
-from mdpc.solvers.vectors import Bounds, Exact, Vector
+from mdpc.solvers.request import FEW_ROUNDS, MANY_ROUNDS, Request, WarmStart
+from mdpc.solvers.vectors import Exact, Vector
 
 if TYPE_CHECKING:
-    from mdpc.solvers.total.reduction import Reduction
+    from mdpc.solvers.total_reward import TotalRewardReduction
 
-# Rounds of improvement in floats: where exact arithmetic can take over, and where it cannot.
-_FEW_ROUNDS, _MANY_ROUNDS = 100, 2_000
 # Below this many branches, guessing in floats saves exact policy iteration no time.
 TINY = 400
 # Every near tie that floats get wrong costs a round of exact work.
 _FINE_GUESS = 1e-10
 
 
-class Optimal(NamedTuple):
+class OptimalValues(NamedTuple):
     """The policy, one choice per state, is found on demand."""
 
     values: Vector
@@ -40,12 +37,12 @@ class Optimal(NamedTuple):
 
 def solve_discounted(
     dynamics: Dynamics, discount: Number, request: Request, hint: Array | None = None
-) -> Optimal:
-    values, policy = _solve(dynamics, discount, request, False, Leads(hint))
-    return Optimal(values, lambda: policy)
+) -> OptimalValues:
+    values, policy = _solve(dynamics, discount, request, False, WarmStart(hint))
+    return OptimalValues(values, lambda: policy)
 
 
-def solve_total(reduction: "Reduction", request: Request) -> Optimal:
+def solve_total(reduction: "TotalRewardReduction", request: Request) -> OptimalValues:
     dynamics, place = reduction.dynamics, reduction.place
     if place is not None:
         accuracy = request.accuracy.renumbered(place, dynamics.graph.state_count)
@@ -55,52 +52,60 @@ def solve_total(reduction: "Reduction", request: Request) -> Optimal:
             raise request.out_of_reach("the rewards of a loop cancel on average")
         request = request._replace(mode="exact", is_thrifty=True)
     reduced, policy = _solve(
-        dynamics, 1, request, reduction.may_loop, Leads(descent=reduction.descent)
+        dynamics,
+        1,
+        request,
+        reduction.may_loop,
+        WarmStart(topological_order=reduction.topological_order),
     )
     values = reduction.lift_values(reduced)
     if reduction.breaks_even:
         reduction.refuse_breaking_even(values.floats <= 0)
-    return Optimal(values, lambda: reduction.lift(policy))
+    return OptimalValues(values, lambda: reduction.lift(policy))
 
 
 def _solve(
-    dynamics: Dynamics, discount: Number, request: Request, may_loop: bool, leads: Leads
+    dynamics: Dynamics, discount: Number, request: Request, may_loop: bool, warm_start: WarmStart
 ) -> tuple[Vector, Array]:
     graph = dynamics.graph
     branches = len(graph.successor)
     if request.mode == "exact" and (lumped := lump(dynamics)):
-        merged, _ = _solve(lumped.dynamics, discount, request, may_loop, Leads())
+        merged, _ = _solve(lumped.dynamics, discount, request, may_loop, WarmStart())
         return merged.take(lumped.place), first_choices(graph.first_choice)
     has_exact = request.mode == "exact" or request.may_fall_back(branches)
-    rounds = _FEW_ROUNDS if has_exact else _MANY_ROUNDS
-    if request.mode == "numeric" and not branches:
-        return Bounds.between(*np.zeros((2, graph.state_count))), np.full(graph.state_count, -1)
+    rounds = FEW_ROUNDS if has_exact else MANY_ROUNDS
     if request.mode == "numeric":
-        from mdpc.solvers.certify.attempts import solve_in_floats
+        from mdpc.solvers.certify.bounds import solve_in_floats
 
-        _, policy, bounds = solve_in_floats(
-            dynamics, discount, request.accuracy, may_loop, rounds, leads
+        bounds, policy = solve_in_floats(
+            dynamics, discount, request.accuracy, may_loop, rounds, warm_start
         )
         if bounds is not None:
             return bounds, policy
         if not has_exact:
             raise request.out_of_reach()
     elif branches > TINY and np.diff(graph.first_choice).max() > 1:
-        from mdpc.solvers.certify.bounds import NumericSolver
+        from mdpc.solvers.guess.guesser import Guesser
 
         fine = request.accuracy._replace(tolerance=_FINE_GUESS)
-        solver = NumericSolver(Floats.of(dynamics, discount), fine, may_loop, rounds)
-        policy = solver.guess(Leads(descent=leads.descent)).policy
+        known = warm_start._replace(values=None)
+        policy = (
+            Guesser(FloatModel.of(dynamics, discount), fine, may_loop, rounds, known).guess().policy
+        )
     else:
         policy = first_choices(graph.first_choice)
     try:
-        values, policy = _prove(Terms.exact(dynamics, discount), policy, may_loop, request.budget())
+        values, policy = _solve_exactly(
+            BellmanOperator.exact(dynamics, discount), policy, may_loop, request.budget()
+        )
     except OverLimit as fault:
         raise request.out_of_reach(f"floats cannot hold enough digits, and {fault}") from None
     return request.present(values), policy
 
 
-def _prove(terms: Terms, policy: Array, may_loop: bool, budget: Budget) -> tuple[Exact, Array]:
+def _solve_exactly(
+    terms: BellmanOperator, policy: Array, may_loop: bool, budget: Budget
+) -> tuple[Exact, Array]:
     """The exact optimum, and the policy that takes each first best choice unless it would never
     end."""
     structure, terminal = Structure(terms.graph), terms.graph.is_terminal()

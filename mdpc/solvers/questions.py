@@ -19,8 +19,7 @@ from mdpc.model.model import Model
 from mdpc.model.numbers import objects
 from mdpc.model.objectives import Question, Threshold
 from mdpc.native.kernels import Array
-from mdpc.solvers.graph import prob01 as certainty
-from mdpc.solvers.graph.prob01 import Certainty
+from mdpc.solvers.graph.prob01 import Prob01, prob01, step_bounded_prob01
 from mdpc.solvers.request import Request
 from mdpc.solvers.solution import Solution
 from mdpc.solvers.solve import solve_model
@@ -34,10 +33,10 @@ def answer(model: Model, policy: Policy | Sequence[Policy] | None = None, **how:
     """As `solve_model`, with the answer to the model's question, if any, as the start value."""
     if model.question is None:
         return solve_model(model, policy, **how)
-    return _Asker(model, model.question, policy, how).answer()
+    return _PropertySolver(model, model.question, policy, how).answer()
 
 
-class _Asker:
+class _PropertySolver:
     def __init__(
         self,
         model: Model,
@@ -55,9 +54,9 @@ class _Asker:
 
     def answer(self) -> Solution:
         threshold = self._question.threshold
-        return self._measured() if threshold is None else self._judged(threshold)
+        return self._quantitative() if threshold is None else self._qualitative(threshold)
 
-    def _ever_finer(self, solution: Solution) -> Iterator[Solution]:
+    def _refinements(self, solution: Solution) -> Iterator[Solution]:
         yield solution
         for tolerance in _FINER_TOLERANCES:
             if tolerance < self._how["tolerance"]:
@@ -72,11 +71,11 @@ class _Asker:
 
     # Numbers
 
-    def _measured(self) -> Solution:
+    def _quantitative(self) -> Solution:
         first = self._solve()
         if self._question.filter in ("state", "avg"):
             return first
-        for solution in self._ever_finer(first):
+        for solution in self._refinements(first):
             value = _combined(self._question.filter, self._at_starts(solution))
             if isinstance(value, Exact) or self._is_tight(value):
                 if isinstance(value, Exact) and first.mode == "numeric":
@@ -92,8 +91,8 @@ class _Asker:
 
     # Yes or no
 
-    def _judged(self, threshold: Threshold) -> Solution:
-        known = self._certainty() if threshold.bound in (0, 1) else None
+    def _qualitative(self, threshold: Threshold) -> Solution:
+        known = self._prob01() if threshold.bound in (0, 1) else None
         if known is None:
             solution = self._solve()
             holds = self._by_values(threshold, solution)
@@ -110,18 +109,18 @@ class _Asker:
             )
         return solution
 
-    def _certainty(self) -> Certainty | None:
+    def _prob01(self) -> Prob01 | None:
         model, policy, objective = self._model, self._policy, self._model.objective
         if not self._question.is_probability or not (policy is None or isinstance(policy, Policy)):
             return None
         graph = model.dynamics.under(policy).graph
         if objective.horizon is None:
-            return certainty.eventually(graph, objective)
+            return prob01(graph, objective)
         last = ~graph.is_terminal() & (model.final_reward is not None)
         steps = objective.horizon - self._how["step"]
-        return certainty.within_steps(graph, objective.minimize, steps, last)
+        return step_bounded_prob01(graph, objective.minimize, steps, last)
 
-    def _from_graph(self, known: Certainty) -> Solution:
+    def _from_graph(self, known: Prob01) -> Solution:
         """Where every probability is 0 or 1, there is nothing left to solve."""
         is_plain = self._policy is None and self._model.objective.horizon is None
         if not (is_plain and self._how["step"] == 0 and (known.never | known.surely).all()):
@@ -136,7 +135,7 @@ class _Asker:
         """Which start states meet the threshold. Those that cannot matter may be left false."""
         compare, kind = _ORDERS[threshold.order], self._question.filter
         below, above = enclose(threshold.bound)
-        for solution in self._ever_finer(first):
+        for solution in self._refinements(first):
             values = self._at_starts(solution)
             if isinstance(values, Exact):
                 return np.array([compare(value, threshold.bound) for value in values.numbers])

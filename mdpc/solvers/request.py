@@ -4,19 +4,107 @@ import math
 from typing import Literal, NamedTuple
 
 import numpy as np
+from flint import fmpq
 
 from mdpc.base import limits
 from mdpc.base.diagnostics import Diagnostic, LimitError, SpecError
+from mdpc.base.numbers.parametric import current_value
 from mdpc.model.model import Model
-from mdpc.solvers.accuracy import Accuracy
-from mdpc.solvers.certify.floats import LARGEST_VALUE, largest_magnitude
-from mdpc.solvers.effort import is_small
+from mdpc.native.kernels import Array
 from mdpc.solvers.exact.state_elimination import Budget
-from mdpc.solvers.vectors import Exact, Vector
+from mdpc.solvers.float_model import LARGEST_VALUE, largest_magnitude
+from mdpc.solvers.graph.structure import TopologicalOrder
+from mdpc.solvers.vectors import Bounds, Exact, Vector
+
+DEFAULT_TOLERANCE = 1e-6
+# Bias accuracy means nothing below the range of floats.
+_NEGLIGIBLE = 1e-280
+# An error is half of a width, and later roundings need a little room.
+_SHARE_OF_TOLERANCE = 0.45
+_SMALL_STATES, _SMALL_BRANCHES, _SMALL_BACKUPS, _SMALL_BITS = 1_000, 20_000, 200_000, 5_000
+_SAMPLE = 16
+# Rounds of policy iteration in floats: where exact arithmetic can take over, and where it cannot.
+FEW_ROUNDS, MANY_ROUNDS = 100, 2_000
 
 Mode = Literal["exact", "numeric"]
 
 NO_STEPS = "this model has no horizon, so nothing depends on the step"
+
+
+class Accuracy(NamedTuple):
+    """Bounds may be `tolerance` apart: absolutely or, if `relative`, in units of the largest
+    value. Where all rewards have one sign, the start value's are also held to its own size."""
+
+    tolerance: float
+    relative: bool
+    start_states: Array = np.empty(0, int)
+    start_weights: Array = np.empty(0)
+
+    def renumbered(self, place: Array, size: int) -> "Accuracy":
+        """For a model where state `s` has become `place[s]`. A place past the end is infinite."""
+        states = place[self.start_states]
+        kept = len(states) if (states <= size).all() else 0
+        return self._replace(start_states=states[:kept], start_weights=self.start_weights[:kept])
+
+    def at_start(self, values: Array) -> float:
+        # Not `@`: BLAS's threads would spin afterwards, on the cores that ours need.
+        return abs(float(np.einsum("i,i", values[self.start_states], self.start_weights)))
+
+    def floor(self, values: Array, sign: int) -> float:
+        """The size below which a value needs no relative accuracy."""
+        largest = largest_magnitude(values)
+        size = self.at_start(values) if self._holds_start(sign) else largest
+        return max(size, _NEGLIGIBLE * max(1.0, largest))
+
+    def uniform_error(self, values: Array, sign: int) -> float:
+        """The largest error that every value may have."""
+        allowed = self.tolerance * _SHARE_OF_TOLERANCE
+        return allowed * self.floor(values, sign) if self.relative else allowed
+
+    def excess(self, values: Array, errors: Array, sign: int) -> float:
+        """How many times too large the errors are."""
+        largest, allowed = largest_magnitude(values), self.tolerance * _SHARE_OF_TOLERANCE
+        negligible = _NEGLIGIBLE * max(1.0, largest)
+        excess = errors.max() / max(allowed * (largest if self.relative else 1), negligible)
+        if self._holds_start(sign):
+            at_start = self.at_start(errors) / max(allowed * self.at_start(values), negligible)
+            excess = np.maximum(excess, at_start)
+        return float(excess)
+
+    def is_met_by(self, bounds: Bounds, sign: int) -> bool:
+        errors = np.append((bounds.upper - bounds.lower) / 2, 0)
+        return self.excess(np.append(bounds.floats, 0), errors, sign) <= 1
+
+    def _holds_start(self, sign: int) -> bool:
+        return self.relative and sign != 0 and len(self.start_states) > 0
+
+
+def is_small(model: Model) -> bool:
+    """Whether exact answers come at once. Their length is about that of one step's probabilities,
+    times the number of states or of steps."""
+    branches, steps = len(model.graph.successor), model.objective.horizon
+    if (
+        model.state_count > _SMALL_STATES
+        or branches > _SMALL_BRANCHES
+        or branches * (steps or 1) > _SMALL_BACKUPS
+        or not model.is_rational
+    ):
+        return False
+    sample = model.dynamics.probability.exact_at(np.arange(0, branches, 1 + branches // _SAMPLE))
+    bits = max((fmpq(p).q.bit_length() for p in sample), default=1)
+    bits += fmpq(current_value(model.objective.discount)).q.bit_length() - 2
+    return bool(bits * (steps or model.state_count) <= _SMALL_BITS)
+
+
+class WarmStart(NamedTuple):
+    """What a caller already has that saves work: values that are thought to be close, which need
+    not be right, and the topological order of the model's graph."""
+
+    values: Array | None = None
+    topological_order: TopologicalOrder | None = None
+
+
+COLD_START = WarmStart()
 
 
 class Request(NamedTuple):

@@ -16,7 +16,7 @@ from mdpc.model.graph import INDEX, first_marked
 from mdpc.model.model import Model
 from mdpc.native.kernels import Array
 from mdpc.render.document import USUAL, Detail, Document, Result
-from mdpc.solvers.finite_horizon import Induction, Step
+from mdpc.solvers.finite_horizon import BackwardInduction, StepValues
 from mdpc.solvers.request import NO_STEPS, Mode, check_step
 from mdpc.solvers.tables import ByState, ChoiceValues, StateValues, bounds_at
 from mdpc.solvers.vectors import Exact, Vector
@@ -24,7 +24,7 @@ from mdpc.solvers.vectors import Exact, Vector
 Action: TypeAlias = str | int
 
 
-class Relative(NamedTuple):
+class Bias(NamedTuple):
     """The bias h of each state, and r - g + Ph of each choice."""
 
     values: Vector
@@ -117,7 +117,7 @@ class Solution(Result):
         return self._find_notes(self) if self._find_notes else []
 
     @property
-    def relative(self) -> Relative | None:
+    def relative(self) -> Bias | None:
         """The bias, which only `average reward` has."""
         return None
 
@@ -220,9 +220,9 @@ class HorizonSolution(Solution):
         self,
         model: Model,
         policy: Policy | Sequence[Policy] | None,
-        induction: Induction,
+        induction: BackwardInduction,
         step: int,
-        found: Step | None = None,
+        found: StepValues | None = None,
     ) -> None:
         check_step(model, step)
         self._given = model, policy, induction

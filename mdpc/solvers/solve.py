@@ -1,10 +1,7 @@
 """Chooses the solver for a model's objective."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import NamedTuple
-
-import numpy as np
 
 from mdpc.base.diagnostics import LimitError, SpecError
 from mdpc.base.numbers.parametric import current_value
@@ -12,12 +9,10 @@ from mdpc.model.dynamics import Policy
 from mdpc.model.model import Model
 from mdpc.model.objectives import AverageReward, Discounted, FiniteHorizon, Objective, TotalReward
 from mdpc.native.kernels import Array
-from mdpc.solvers.accuracy import DEFAULT_TOLERANCE
-from mdpc.solvers.finite_horizon import Induction
+from mdpc.solvers.finite_horizon import BackwardInduction
 from mdpc.solvers.infinite_horizon import solve_discounted, solve_total
-from mdpc.solvers.request import NO_STEPS, Request
+from mdpc.solvers.request import DEFAULT_TOLERANCE, NO_STEPS, Request
 from mdpc.solvers.solution import HorizonSolution, Solution
-from mdpc.solvers.total.cycles import Names
 
 
 class Problem(NamedTuple):
@@ -66,11 +61,11 @@ def solve_model(
 
 def _finite_horizon(problem: Problem) -> Solution:
     model, policy, request, step, _ = problem
-    return HorizonSolution(model, policy, Induction(model, policy, request), step)
+    return HorizonSolution(model, policy, BackwardInduction(model, policy, request), step)
 
 
 def _average(problem: Problem) -> Solution:
-    from mdpc.solvers.average.solution import solve_average
+    from mdpc.solvers.average_reward import solve_average
 
     return solve_average(problem.model, problem.stationary_policy(), problem.request)
 
@@ -83,32 +78,22 @@ def _discounted(problem: Problem) -> Solution:
 
 
 def _total(problem: Problem) -> Solution:
-    from mdpc.solvers.total.reduction import Reduction
+    from mdpc.solvers.total_reward import CycleNames, TotalRewardReduction
 
     model, policy = problem.model, problem.stationary_policy()
-    reduction = Reduction(model.dynamics.under(policy), model.objective, _names(model, policy))
-    reduction.refuse_undefined(model.graph, _names(model, None))
+    reduction = TotalRewardReduction(
+        model.dynamics.under(policy), model.objective, CycleNames.of(model, policy)
+    )
+    reduction.refuse_undefined(model.graph, CycleNames.of(model, None))
     values, choices = solve_total(reduction, problem.request)
 
     def notes(solution: Solution) -> list[str]:
         # In PRISM, never reaching the target is an outcome like any other.
         may_surprise = policy is None and model.question is None
-        kept = reduction.kept_free_loops(lambda: solution.choices) if may_surprise else []
-        return reduction.infinite_loops() + kept
+        kept = reduction.zero_reward_notes(lambda: solution.choices) if may_surprise else []
+        return reduction.infinity_notes() + kept
 
     return Solution(model, values, policy or choices, notes)
-
-
-def _names(model: Model, policy: Policy | None) -> Names:
-    return Names(model.states.name, partial(_action_name, model, policy))
-
-
-def _action_name(model: Model, policy: Policy | None, choice: int) -> str | None:
-    if policy is None:
-        return str(model.action(choice))
-    state = np.flatnonzero(~model.graph.is_terminal())[choice]
-    taken = policy.choices[policy.first[state] : policy.first[state + 1]]
-    return str(model.action(taken[0])) if len(taken) == 1 else None
 
 
 # Looked up by exact class, so that a new criterion is never solved as the one that it extends.

@@ -15,12 +15,13 @@ from mdpc.model.graph import Graph, reduce_rows
 from mdpc.model.numbers import Numbers, Rounded, objects
 from mdpc.native.kernels import Array
 from mdpc.native.threads import run_parallel
-from mdpc.solvers.bellman_operator import Terms
-from mdpc.solvers.certify.floats import Floats, backup, step_back
+from mdpc.solvers.bellman_operator import BellmanOperator
+from mdpc.solvers.certify.backups import backup, step_back
 from mdpc.solvers.exact.backward_induction import induct
+from mdpc.solvers.float_model import FloatModel
 
 # Branches to visit before Python gets a chance to hear Ctrl-C.
-_SHIFT = 50_000_000
+_BRANCHES_PER_CALL = 50_000_000
 _EXTREMES = 0, np.inf, -np.inf
 
 
@@ -66,10 +67,10 @@ class Exact:
         return Exact(objects(0 if x is y else x - y for x, y in pairs))
 
     def backed_up(self, dynamics: Dynamics, discount: Number) -> "Exact":
-        return Exact(Terms.exact(dynamics, discount).backup(self.numbers))
+        return Exact(BellmanOperator.exact(dynamics, discount).backup(self.numbers))
 
     def stepped_back(self, dynamics: Dynamics, discount: Number, steps: int) -> "Exact":
-        return Exact(induct(Terms.exact(dynamics, discount), self.numbers, steps))
+        return Exact(induct(BellmanOperator.exact(dynamics, discount), self.numbers, steps))
 
     def best(self, graph: Graph) -> Array:
         """The choices that are the largest of their state."""
@@ -145,19 +146,19 @@ class Bounds:
         return Bounds(minus(self.floats, other.floats), lower, upper)
 
     def backed_up(self, dynamics: Dynamics, discount: Number) -> "Bounds":
-        model = Floats.of(dynamics, discount)
+        model = FloatModel.of(dynamics, discount)
         sides = zip(self._parts, (0.0, -1.0, 1.0), strict=True)
         return Bounds(*(backup(model, np.append(part, 0), side) for part, side in sides))
 
     def stepped_back(self, dynamics: Dynamics, discount: Number, steps: int) -> "Bounds":
-        model = Floats.of(dynamics, discount)
+        model = FloatModel.of(dynamics, discount)
         lower, upper = np.append(self.lower, 0), np.append(self.upper, 0)
         sides = [(lower, np.empty(len(lower)), -1.0), (upper, np.empty(len(upper)), 1.0)]
         work = len(model.successor) + len(lower)
         done, is_still = 0, False
         while done < steps and not is_still:
             # The first calls are short, since they may be interpreted.
-            count = min(steps - done, done + 1, 1 + _SHIFT // work)
+            count = min(steps - done, done + 1, 1 + _BRANCHES_PER_CALL // work)
             calls = [partial(step_back, model, *side, count) for side in sides]
             is_still = all(run_parallel(calls, count * work))
             done += count

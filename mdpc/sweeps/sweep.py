@@ -18,8 +18,7 @@ from mdpc.base.workers import open_executor
 from mdpc.lang.mdp.settings import Settings
 from mdpc.model.model import Model
 from mdpc.render.document import USUAL, Detail, Document, Result
-from mdpc.solvers.accuracy import DEFAULT_TOLERANCE
-from mdpc.solvers.request import check_tolerance
+from mdpc.solvers.request import DEFAULT_TOLERANCE, check_tolerance
 from mdpc.sweeps import dispatch
 from mdpc.sweeps.axes import Setting, check_count, read_axis
 from mdpc.sweeps.journal import open_journal

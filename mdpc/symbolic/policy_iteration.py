@@ -18,7 +18,7 @@ from mdpc.model.dynamics import Dynamics
 from mdpc.model.graph import Graph, first_marked, reduce_rows
 from mdpc.model.numbers import objects
 from mdpc.native.kernels import Array
-from mdpc.solvers.bellman_operator import Terms
+from mdpc.solvers.bellman_operator import BellmanOperator
 from mdpc.solvers.exact.policy_iteration import iterate_policy, policy_values
 from mdpc.solvers.exact.state_elimination import Budget
 from mdpc.solvers.graph.structure import Structure
@@ -31,17 +31,17 @@ _PRIME_BITS = (127, 521, 1279, 2281, 4423, 9689)
 _SMALLEST_SCC, _SMALLEST_SHARE = 8, 1 / 40
 
 
-def terms_of(dynamics: Dynamics, discount: Number) -> Terms:
+def terms_of(dynamics: Dynamics, discount: Number) -> BellmanOperator:
     probability, reward = (
         untraced_array(dynamics.probability.exact),
         untraced_array(dynamics.reward.exact),
     )
-    return Terms(dynamics.graph, probability, reward, untraced(discount))
+    return BellmanOperator(dynamics.graph, probability, reward, untraced(discount))
 
 
-def terms_at(terms: Terms, point: Sequence[Number]) -> Terms:
+def terms_at(terms: BellmanOperator, point: Sequence[Number]) -> BellmanOperator:
     probability, reward = (objects(value_at(x, point) for x in part) for part in terms[1:3])
-    return Terms(terms.graph, probability, reward, value_at(terms.discount, point))
+    return BellmanOperator(terms.graph, probability, reward, value_at(terms.discount, point))
 
 
 class ScaledBackup(NamedTuple):
@@ -50,13 +50,13 @@ class ScaledBackup(NamedTuple):
     `values` has shape (states,) and `action_values` has shape (choices,).
     """
 
-    terms: Terms
+    terms: BellmanOperator
     values: Array
     action_values: Array
     denominator: Number
 
     @classmethod
-    def of(cls, terms: Terms, values: Array) -> "ScaledBackup":
+    def of(cls, terms: BellmanOperator, values: Array) -> "ScaledBackup":
         plus, minus = (np.array([x is end for x in values]) for end in (INFINITY, MINUS_INFINITY))
         common: Any = None
         bottoms: list[Any] = []
@@ -95,7 +95,7 @@ def subtract(function: Number, other: Number) -> Number:
     return -other if isinstance(other, Infinite) else function - other
 
 
-def formula_values(terms: Terms, policy: Array) -> Array:
+def formula_values(terms: BellmanOperator, policy: Array) -> Array:
     """The values of a policy, which has one choice per state and -1 if terminal.
 
     They are exact, by state elimination or by a linear recurrence. Without a discount, the policy
@@ -108,7 +108,7 @@ def formula_values(terms: Terms, policy: Array) -> Array:
     return values
 
 
-def _suits_recurrence(chain: Terms) -> bool:
+def _suits_recurrence(chain: BellmanOperator) -> bool:
     discount = chain.discount
     if not (isinstance(discount, Formula) and isinstance(discount.numerator, fmpz_poly)):
         return False
@@ -120,7 +120,7 @@ def _suits_recurrence(chain: Terms) -> bool:
     )
 
 
-def _by_recurrence(chain: Terms) -> Array | None:
+def _by_recurrence(chain: BellmanOperator) -> Array | None:
     """V = Σ γ^k P^k r where only γ varies; None if no recurrence is found.
 
     If d_0 P^m r + d_1 P^(m-1) r + … + d_m r = 0, then the series times d_0 + d_1 γ + … + d_m γ^m
@@ -205,7 +205,7 @@ class ParametricOptimum(NamedTuple):
 
 
 class _Evaluation:
-    def __init__(self, terms: Terms, policy: Array) -> None:
+    def __init__(self, terms: BellmanOperator, policy: Array) -> None:
         self._terms, self.policy, self.values = terms, policy, formula_values(terms, policy)
 
     @cached_property
@@ -232,7 +232,7 @@ class ParametricPolicyIteration:
     With `has_improper`, some policies never end, and those are worth less than any that does.
     """
 
-    def __init__(self, terms: Terms, oracle: SignOracle, has_improper: bool) -> None:
+    def __init__(self, terms: BellmanOperator, oracle: SignOracle, has_improper: bool) -> None:
         self._terms, self._oracle, self._has_improper = terms, oracle, has_improper
         self._structure = Structure(terms.graph)
         self._found: list[tuple[Number, _Evaluation]] = []

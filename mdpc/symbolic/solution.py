@@ -18,7 +18,7 @@ from mdpc.model.model import Model
 from mdpc.native.kernels import Array
 from mdpc.render.document import USUAL, Detail, Document
 from mdpc.solvers.request import check_step
-from mdpc.solvers.solution import Action, Relative, Solution
+from mdpc.solvers.solution import Action, Bias, Solution
 from mdpc.solvers.tables import ByChoice, ByState, ChoiceValues, StateValues
 from mdpc.solvers.vectors import Exact, Vector
 from mdpc.symbolic.algebraic import Algebraic
@@ -152,10 +152,10 @@ class SymbolicSolution(Solution):
         return self.current.notes
 
     @cached_property
-    def relative(self) -> Relative | None:
+    def relative(self) -> Bias | None:
         if (current := self.current.relative) is None:
             return None
-        return Relative(self._vector("bias", current[0]), self._vector("bias_Q", current[1]))
+        return Bias(self._vector("bias", current[0]), self._vector("bias_Q", current[1]))
 
     @property
     def gain(self) -> StateValues:
@@ -170,7 +170,7 @@ class SymbolicSolution(Solution):
     def bias_Q(self) -> ChoiceValues:
         return ChoiceValues(self.model, self.reported(self._relative().action_values))
 
-    def _relative(self) -> Relative:
+    def _relative(self) -> Bias:
         if self.relative is None:
             raise AttributeError("only `average reward` has a gain and a bias")
         return self.relative

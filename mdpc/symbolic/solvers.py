@@ -19,12 +19,11 @@ from mdpc.model.graph import first_marked
 from mdpc.model.model import Model
 from mdpc.model.numbers import Numbers, Rounded, objects
 from mdpc.native.kernels import Array
-from mdpc.solvers.average.exact import best_long_run
-from mdpc.solvers.average.solution import AverageSolution
-from mdpc.solvers.bellman_operator import Terms
+from mdpc.solvers.average_reward import AverageSolution
+from mdpc.solvers.bellman_operator import BellmanOperator
+from mdpc.solvers.exact.average_reward import bias_optimal_policy
 from mdpc.solvers.solution import Solution
-from mdpc.solvers.total.cycles import Names
-from mdpc.solvers.total.reduction import Reduction
+from mdpc.solvers.total_reward import CycleNames, TotalRewardReduction
 from mdpc.solvers.vectors import Exact
 from mdpc.symbolic.parametric_model import Instantiation
 from mdpc.symbolic.policy_iteration import (
@@ -178,9 +177,11 @@ class _Total:
     def __init__(self, model: Model, policy: Policy | None, oracle: SignOracle) -> None:
         dynamics = model.dynamics.under(policy)
         self._model, self._is_optimum, self._oracle = model, policy is None, oracle
-        names = Names(model.states.name, lambda choice: str(model.action(choice)))
+        names = CycleNames(model.states.name, lambda choice: str(model.action(choice)))
         own = names if policy is None else names._replace(choice=lambda _: None)
-        self._reduction = reduction = Reduction(without_floats(dynamics), model.objective, own)
+        self._reduction = reduction = TotalRewardReduction(
+            without_floats(dynamics), model.objective, own
+        )
         reduction.refuse_undefined(model.graph, names)
         self._iteration = ParametricPolicyIteration(
             terms_of(reduction.dynamics, 1), oracle, reduction.may_loop
@@ -193,11 +194,11 @@ class _Total:
         if reduction.breaks_even:
             reduction.refuse_breaking_even(np.array([oracle.sign(x) <= 0 for x in values]))
         if not self._is_optimum:
-            return CellSolution(self._model, values, None, notes=reduction.infinite_loops)
+            return CellSolution(self._model, values, None, notes=reduction.infinity_notes)
         choices = reduction.lift(policy)
 
         def notes() -> list[str]:
-            return reduction.infinite_loops() + reduction.kept_free_loops(lambda: choices)
+            return reduction.infinity_notes() + reduction.zero_reward_notes(lambda: choices)
 
         solution = CellSolution(self._model, values, None, notes=notes)
         solution.decisions = Decisions(best_choices(solution.backup, oracle), choices)
@@ -208,16 +209,16 @@ class _Average:
     def __init__(self, model: Model, policy: Policy | None, oracle: SignOracle) -> None:
         dynamics = model.dynamics.under(policy)
         self._model, self._is_optimum, self._oracle = model, policy is None, oracle
-        self._terms = Terms.exact(dynamics, 1)
+        self._terms = BellmanOperator.exact(dynamics, 1)
         self._policy = dynamics.graph.first_choice[:-1].astype(int)
         self._policy[dynamics.graph.is_terminal()] = -1
 
     def solve(self) -> CellSolution:
         recorded = list(self._oracle.recorded)
-        self._policy = best_long_run(self._terms, self._policy, DeadlineBudget()).policy
+        self._policy = bias_optimal_policy(self._terms, self._policy, DeadlineBudget()).policy
         # Only the last round, which finds nothing better, proves anything.
         self._oracle.recorded = recorded
-        gain, bias, policy = best_long_run(self._terms, self._policy, DeadlineBudget())
+        gain, bias, policy = bias_optimal_policy(self._terms, self._policy, DeadlineBudget())
         solution = AverageCellSolution(self._model, untraced_array(gain), None)
         solution.bias = untraced_array(bias)
         if self._is_optimum:

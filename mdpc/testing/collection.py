@@ -10,7 +10,7 @@ import pytest
 
 from mdpc.base.diagnostics import Fault, MdpcError
 from mdpc.base.files import read_text
-from mdpc.claims.deciding import Checker, Outcome
+from mdpc.claims.checker import Checker, Outcome
 from mdpc.io.loading import load
 from mdpc.lang.mdp import parser
 from mdpc.lang.mdp.characters import read_source

@@ -6,7 +6,7 @@ from functools import partial
 from mdpc import __version__
 from mdpc.base.diagnostics import LimitError
 from mdpc.base.files import PathLike, checked_suffix, replacing
-from mdpc.claims.deciding import check
+from mdpc.claims.checker import check
 from mdpc.claims.views import ClaimsDocument
 from mdpc.explanation.mathml import equations_of
 from mdpc.explore.interpolation import degree_in

@@ -8,7 +8,7 @@ from functools import partial
 import pytest
 
 import mdpc
-from mdpc.claims.deciding import Checker, parse_claim
+from mdpc.claims.checker import Checker, parse_claim
 from tests.solvers.random_models import OBJECTIVES, ill_conditioned_spec
 
 pytestmark = pytest.mark.filterwarnings("ignore::mdpc.SpecWarning")

@@ -121,7 +121,7 @@ def bias_of(chain, gain):
 @pytest.mark.parametrize("ending", [0, 0.1])
 def test_average_reward(ending, rewards, monkeypatch):
     if ending:
-        monkeypatch.setattr("mdpc.solvers.average.exact._PLAIN_GAIN_ROUNDS", 0)
+        monkeypatch.setattr("mdpc.solvers.exact.average_reward._PLAIN_GAIN_ROUNDS", 0)
     for seed in SEEDS[::4]:
         mdp = brute.random_mdp(random.Random(seed), rewards=REWARDS[rewards], ending=ending)
         model = mdpc.parse(brute.as_spec(mdp, "average reward"))

@@ -13,8 +13,8 @@ from mdpc.base.numbers.numerals import from_python, to_python
 from mdpc.model.graph import INDEX, Graph, offsets
 from mdpc.model.numbers import objects
 from mdpc.native import interning as numbering
-from mdpc.solvers.bellman_operator import Terms
-from mdpc.solvers.exact import bisimulation as likeness
+from mdpc.solvers.bellman_operator import BellmanOperator
+from mdpc.solvers.exact import bisimulation
 from mdpc.solvers.exact.backward_induction import induct
 from mdpc.solvers.exact.policy_iteration import iterate_policy, policy_values
 from mdpc.solvers.exact.state_elimination import Budget
@@ -24,7 +24,7 @@ shared = cache(from_python)
 
 @pytest.fixture(autouse=True)
 def even_in_small_models(monkeypatch):
-    for module in (numbering, likeness):
+    for module in (numbering, bisimulation):
         monkeypatch.setattr(module, "FEW", 0)
 
 
@@ -53,7 +53,9 @@ def side_by_side(family, discount):
         np.array(successors, INDEX),
     )
     chances = objects(shared(chance) for _, _, law in choices for chance in law.values())
-    return Terms(graph, chances, objects(shared(x) for _, x, _ in choices), shared(discount))
+    return BellmanOperator(
+        graph, chances, objects(shared(x) for _, x, _ in choices), shared(discount)
+    )
 
 
 def first_choices(graph):
@@ -90,7 +92,7 @@ def test_totals_without_a_discount():
             continue
         ending += 1
         assert list(map(to_python, values)) == [x for c in chains for x in brute.total(c)], seed
-        merged = likeness.merged_chain(terms.following(policy))
+        merged = bisimulation.chain_quotient(terms.following(policy))
         assert merged.terms.graph.state_count <= 3 * len(family[0])
     assert ending > 20
 

@@ -3,7 +3,7 @@
 from fractions import Fraction
 
 import mdpc
-from mdpc.solvers.exact.lumping import lump
+from mdpc.solvers.exact.bisimulation import lump
 
 
 def coins(count, reward):

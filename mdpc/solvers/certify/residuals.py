@@ -12,7 +12,8 @@ import numpy as np
 from mdpc.base.numbers.numerals import UNDERFLOW
 from mdpc.native.kernels import Array, helper, kernel
 from mdpc.native.threads import parallel_for
-from mdpc.solvers.certify.floats import Floats, largest_magnitude, reward_error
+from mdpc.solvers.certify.backups import reward_error
+from mdpc.solvers.float_model import FloatModel, largest_magnitude
 
 
 class Guess(NamedTuple):
@@ -28,7 +29,7 @@ class Guess(NamedTuple):
         return cls(values, policy, _underflow(values))
 
 
-class Survey(NamedTuple):
+class SlackSummary(NamedTuple):
     """The largest slack: as it is, as a share of its reward and, among the policy's choices, as a
     share of its state's value."""
 
@@ -42,32 +43,32 @@ def _underflow(values: Array) -> float:
 
 
 @helper
-def _change(model: Floats, choice: int, values: Array, here: float) -> tuple[float, float]:
+def _change(model: FloatModel, choice: int, values: Array, here: float) -> tuple[float, float]:
     """γPv - v, and a bound on its error."""
     drift = size = 0.0
     for branch in range(model.first_branch[choice], model.first_branch[choice + 1]):
         term = model.probability[branch] * (values[model.successor[branch]] - here)
         drift += term
         size += abs(term)
-    error = model.rounding * (model.discount * size + model.leak * abs(here))
-    return model.discount * drift - model.leak * here, error
+    error = model.rounding * (model.discount * size + model.one_minus_gamma * abs(here))
+    return model.discount * drift - model.one_minus_gamma * here, error
 
 
 @helper
-def _residual(model: Floats, values: Array, state: int, choice: int) -> tuple[float, float]:
+def _residual(model: FloatModel, values: Array, state: int, choice: int) -> tuple[float, float]:
     change, error = _change(model, choice, values, values[state])
     return model.reward[choice] + change, error + reward_error(model, choice)
 
 
 @helper
-def slack(model: Floats, guess: Guess, state: int, choice: int) -> float:
+def slack(model: FloatModel, guess: Guess, state: int, choice: int) -> float:
     """An upper bound on the residual or, for the policy's choice, on its magnitude."""
     residual, error = _residual(model, guess.values, state, choice)
     is_taken = np.int64(choice) == guess.policy[state]
     return (abs(residual) if is_taken else residual) + (error + guess.underflow)
 
 
-def enclose_residuals(model: Floats, values: Array) -> tuple[Array, Array]:
+def enclose_residuals(model: FloatModel, values: Array) -> tuple[Array, Array]:
     """Lower and upper bounds, from a value per state."""
     values, (lower, upper) = np.append(values, 0), np.empty((2, len(model.reward)))
     enclose = partial(_enclose, model, values, _underflow(values), lower, upper)
@@ -77,7 +78,13 @@ def enclose_residuals(model: Floats, values: Array) -> tuple[Array, Array]:
 
 @kernel
 def _enclose(
-    model: Floats, values: Array, underflow: float, lower: Array, upper: Array, low: int, high: int
+    model: FloatModel,
+    values: Array,
+    underflow: float,
+    lower: Array,
+    upper: Array,
+    low: int,
+    high: int,
 ) -> None:
     for state in range(low, high):
         for choice in range(model.first_choice[state], model.first_choice[state + 1]):
@@ -87,22 +94,22 @@ def _enclose(
 
 
 @helper
-def _is_well_formed(model: Floats, guess: Guess, state: int) -> bool:
+def _is_well_formed(model: FloatModel, guess: Guess, state: int) -> bool:
     first, stop = model.first_choice[state], model.first_choice[state + 1]
     return bool(first <= guess.policy[state] < stop if first < stop else guess.values[state] == 0)
 
 
-def survey(model: Floats, guess: Guess, floor: float) -> Survey:
+def summarize_slack(model: FloatModel, guess: Guess, floor: float) -> SlackSummary:
     """A value counts as `floor` larger than it is."""
     parts = parallel_for(
-        partial(_survey, model, guess, floor), model.state_count, len(model.successor)
+        partial(_summarize_slack, model, guess, floor), model.state_count, len(model.successor)
     )
-    return Survey(*map(max, zip(*parts, strict=True)))
+    return SlackSummary(*map(max, zip(*parts, strict=True)))
 
 
 @kernel
-def _survey(
-    model: Floats, guess: Guess, floor: float, low: int, high: int
+def _summarize_slack(
+    model: FloatModel, guess: Guess, floor: float, low: int, high: int
 ) -> tuple[float, float, float]:
     largest = of_reward = of_value = 0.0
     for state in range(low, high):
@@ -120,15 +127,15 @@ def _survey(
     return largest, of_reward, of_value
 
 
-def proves(model: Floats, guess: Guess, errors: Array) -> bool:
+def is_certificate(model: FloatModel, guess: Guess, errors: Array) -> bool:
     """Whether slack + γPx ≤ x at every choice, for errors x with a last 0."""
-    check = partial(_proves, model, guess, errors, _underflow(errors))
+    check = partial(_is_certificate, model, guess, errors, _underflow(errors))
     return all(parallel_for(check, model.state_count, len(model.successor)))
 
 
 @kernel
-def _proves(
-    model: Floats, guess: Guess, errors: Array, underflow: float, low: int, high: int
+def _is_certificate(
+    model: FloatModel, guess: Guess, errors: Array, underflow: float, low: int, high: int
 ) -> bool:
     holds = True
     for state in range(low, high):

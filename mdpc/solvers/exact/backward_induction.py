@@ -14,8 +14,8 @@ from mdpc.model.graph import reduce_rows
 from mdpc.model.numbers import objects
 from mdpc.native.interning import as_words, equal_rows
 from mdpc.native.kernels import Array
-from mdpc.solvers.bellman_operator import Terms
-from mdpc.solvers.exact.bisimulation import Likeness
+from mdpc.solvers.bellman_operator import BellmanOperator
+from mdpc.solvers.exact.bisimulation import SignatureClasses
 
 # A longer common denominator would make numbers grow faster than fractions do.
 _MOST_BITS = 128
@@ -45,14 +45,14 @@ class _Repeating(NamedTuple):
         return np.asarray(_shared(objects(map(int, self.numbers * denominator)))[self.place])
 
 
-def induct(terms: Terms, values: Array, steps: int) -> Array:
+def induct(terms: BellmanOperator, values: Array, steps: int) -> Array:
     """Apply the Bellman operator so many times."""
     if steps > 2:
         weights = _Repeating.of(terms.probability).times(terms.discount)
         rewards, last = _Repeating.of(terms.reward), _Repeating.of(values)
         growth = _common_denominator(weights.numbers)
         if growth and (scale := _common_denominator(np.append(rewards.numbers, last.numbers))):
-            whole = Terms(terms.graph, weights.over(growth), rewards.over(scale), 1)
+            whole = BellmanOperator(terms.graph, weights.over(growth), rewards.over(scale), 1)
             return _in_integers(whole, last.over(scale), steps, growth, scale)
     for step in range(steps):
         values, later = terms.best(terms.backup(values)), values
@@ -64,13 +64,15 @@ def induct(terms: Terms, values: Array, steps: int) -> Array:
     return values
 
 
-def _in_integers(whole: Terms, numerators: Array, steps: int, growth: int, scale: int) -> Array:
+def _in_integers(
+    whole: BellmanOperator, numerators: Array, steps: int, growth: int, scale: int
+) -> Array:
     """Rewards and values come over `scale`, and probabilities over `growth`. The values'
     denominator gains that factor at every step."""
-    likeness, factor = Likeness(whole), 1
+    signatures, factor = SignatureClasses(whole), 1
     for step in range(steps):
         later, factor = numerators, factor * growth
-        if (merged := likeness.given(later)) is None:
+        if (merged := signatures.given(later)) is None:
             numerators = _step(whole, later, factor)
         else:
             numerators = _shared(_step(merged.terms, later, factor))[merged.place]
@@ -83,7 +85,7 @@ def _in_integers(whole: Terms, numerators: Array, steps: int, growth: int, scale
     return np.asarray(objects(fmpq(numerator, scale * factor) for numerator in distinct)[place])
 
 
-def _step(whole: Terms, numerators: Array, factor: int) -> Array:
+def _step(whole: BellmanOperator, numerators: Array, factor: int) -> Array:
     parts = np.append(numerators, 0)[whole.graph.successor] * whole.probability
     q, paid = (
         reduce_rows(np.add, parts, whole.graph.first_branch, 0),
@@ -99,7 +101,7 @@ def _shared(integers: Array) -> Array:
     return objects(map(known.setdefault, integers, integers))
 
 
-def _check_outlook(terms: Terms, values: Iterable[Number], done: int, steps: int) -> None:
+def _check_outlook(terms: BellmanOperator, values: Iterable[Number], done: int, steps: int) -> None:
     """Values that still change once every state has heard from every other seldom settle, and
     their length then grows steadily."""
     graph = terms.graph

@@ -1,32 +1,34 @@
-"""Finds the states whose equations are the same, so that their fractions are worked out once.
+"""Bisimulation."""
 
-A model of 100,000 states often has only hundreds of different values. Numbers are compared by
-identity, which native code can do: equal ones are mostly one object, and if not, only time is lost.
-"""
-
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from mdpc.model.graph import INDEX, Graph
+from mdpc.model.dynamics import Dynamics
+from mdpc.model.graph import INDEX, Graph, offsets
 from mdpc.native.interning import (
     FEW,
     EqualItems,
     InternTable,
     as_words,
     enter,
+    equal_rows,
     next_word,
     number_of,
 )
 from mdpc.native.kernels import Array, helper, kernel
-from mdpc.solvers.bellman_operator import Terms
+from mdpc.solvers.bellman_operator import BellmanOperator
 from mdpc.solvers.graph.structure import Structure, grouped
 
+_LEAST_BRANCHES, _LEAST_PER_STATE = 50_000, 16
+_MOST_ROUNDS = 40
 
-class Merged(NamedTuple):
+
+class Quotient(NamedTuple):
     """State `s` has become `place[s]`."""
 
-    terms: Terms
+    terms: BellmanOperator
     place: Array
 
 
@@ -38,7 +40,7 @@ class _Equations(NamedTuple):
     successor: Array
 
     @classmethod
-    def of(cls, terms: Terms) -> "_Equations | None":
+    def of(cls, terms: BellmanOperator) -> "_Equations | None":
         graph, size = terms.graph, terms.graph.state_count
         if len(graph.successor) < FEW:
             return None
@@ -51,13 +53,13 @@ class _Equations(NamedTuple):
         return InternTable.with_room(len(self.shape), len(self.shape) + len(self.successor))
 
 
-class Likeness:
+class SignatureClasses:
     """For backing up values again and again. It gives up once most states differ."""
 
-    def __init__(self, terms: Terms) -> None:
+    def __init__(self, terms: BellmanOperator) -> None:
         self._terms, self._equations = terms, _Equations.of(terms)
 
-    def given(self, values: Array) -> Merged | None:
+    def given(self, values: Array) -> Quotient | None:
         """One of each kind of state, still with its old successors, which index `values`."""
         if self._equations is None:
             return None
@@ -67,10 +69,10 @@ class Likeness:
         if 2 * register.size[0] > size:
             self._equations = None
             return None
-        return Merged(self._terms.of_states(found.leaders[: register.size[0]]), found.place)
+        return Quotient(self._terms.of_states(found.leaders[: register.size[0]]), found.place)
 
 
-def merged_chain(chain: Terms) -> Merged | None:
+def chain_quotient(chain: BellmanOperator) -> Quotient | None:
     """A shorter chain with the same values. States that are surely worth 0 become its end."""
     if (equations := _Equations.of(chain)) is None:
         return None
@@ -78,14 +80,14 @@ def merged_chain(chain: Terms) -> Merged | None:
     components = grouped(np.arange(size), Structure(graph).components().number)
     is_unpaid = graph.is_terminal()
     is_unpaid[~is_unpaid] = as_words(chain.reward) == id(0)
-    found, homes = EqualItems.with_room(size + 1), np.empty(size, np.int64)
+    found, first_places = EqualItems.with_room(size + 1), np.empty(size, np.int64)
     found.place[size] = size
-    work = equations.register(), homes
+    work = equations.register(), first_places
     count = _merge(equations, is_unpaid, bool(chain.discount == 1), components, work, found)
     place = np.minimum(found.place, count).astype(INDEX)
     kept = chain.of_states(found.leaders[:count])
     short = kept.graph._replace(successor=place[kept.graph.successor])
-    return Merged(kept._replace(graph=short), place[:-1])
+    return Quotient(kept._replace(graph=short), place[:-1])
 
 
 @kernel
@@ -124,7 +126,7 @@ def _merge(
     found: EqualItems,
 ) -> int:
     """Each component comes after those that it leads to, and is kept if its system is new."""
-    (order, first_member), (register, homes), (leaders, place) = components, work, found
+    (order, first_member), (register, first_places), (leaders, place) = components, work, found
     count = 0
     for component in range(len(first_member) - 1):
         low, high = np.int64(first_member[component]), np.int64(first_member[component + 1])
@@ -132,34 +134,34 @@ def _merge(
         for at in range(low, high):
             place[order[at]] = low - at - 1
         if high - low == 1 and is_unpaid[order[low]]:
-            heir = _only_heir(equations, order[low], place)
-            if heir == place[-1] or (heir >= 0 and is_undiscounted):
-                place[order[low]] = heir
+            target = _only_successor(equations, order[low], place)
+            if target == place[-1] or (target >= 0 and is_undiscounted):
+                place[order[low]] = target
                 continue
         end, known = next_word(register), register.size[0]
         for at in range(low, high):
             end = _write(equations, order[at], place, register.words, end)
         number = number_of(register, end)
         if number == known:
-            homes[number] = count
+            first_places[number] = count
             for at in range(low, high):
                 leaders[count] = order[at]
                 count += 1
         for at in range(low, high):
-            place[order[at]] = homes[number] + at - low
+            place[order[at]] = first_places[number] + at - low
     return count
 
 
 @helper
-def _only_heir(equations: _Equations, state: int, place: Array) -> int:
+def _only_successor(equations: _Equations, state: int, place: Array) -> int:
     """The place of all that a state leads to, which is the end's if it is terminal; or else -1."""
     _, first, successor = equations
     low, high = first[state], first[state + 1]
-    heir: int = place[successor[low]] if low < high else place[-1]
+    target: int = place[successor[low]] if low < high else place[-1]
     for branch in range(low, high):
-        if place[successor[branch]] != heir:
+        if place[successor[branch]] != target:
             return -1
-    return heir
+    return target
 
 
 @helper
@@ -170,3 +172,65 @@ def _write(equations: _Equations, state: int, values: Array, words: Array, end: 
         end += 1
         words[end] = values[successor[branch]]
     return end + 1
+
+
+class LumpedChain(NamedTuple):
+    """State `s` has become `place[s]`, which has the same value at every discount."""
+
+    dynamics: Dynamics
+    place: Array
+
+
+def lump(chain: Dynamics) -> LumpedChain | None:
+    """None unless the chain is dense and at least half of its states can go."""
+    graph, size = chain.graph, chain.graph.state_count
+    is_dense = len(graph.successor) >= max(_LEAST_BRANCHES, _LEAST_PER_STATE * size)
+    if not is_dense or np.diff(graph.first_choice).max() > 1:
+        return None
+    if (weights := _as_integers(chain.probability.exact)) is None:
+        return None
+    from scipy.sparse import csr_array
+
+    # The end is one more state, with no branches.
+    first = np.append(graph.first_branch[graph.first_choice], len(weights))
+    matrix = csr_array((weights, graph.successor, first), shape=(size + 1, size + 1))
+    acts, kinds = ~graph.is_terminal(), np.zeros(size + 1, np.uint64)
+    kinds[:-1][acts], kinds[-1] = _numbered(chain.reward.exact) + 2, 1
+    place: Array = kinds
+    generator, count = np.random.default_rng(0), 0
+    for _ in range(_MOST_ROUNDS):
+        _, leaders, place = np.unique(place, return_index=True, return_inverse=True)
+        if 2 * len(leaders) > size:
+            return None
+        if len(leaders) == count:
+            break
+        count = len(leaders)
+        own, onward = generator.integers(2**64, size=(2, count), dtype=np.uint64)
+        place = own[place] + matrix @ onward[place]
+    else:
+        return None
+    membership = csr_array((np.ones(size + 1, np.uint64), (np.arange(size + 1), place)))
+    flows = matrix @ membership
+    if (flows != flows[leaders[place]]).nnz or (kinds != kinds[leaders[place]]).any():
+        return None
+    kept = np.zeros(size + 1, bool)
+    kept[leaders] = True
+    place = offsets(kept)[leaders[place]]
+    choices = graph.first_choice[:-1][kept[:-1] & acts]
+    return LumpedChain(chain.select(offsets(acts[kept[:-1]]), choices, place), place[:-1])
+
+
+def _as_integers(probabilities: Array) -> Array | None:
+    """Over their common denominator, if that fits in a word. Equal ones are mostly one object."""
+    examples, codes = equal_rows(probabilities)
+    denominator = 1
+    for probability in probabilities[examples]:
+        if (denominator := math.lcm(denominator, int(probability.denominator))) >= 2**63:
+            return None
+    return np.array([int(x * denominator) for x in probabilities[examples]], np.uint64)[codes]
+
+
+def _numbered(numbers: Array) -> Array:
+    known: dict[tuple[int, int], int] = {}
+    pairs = ((int(x.numerator), int(x.denominator)) for x in numbers)
+    return np.array([known.setdefault(pair, len(known)) for pair in pairs], np.uint64)

@@ -11,8 +11,8 @@ from mdpc.model.graph import INDEX, Graph, entries_of_rows, first_marked, offset
 from mdpc.model.numbers import objects
 from mdpc.native.interning import equal_rows
 from mdpc.native.kernels import Array
-from mdpc.solvers.bellman_operator import Terms, plus
-from mdpc.solvers.exact.bisimulation import Likeness, merged_chain
+from mdpc.solvers.bellman_operator import BellmanOperator, plus
+from mdpc.solvers.exact.bisimulation import SignatureClasses, chain_quotient
 from mdpc.solvers.exact.state_elimination import Budget, Eliminator, Row
 from mdpc.solvers.graph.structure import Structure
 
@@ -26,7 +26,7 @@ class Optimum(NamedTuple):
     best: Array
 
 
-def iterate_policy(terms: Terms, policy: Array, budget: Budget) -> Optimum:
+def iterate_policy(terms: BellmanOperator, policy: Array, budget: Budget) -> Optimum:
     """Improve a policy until no choice beats it. Without a discount the first one must end."""
     graph = terms.graph
     while (values := policy_values(terms, policy, budget)) is not None:
@@ -46,9 +46,9 @@ def iterate_policy(terms: Terms, policy: Array, budget: Budget) -> Optimum:
     return Optimum(None, policy, np.zeros(graph.choice_count, bool))
 
 
-def _action_values(terms: Terms, choices: Array, values: Array) -> Array:
+def _action_values(terms: BellmanOperator, choices: Array, values: Array) -> Array:
     one_each = terms.select(np.arange(len(choices) + 1, dtype=INDEX), choices)
-    if (merged := Likeness(one_each).given(values)) is None:
+    if (merged := SignatureClasses(one_each).given(values)) is None:
         return one_each.backup(values)
     return np.asarray(merged.terms.backup(values)[merged.place])
 
@@ -69,18 +69,18 @@ def _first_largest(q: Array, owners: Array) -> tuple[Array, Array]:
     return states, first_marked(q == reduce_rows(np.maximum, q, first, 0).repeat(counts), first)
 
 
-def policy_values(terms: Terms, policy: Array, budget: Budget) -> Array | None:
+def policy_values(terms: BellmanOperator, policy: Array, budget: Budget) -> Array | None:
     """Solve V = r + γPV for one choice per state (-1 if terminal); None if that is singular."""
     progress.report("solving exactly")
     chain = terms.following(policy)
     solve = _skipping_sure_steps if terms.discount == 1 else _chain_values
-    if (merged := merged_chain(chain)) is None:
+    if (merged := chain_quotient(chain)) is None:
         return solve(chain, budget)
     values = solve(merged.terms, budget)
     return None if values is None else np.append(values, 0)[merged.place]
 
 
-def _skipping_sure_steps(chain: Terms, budget: Budget) -> Array | None:
+def _skipping_sure_steps(chain: BellmanOperator, budget: Budget) -> Array | None:
     """A state with one successor is worth that one's value plus a reward, and needs no equation."""
     graph, size = chain.graph, chain.graph.state_count
     first = graph.first_branch[graph.first_choice]
@@ -99,11 +99,13 @@ def _skipping_sure_steps(chain: Terms, budget: Budget) -> Array | None:
     successor, probability = graph.successor[branches], chain.probability[branches]
     paid = reduce_rows(np.add, probability * extras[successor], first_branch, 0)
     short = Graph(offsets(~graph.is_terminal()[is_kept]), first_branch, place[successor])
-    values = _chain_values(Terms(short, probability, chain.reward[choices] + paid, 1), budget)
+    values = _chain_values(
+        BellmanOperator(short, probability, chain.reward[choices] + paid, 1), budget
+    )
     return None if values is None else plus(np.append(values, 0)[place], extras)[:-1]
 
 
-def _chain_values(chain: Terms, budget: Budget) -> Array | None:
+def _chain_values(chain: BellmanOperator, budget: Budget) -> Array | None:
     """One strongly connected component at a time, each after those that it leads to."""
     graph = chain.graph
     component, order, _ = Structure(graph).components()

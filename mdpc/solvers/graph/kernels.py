@@ -1,4 +1,4 @@
-"""The loops behind `structure`. Each runs in time linear in the graph."""
+"""The ranges behind `structure`. Each runs in time linear in the graph."""
 
 from typing import NamedTuple
 
@@ -19,16 +19,16 @@ class Predecessors(NamedTuple):
     owner: Array
 
 
-class Components(NamedTuple):
+class Sccs(NamedTuple):
     """Each state's strongly connected component, where choices lead to equal or lower numbers.
 
     `finished` lists the states by component, and within one as a depth-first search finished with
-    them. Each row of `loops` is the stretch of it that holds a component of several states.
+    them. Each row of `ranges` is the stretch of it that holds a component of several states.
     """
 
     number: Array
     finished: Array
-    loops: Array
+    ranges: Array
 
 
 @kernel
@@ -118,21 +118,19 @@ def keep_within(graph: Graph, label: Array, allowed: Array, low: int, high: int)
 
 
 @kernel
-def number_components(
-    edges: tuple[Array, ...], roots: Array, work: tuple[Array, ...], into: Components
-) -> int:
+def tarjan(edges: tuple[Array, ...], roots: Array, work: tuple[Array, ...], into: Sccs) -> int:
     """Pearce's form of Tarjan's algorithm, which finds a component after all that it leads to.
 
     An empty `is_edge` marks them all.
     `into.number` arrives UNSEEN, with an entry for the end, and leaves counting down from FINISHED.
     A state's visit number is how many states are on the path or waiting. A row of `path` holds a
-    state, its next edge and its visit number. Returns the number of loops.
+    state, its next edge and its visit number. Returns the number of ranges.
     """
     (first_edge, target, is_edge), (waiting, path) = edges, work
-    low, finished, loops = into
+    low, finished, ranges = into
     end = np.uint32(len(roots))
     low[end] = FINISHED
-    count = loop_count = height = done = 0
+    count = range_count = height = done = 0
     for root in roots:
         if low[root] != UNSEEN:
             continue
@@ -162,13 +160,13 @@ def number_components(
                     member = finished[done + at] = waiting[height + at]
                     low[member] = FINISHED - count
                 if size > 1:
-                    loops[loop_count, 0], loops[loop_count, 1] = done, done + size
-                    loop_count += 1
+                    ranges[range_count, 0], ranges[range_count, 1] = done, done + size
+                    range_count += 1
                 count, done = count + 1, done + size
             depth -= 1
             if depth >= 0:
                 state, edge, visit = int(path[depth, 0]), int(path[depth, 1]), int(path[depth, 2])
-    return loop_count
+    return range_count
 
 
 @kernel

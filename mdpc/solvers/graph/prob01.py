@@ -13,28 +13,28 @@ from mdpc.native.kernels import Array
 from mdpc.solvers.graph.structure import Structure
 
 
-class Certainty(NamedTuple):
+class Prob01(NamedTuple):
     """Masks of states."""
 
     never: Array
     surely: Array
 
 
-def eventually(graph: Graph, objective: Objective) -> Certainty:
+def prob01(graph: Graph, objective: Objective) -> Prob01:
     structure, terminal = Structure(graph), graph.is_terminal()
     every, nowhere = structure.every_choice(), np.zeros_like(terminal)
     if not objective.minimize:
         possible = structure.attract(nowhere, every, or_end=True).reached
-        return Certainty(~possible, structure.surely_reaching(nowhere, every, or_end=True))
+        return Prob01(~possible, structure.surely_reaching(nowhere, every, or_end=True))
     if objective.must_end:
         never = structure.surely_reaching(terminal, every, or_end=False)
     else:
         goes_on = structure.within(np.zeros(graph.state_count, graph.successor.dtype), every)
         never = structure.owning(structure.trim(goes_on, terminal)) | terminal
-    return Certainty(never, ~structure.attract(never, every, or_end=False).reached)
+    return Prob01(never, ~structure.attract(never, every, or_end=False).reached)
 
 
-def within_steps(graph: Graph, minimize: bool, steps: int, last: Array) -> Certainty:
+def step_bounded_prob01(graph: Graph, minimize: bool, steps: int, last: Array) -> Prob01:
     """`last` marks the states that count as the end once the steps are over."""
     over_choices = np.logical_and if minimize else np.logical_or
 
@@ -48,4 +48,4 @@ def within_steps(graph: Graph, minimize: bool, steps: int, last: Array) -> Certa
                 break
         return marked
 
-    return Certainty(~iterate(np.logical_or), iterate(np.logical_and))
+    return Prob01(~iterate(np.logical_or), iterate(np.logical_and))

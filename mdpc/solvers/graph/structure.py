@@ -34,7 +34,7 @@ class EndComponents(NamedTuple):
     label: Array
 
 
-class Classes(NamedTuple):
+class MecMembers(NamedTuple):
     """The states in end components, the number of each one's component, and a state of each."""
 
     members: Array
@@ -42,11 +42,11 @@ class Classes(NamedTuple):
     leaders: Array
 
 
-class Descent(NamedTuple):
-    """An order in which no state leads to a later one, except within the stretches `loops`."""
+class TopologicalOrder(NamedTuple):
+    """An order in which no state leads to a later one, except within the stretches `ranges`."""
 
     states: Array
-    loops: Array
+    sccs: Array
 
 
 class Structure:
@@ -54,33 +54,33 @@ class Structure:
         self.graph = graph
 
     @cached_property
-    def _components(self) -> kernels.Components:
+    def _sccs(self) -> kernels.Sccs:
         return self.components()
 
     @property
-    def descent(self) -> Descent:
-        return Descent(*self._components[1:])
+    def topological_order(self) -> TopologicalOrder:
+        return TopologicalOrder(*self._sccs[1:])
 
     @cached_property
-    def circling(self) -> Array:
+    def inside_scc(self) -> Array:
         """The choices that cannot leave their component. No others can be kept to for ever."""
-        return self.within(self._components.number, self.every_choice())
+        return self.within(self._sccs.number, self.every_choice())
 
     def with_endings(self, choices: Array) -> "Structure":
-        """These choices end the episode instead. They are self-loops, or whole components."""
+        """These choices end the episode instead. They are self-ranges, or whole components."""
         graph, successor = self.graph, self.graph.successor.copy()
         successor[entries_of_rows(graph.first_branch, np.flatnonzero(choices))[1]] = (
             graph.state_count
         )
         ended = Structure(graph._replace(successor=successor))
-        ended._components, ended.circling = self._components, self.circling & ~choices
+        ended._sccs, ended.inside_scc = self._sccs, self.inside_scc & ~choices
         return ended
 
     def trapped(self) -> Array:
         """The states of the components that nothing leaves, terminal ones included."""
-        number = self._components.number
+        number = self._sccs.number
         is_left = np.zeros(len(number), bool)
-        is_left[number[self.owning(~self.circling)]] = True
+        is_left[number[self.owning(~self.inside_scc)]] = True
         return np.asarray(~is_left[number])
 
     @cached_property
@@ -124,12 +124,12 @@ class Structure:
         order = queue[: kernels.attract(self._before, allowed, reached, via, queue, length)]
         return Attraction(reached[:-1], via, order[order != size])
 
-    def trim(self, allowed: Array, havens: Array | None = None) -> Array:
-        """The allowed choices that a policy can keep to for ever or, given havens, until it
+    def trim(self, allowed: Array, targets: Array | None = None) -> Array:
+        """The allowed choices that a policy can keep to for ever or, given targets, until it
         reaches one of them or the end."""
-        options = np.append(self.count_per_state(allowed), INDEX(havens is not None))
-        if havens is not None:
-            options[:-1] += havens
+        options = np.append(self.count_per_state(allowed), INDEX(targets is not None))
+        if targets is not None:
+            options[:-1] += targets
         kept = allowed.copy()
         kernels.trim(self._before, kept, options, *_queue(options == 0))
         return kept
@@ -155,49 +155,49 @@ class Structure:
             parallel_for(keep, len(label), len(self.graph.successor))
         return kept
 
-    def might_repeat(self, choices: Array) -> bool:
+    def may_recur(self, choices: Array) -> bool:
         """False if each of these choices may leave its component, so that no loop holds one."""
-        return bool((choices & self.circling).any())
+        return bool((choices & self.inside_scc).any())
 
     def self_loops(self, allowed: Array) -> Array:
         return self.within(np.arange(self.graph.state_count, dtype=INDEX), allowed)
 
     def components(
         self, branches: Array = _EVERY_BRANCH, roots: Array | None = None
-    ) -> kernels.Components:
+    ) -> kernels.Sccs:
         """Along the marked branches. `roots` holds all the states, in the order to search from."""
         first_choice, first_branch, target = self.graph
         size = self.graph.state_count
-        number, loops = np.full(size + 1, kernels.UNSEEN, INDEX), np.empty((size // 2, 2), INDEX)
-        found = kernels.Components(number, np.empty(size, INDEX), loops)
+        number, ranges = np.full(size + 1, kernels.UNSEEN, INDEX), np.empty((size // 2, 2), INDEX)
+        found = kernels.Sccs(number, np.empty(size, INDEX), ranges)
         # Explored states mostly lead to later ones, so from the back each search is short and near.
         roots = np.arange(size - 1, -1, -1, dtype=INDEX) if roots is None else roots
         edges = first_branch[first_choice], target, branches
         work = np.empty(size, INDEX), np.empty((size, 3), INDEX)
-        count = kernels.number_components(edges, roots, work, found)
+        count = kernels.tarjan(edges, roots, work, found)
         np.subtract(kernels.FINISHED, number, out=number)
-        return found._replace(number=number[:-1], loops=loops[:count].copy())
+        return found._replace(number=number[:-1], ranges=ranges[:count].copy())
 
     def end_components(self, allowed: Array) -> EndComponents:
         """The largest sets of states in which allowed choices can go round for ever."""
-        allowed = allowed & self.circling
-        # Without its self-loops a state runs out of options, which lets `trim` go on past it.
+        allowed = allowed & self.inside_scc
+        # Without its self-ranges a state runs out of options, which lets `trim` go on past it.
         self_loops = self.self_loops(allowed)
         inside = allowed & ~self_loops
         if not 0 < np.count_nonzero(inside) < len(inside) // _FEW:
-            inside, label = self._longer_loops(inside)
+            inside, label = self._refine_mecs(inside)
             return EndComponents(inside | self_loops, label)
         is_member = self.owning(inside)
         inside = self.within(is_member.astype(INDEX), inside)
         members, choices = np.flatnonzero(is_member), np.flatnonzero(inside)
         first_choice = offsets(self.count_per_state(inside)[members])
         few = Structure(self.graph.select(first_choice, choices, offsets(is_member))[0])
-        inside[choices], among_few = few._longer_loops(few.every_choice())
+        inside[choices], among_few = few._refine_mecs(few.every_choice())
         label = np.arange(self.graph.state_count, dtype=INDEX)
         label[members] = members[among_few]
         return EndComponents(inside | self_loops, label)
 
-    def _longer_loops(self, inside: Array) -> EndComponents:
+    def _refine_mecs(self, inside: Array) -> EndComponents:
         while inside.any() and (inside := self.trim(inside)).any():
             components = self.components(_spread(inside, self.graph.first_branch)).number
             kept = self.within(components, inside)
@@ -206,7 +206,7 @@ class Structure:
             inside = kept
         return EndComponents(inside, np.arange(self.graph.state_count, dtype=INDEX))
 
-    def classes(self, components: EndComponents) -> Classes:
+    def classes(self, components: EndComponents) -> MecMembers:
         """Numbered in order of their first states, which lead them."""
         members = np.flatnonzero(self.owning(components.inside))
         label = components.label[members]
@@ -214,7 +214,7 @@ class Structure:
         leader[label[::-1]] = members[::-1]
         leaders = members[leader[label] == members]
         leader[components.label[leaders]] = np.arange(len(leaders))
-        return Classes(members, leader[label], leaders)
+        return MecMembers(members, leader[label], leaders)
 
     def ending_policy(self, preferred: Array, allowed: Array, settled: Array) -> Array:
         """The preferred policy, changed to allowed choices wherever it could reach neither a

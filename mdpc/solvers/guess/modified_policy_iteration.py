@@ -14,12 +14,12 @@ from mdpc.base import progress
 from mdpc.model.graph import INDEX, first_choices, offsets
 from mdpc.native.kernels import Array, kernel
 from mdpc.native.threads import parallel_for
-from mdpc.solvers.accuracy import Accuracy
-from mdpc.solvers.certify.floats import NO_ERRORS, Floats, q_value
 from mdpc.solvers.certify.residuals import Guess
+from mdpc.solvers.float_model import NO_ERRORS, FloatModel, q_value
+from mdpc.solvers.request import Accuracy
 
 # From a chain and values that are thought to be close, to better ones.
-ChainSolver = Callable[[Floats, Array], Array]
+ChainSolver = Callable[[FloatModel, Array], Array]
 
 _MOST_ROUNDS = 40
 _TRIAL_STEPS = 12
@@ -31,30 +31,30 @@ _MANY_ACTIONS = 16
 _DEAR_ROW, _LONG_ROW = 16, 64
 
 
-def settle_by_mixing(
-    model: Floats, guess: Guess, accuracy: Accuracy, sign: int, solve_chain: ChainSolver
+def modified_policy_iteration(
+    model: FloatModel, guess: Guess, accuracy: Accuracy, sign: int, solve_chain: ChainSolver
 ) -> bool:
     """Improve a guess in place, until the residuals would prove the accuracy."""
     has_many = len(model.reward) >= _MANY_ACTIONS * model.state_count
     is_slow = model.discount**_SHORT_STEPS_PER_DIGIT > 0.1 and _is_local(model)
     if is_slow and not has_many:
         return False
-    mixer = _Mixer(model, guess, accuracy, sign)
+    iteration = _Iteration(model, guess, accuracy, sign)
     for count in range(_MOST_ROUNDS):
-        switches, is_settled = mixer.improve()
+        switches, is_settled = iteration.improve()
         if count and is_settled:
             return True
         reduction = min(0.1, switches / model.state_count) if count else 0.1
-        is_slow = is_slow or not mixer.evaluate(reduction)
+        is_slow = is_slow or not iteration.evaluate(reduction)
         if is_slow and not has_many:
             return False
         if is_slow:
-            guess.values[:-1] = solve_chain(mixer.chain(), guess.values[:-1])
+            guess.values[:-1] = solve_chain(iteration.chain(), guess.values[:-1])
         progress.report("solving")
     return False
 
 
-def _is_local(model: Floats) -> bool:
+def _is_local(model: FloatModel) -> bool:
     """Whether nearly all steps are short, so that only the discount makes the model forget."""
     branches = np.linspace(0, len(model.successor) - 1, _SAMPLE).astype(INDEX)
     choices = np.searchsorted(model.first_branch, branches, "right").astype(INDEX) - 1
@@ -63,11 +63,11 @@ def _is_local(model: Floats) -> bool:
     return bool(np.count_nonzero(is_far) < _SAMPLE / 20)
 
 
-class _Mixer:
+class _Iteration:
     """No Q can have risen by more than the values have, so `_ceilings + _rise` bounds each from
     above. A backup skips the choices that this rules out, unless `_ceilings` is empty."""
 
-    def __init__(self, model: Floats, guess: Guess, accuracy: Accuracy, sign: int) -> None:
+    def __init__(self, model: FloatModel, guess: Guess, accuracy: Accuracy, sign: int) -> None:
         self._model, self._accuracy, self._sign = model, accuracy, sign
         self._values, self._policy, _ = guess
         self._size, self._acts = model.state_count, np.append(guess.policy >= 0, False)
@@ -76,7 +76,7 @@ class _Mixer:
         is_worth_skipping = len(model.successor) >= _DEAR_ROW * len(model.reward)
         self._ceilings, self._rise = model.reward.copy() if is_worth_skipping else np.empty(0), 0.0
         self._backed_up, self._next = np.zeros(self._size + 1), np.zeros(self._size + 1)
-        self._room = np.empty(0, INDEX), np.empty(0)
+        self._buffers = np.empty(0, INDEX), np.empty(0)
         self._can_end = self._chain_first[-1] < self._size or model.graph.has_end()
         self._spread = self._target = 0.0
 
@@ -92,7 +92,9 @@ class _Mixer:
         parts = parallel_for(greedy, self._size, len(model.successor))
         switches, least, most = zip(*parts, strict=True)
         self._spread = max(most) - min(least)
-        self._target = self._accuracy.uniform_error(values, self._sign) * model.leak * 0.9
+        self._target = (
+            self._accuracy.uniform_error(values, self._sign) * model.one_minus_gamma * 0.9
+        )
         return sum(switches), max(*most, -min(least)) <= self._target
 
     def evaluate(self, reduction: float) -> bool:
@@ -119,7 +121,7 @@ class _Mixer:
             least, most = zip(*parallel_for(step, self._size, work + 2 * self._size), strict=True)
             steps, spread = steps + 1, max(most) - min(least)
 
-    def _mean_staying(self, model: Floats, rows: Array) -> float:
+    def _mean_staying(self, model: FloatModel, rows: Array) -> float:
         """The share of a constant error that survives one step."""
         if not self._can_end:
             return model.discount
@@ -128,23 +130,23 @@ class _Mixer:
         _step(free, rows, self._acts.astype(float), staying, 0, self._size)
         return float(min(staying.sum() / self._chain_first[-1], model.discount))
 
-    def chain(self) -> Floats:
+    def chain(self) -> FloatModel:
         """The policy's choices, packed together."""
         model, picks = self._model, self._policy[self._acts[:-1]]
         first = np.empty(len(picks) + 1, INDEX)
         count = _place_rows(model.first_branch, picks, first)
-        if len(self._room[0]) < count:
-            self._room = np.empty(count + count // 8, INDEX), np.empty(count + count // 8)
-        successor, probability = (part[:count] for part in self._room)
+        if len(self._buffers[0]) < count:
+            self._buffers = np.empty(count + count // 8, INDEX), np.empty(count + count // 8)
+        successor, probability = (part[:count] for part in self._buffers)
         arrays = self._chain_first, first, successor, probability, np.empty(len(picks)), NO_ERRORS
-        chain = Floats._make([*arrays, *model[6:]])
+        chain = FloatModel._make([*arrays, *model[6:]])
         parallel_for(partial(_copy_rows, model, picks, chain), len(picks), count)
         return chain
 
 
 @kernel
 def _improve(
-    model: Floats,
+    model: FloatModel,
     values: Array,
     policy: Array,
     bounds: tuple[Array, float],
@@ -178,7 +180,7 @@ def _improve(
 
 @kernel
 def _step(
-    model: Floats, rows: Array, values: Array, into: Array, low: int, high: int
+    model: FloatModel, rows: Array, values: Array, into: Array, low: int, high: int
 ) -> tuple[float, float]:
     least, most = np.inf, -np.inf
     for state in range(np.uint64(low), np.uint64(high)):
@@ -197,7 +199,7 @@ def _place_rows(first_branch: Array, picks: Array, first: Array) -> int:
 
 
 @kernel
-def _copy_rows(model: Floats, picks: Array, chain: Floats, low: int, high: int) -> None:
+def _copy_rows(model: FloatModel, picks: Array, chain: FloatModel, low: int, high: int) -> None:
     for row in range(low, high):
         first, source = chain.first_branch[row], model.first_branch[picks[row]]
         chain.reward[row] = model.reward[picks[row]]

@@ -1,4 +1,4 @@
-"""Settles one loop: sweeps find the policy, and linear solves find its value."""
+"""Settles one scc: sweeps find the policy, and linear solves find its value."""
 
 import numpy as np
 
@@ -6,31 +6,37 @@ from mdpc.base import progress
 from mdpc.model.graph import INDEX
 from mdpc.native.kernels import Array, kernel
 from mdpc.solvers.graph.structure import Attraction, Structure
-from mdpc.solvers.guess import direct
-from mdpc.solvers.guess.bicgstab import bicgstab
-from mdpc.solvers.guess.policy_system import correct, policy_system, room_for_system
-from mdpc.solvers.guess.submodel import Part, sweep
+from mdpc.solvers.guess.linear_systems import (
+    LARGEST_DENSE,
+    LARGEST_FACTORISED,
+    allocate_system,
+    bicgstab,
+    correct,
+    factorise_and_solve,
+    policy_system,
+)
+from mdpc.solvers.guess.submodel import Submodel, sweep
 
 # Rounds without a better choice or a halved gap, after which rounding is taken to be the limit.
 _STALLED_ROUNDS = 3
 # Of the values tried on grids, mazes and queues, this needed the fewest steps.
-_FAITH = 0.85
+_ILU_RELAXATION = 0.85
 _FREE_SETBACKS, _FIRST_SWEEPS = 2, 4
 _STEPS_PER_FACTORISATION = 40
 
 
-class HardLoop:
-    def __init__(self, part: Part, is_one_way: bool, may_loop: bool) -> None:
+class SccSolver:
+    def __init__(self, part: Submodel, is_one_way: bool, may_loop: bool) -> None:
         self._part, self._size = part, len(part.values)
         self._is_one_way, self._may_loop = is_one_way, may_loop
-        self._room = room_for_system(part)
-        self._ending: Array | None = None
+        self._buffers = allocate_system(part)
+        self._last_proper: Array | None = None
         self._choices_per_state = part.graph.choice_count / self._size
-        self._is_direct = self._size <= direct.LARGEST_DENSE
+        self._is_direct = self._size <= LARGEST_DENSE
         self._steps = self._sweeps_done = 0
-        self._faith = 0.0 if is_one_way else _FAITH
+        self._relaxation = 0.0 if is_one_way else _ILU_RELAXATION
 
-    def settle(self, rounds: int, is_steep: bool) -> None:
+    def solve(self, rounds: int, is_steep: bool) -> None:
         self._is_direct |= is_steep
         least_gap = record = np.inf
         stalled = setbacks = 0
@@ -72,31 +78,31 @@ class HardLoop:
 
     def _evaluate(self, reduction: float) -> None:
         if self._may_loop:
-            self._keep_ending()
-        system = policy_system(self._part, self._faith, self._room)
+            self._keep_proper()
+        system = policy_system(self._part, self._relaxation, self._buffers)
         correction = None
         if not self._is_direct:
             correction, self._steps = bicgstab(system, reduction, 60 + int(self._size**0.5))
             if correction is None:
-                self._is_direct = not self._faith and self._size <= direct.LARGEST_FACTORISED
-                self._faith = 0.0
+                self._is_direct = not self._relaxation and self._size <= LARGEST_FACTORISED
+                self._relaxation = 0.0
         if self._is_direct:
-            correction = direct.factorise_and_solve(system)
+            correction = factorise_and_solve(system)
             self._steps = min(self._steps, _STEPS_PER_FACTORISATION)
         if correction is not None and np.isfinite(correction).all():
             correct(self._part.values, correction, system.unit)
 
-    def _keep_ending(self) -> None:
-        """Go back to a policy that leaves this loop, where the greedy one never would."""
+    def _keep_proper(self) -> None:
+        """Go back to a policy that leaves this scc, where the greedy one never would."""
         part, policy = self._part, self._part.policy
         if not _surely_leaves(part, np.zeros(self._size, bool)):
             leaves = self._ways_out(np.arange(self._size + 1, dtype=INDEX), policy).reached
-            if self._ending is None and not leaves.all():
+            if self._last_proper is None and not leaves.all():
                 via = self._ways_out(part.first_choice, np.arange(part.graph.choice_count)).via
-                self._ending = np.where(via < 0, policy, via).astype(INDEX)
-            if self._ending is not None:
-                np.copyto(policy, self._ending, where=~leaves)
-        self._ending = policy.copy()
+                self._last_proper = np.where(via < 0, policy, via).astype(INDEX)
+            if self._last_proper is not None:
+                np.copyto(policy, self._last_proper, where=~leaves)
+        self._last_proper = policy.copy()
 
     def _ways_out(self, first_choice: Array, choices: Array) -> Attraction:
         part = self._part
@@ -107,7 +113,7 @@ class HardLoop:
 
 
 @kernel
-def _surely_leaves(part: Part, leaves: Array) -> bool:
+def _surely_leaves(part: Submodel, leaves: Array) -> bool:
     """Whether a few passes show that the policy leaves the part from everywhere."""
     for turn in range(4):
         left = 0

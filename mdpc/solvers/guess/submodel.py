@@ -1,4 +1,4 @@
-"""A stretch of states that lead to one another, as a model of its own that is quick to sweep."""
+"""One SCC as a model."""
 
 from typing import NamedTuple
 
@@ -6,17 +6,70 @@ import numpy as np
 
 from mdpc.base.numbers.numerals import EPSILON, UNDERFLOW
 from mdpc.model.graph import INDEX, Graph
-from mdpc.native.kernels import Array, helper, kernel
-from mdpc.solvers.certify.floats import Floats
-from mdpc.solvers.guess.goals import Goal, gain, padding, read_ahead
-from mdpc.solvers.guess.topological_order import Order
+from mdpc.native.kernels import Array, helper, kernel, prefetch
+from mdpc.solvers.certify.residuals import Guess, slack
+from mdpc.solvers.float_model import FloatModel
+from mdpc.solvers.guess.topological_order import SweepOrder
 
+# The padding must outweigh this many roundings of an error itself.
+_ROUNDINGS = 16
+_LEAD, _FLOATS_PER_LINE = 8, 8
 FINEST = 4 * EPSILON
 _NO_CHOICE = np.uint32(0xFFFFFFFF)
 
 
-class Part(NamedTuple):
-    """Here q = reward + Σ weight · v, and `escape` is 1 - Σ weight. The discount, self-loops and
+class Task(NamedTuple):
+    """`unknown` is to be improved. It holds the guess's own values unless `is_errors`.
+
+    A value counts as `floor` larger than it is, and has settled when it moves by less than the
+    share `relative` of that. An error is padded by that share of its value at each step, and has
+    settled when it moves by less than `of_padding` times its padding. No error of any use is over
+    `largest_error`.
+    """
+
+    unknown: Array
+    guess: Guess
+    relative: float
+    floor: float
+    is_errors: bool = False
+    of_padding: float = 0.0
+    largest_error: float = np.inf
+
+
+@helper
+def prefetch_ahead(model: FloatModel, task: Task, states: Array, place: int) -> None:
+    """States in order lie far apart in memory, and each array says where to look in the next."""
+    last = len(states) - 1
+    state = states[min(place + 3 * _LEAD, last)]
+    prefetch(model.first_choice, state)
+    prefetch(task.unknown, state)
+    prefetch(task.guess.policy, state)
+    choice = model.first_choice[states[min(place + 2 * _LEAD, last)]]
+    prefetch(model.first_branch, choice)
+    prefetch(model.reward, choice)
+    branch = model.first_branch[model.first_choice[states[min(place + _LEAD, last)]]]
+    prefetch(model.successor, branch)
+    prefetch(model.probability, branch)
+    prefetch(model.probability, branch + _FLOATS_PER_LINE)
+
+
+@helper
+def padding(model: FloatModel, task: Task, state: int, share: float) -> float:
+    size = abs(task.guess.values[state]) + task.floor
+    return float(share * size + _ROUNDINGS * model.rounding * abs(task.unknown[state]))
+
+
+@helper
+def task_reward(model: FloatModel, task: Task, state: int, choice: int) -> float:
+    """What a choice pays, before any padding."""
+    if not task.is_errors:
+        return float(model.reward[choice])
+    own = slack(model, task.guess, state, choice)
+    return own + _ROUNDINGS * model.rounding * abs(own)
+
+
+class Submodel(NamedTuple):
+    """Here q = reward + Σ weight · v, and `escape` is 1 - Σ weight. The discount, self-sccs and
     the values of all other states are folded into those. `origin` is each choice's in the model.
 
     A state has settled when a sweep moves it by at most `relative * abs(value) + absolute[state]`.
@@ -39,9 +92,9 @@ class Part(NamedTuple):
         return Graph(*self[:3])
 
 
-def room_for(goal: Goal, states: int, choices: int, branches: int) -> Part:
+def allocate_submodel(task: Task, states: int, choices: int, branches: int) -> Submodel:
     """Memory that is never written costs nothing."""
-    return Part(
+    return Submodel(
         np.empty(states + 1, INDEX),
         np.empty(choices + 1, INDEX),
         np.empty(branches + 1, INDEX),
@@ -52,14 +105,14 @@ def room_for(goal: Goal, states: int, choices: int, branches: int) -> Part:
         np.empty(states),
         np.empty(states, INDEX),
         np.empty(states),
-        FINEST if goal.is_errors else goal.relative,
+        FINEST if task.is_errors else task.relative,
     )
 
 
-def part_of(model: Floats, goal: Goal, order: Order, loop: int) -> Part:
-    low, high, choices, branches, _ = order.loops[loop].tolist()
-    part = room_for(goal, high - low, choices, branches)
-    _extract(model, goal, order, (low, high), part)
+def submodel_of(model: FloatModel, task: Task, order: SweepOrder, scc: int) -> Submodel:
+    low, high, choices, branches, _ = order.sccs[scc].tolist()
+    part = allocate_submodel(task, high - low, choices, branches)
+    _extract(model, task, order, (low, high), part)
     choices = int(part.first_choice[-1])
     branches = int(part.first_branch[choices])
     return part._replace(
@@ -69,30 +122,30 @@ def part_of(model: Floats, goal: Goal, order: Order, loop: int) -> Part:
 
 @helper
 def _fold(
-    model: Floats,
-    goal: Goal,
-    order: Order,
+    model: FloatModel,
+    task: Task,
+    order: SweepOrder,
     span: tuple[int, int],
     state: int,
     choice: int,
-    part: Part,
+    part: Submodel,
     at: int,
 ) -> tuple[float, float]:
     """Write a choice's branches and escape as those of choice `at`. Returns the factor by which a
-    self-loop repeats it, and what its ways out are worth."""
+    self-scc repeats it, and what its ways out are worth."""
     first = stop = np.uint64(part.first_branch[at])
     outside = escape = inside = 0.0
     for branch in range(model.first_branch[choice], model.first_branch[choice + 1]):
         successor, chance = model.successor[branch], model.probability[branch]
         column = np.uint32(order.rank[successor] - np.uint32(span[0]))
         if column >= span[1] - span[0]:
-            outside += chance * goal.unknown[successor]
+            outside += chance * task.unknown[successor]
             escape += chance
         elif successor != state:
             part.successor[stop], part.weight[stop] = column, chance
             inside += chance
             stop += np.uint64(1)
-    escape = model.leak + model.discount * escape
+    escape = model.one_minus_gamma + model.discount * escape
     repeats = np.float64(1) / (escape + model.discount * inside)
     for branch in range(first, stop):
         part.weight[branch] *= model.discount * repeats
@@ -101,24 +154,26 @@ def _fold(
 
 
 @helper
-def fill(model: Floats, goal: Goal, order: Order, span: tuple[int, int], part: Part) -> None:
+def fill(
+    model: FloatModel, task: Task, order: SweepOrder, span: tuple[int, int], part: Submodel
+) -> None:
     part.first_choice[0] = part.first_branch[0] = 0
     states = order.states[span[0] : span[1]]
     for place, state in enumerate(states):
-        read_ahead(model, goal, states, place)
-        extra, part.absolute[place] = 0.0, goal.relative * goal.floor
-        if goal.is_errors:
-            smooth = padding(model, goal, state, goal.relative)
-            extra = smooth + gain(model, goal, state, goal.guess.policy[state])
-            part.absolute[place] = smooth * goal.of_padding
+        prefetch_ahead(model, task, states, place)
+        extra, part.absolute[place] = 0.0, task.relative * task.floor
+        if task.is_errors:
+            smooth = padding(model, task, state, task.relative)
+            extra = smooth + task_reward(model, task, state, task.guess.policy[state])
+            part.absolute[place] = smooth * task.of_padding
         count = part.policy[place] = part.first_choice[place]
         # Of the choices that are sure to leave, only the best is kept.
         best_exit = _NO_CHOICE
         for choice in range(model.first_choice[state], model.first_choice[state + 1]):
-            paid = gain(model, goal, state, choice)
-            if paid < -goal.largest_error:
+            paid = task_reward(model, task, state, choice)
+            if paid < -task.largest_error:
                 continue
-            repeats, outside = _fold(model, goal, order, span, state, choice, part, count)
+            repeats, outside = _fold(model, task, order, span, state, choice, part, count)
             reward = (paid + extra + outside) * repeats if repeats < np.inf else -np.inf
             is_exit = part.first_branch[count] == part.first_branch[count + 1]
             if not is_exit or best_exit == _NO_CHOICE:
@@ -127,19 +182,19 @@ def fill(model: Floats, goal: Goal, order: Order, span: tuple[int, int], part: P
             elif reward > part.reward[best_exit]:
                 part.reward[best_exit], part.origin[best_exit] = reward, choice
                 part.escape[best_exit] = 1
-        part.first_choice[place + 1], part.values[place] = count, goal.unknown[state]
+        part.first_choice[place + 1], part.values[place] = count, task.unknown[state]
 
 
 @helper
-def hand_back(part: Part, states: Array, goal: Goal) -> None:
+def copy_back(part: Submodel, states: Array, task: Task) -> None:
     for place, state in enumerate(states):
-        goal.unknown[state] = part.values[place]
-        if not goal.is_errors:
-            goal.guess.policy[state] = part.origin[part.policy[place]]
+        task.unknown[state] = part.values[place]
+        if not task.is_errors:
+            task.guess.policy[state] = part.origin[part.policy[place]]
 
 
 @helper
-def sweep_once(part: Part, size: int, is_backward: bool) -> tuple[float, int]:
+def sweep_once(part: Submodel, size: int, is_backward: bool) -> tuple[float, int]:
     """Gauss-Seidel. Returns the largest move, in units of what counts as settled, and the number
     of states that found a clearly better choice."""
     values, one = part.values, np.uint64(1)
@@ -166,15 +221,17 @@ def sweep_once(part: Part, size: int, is_backward: bool) -> tuple[float, int]:
 
 
 @kernel
-def _extract(model: Floats, goal: Goal, order: Order, span: tuple[int, int], part: Part) -> None:
-    fill(model, goal, order, span, part)
+def _extract(
+    model: FloatModel, task: Task, order: SweepOrder, span: tuple[int, int], part: Submodel
+) -> None:
+    fill(model, task, order, span, part)
 
 
 @kernel
-def put_back(part: Part, states: Array, goal: Goal) -> None:
-    hand_back(part, states, goal)
+def write_back(part: Submodel, states: Array, task: Task) -> None:
+    copy_back(part, states, task)
 
 
 @kernel
-def sweep(part: Part, is_backward: bool) -> tuple[float, int]:
+def sweep(part: Submodel, is_backward: bool) -> tuple[float, int]:
     return sweep_once(part, len(part.values), is_backward)

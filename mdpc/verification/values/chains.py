@@ -5,9 +5,9 @@ import numpy as np
 from mdpc.base.numbers.numerals import EPSILON
 from mdpc.model.graph import INDEX, offsets
 from mdpc.native.kernels import Array
-from mdpc.solvers.accuracy import Accuracy
-from mdpc.solvers.certify.bounds import NumericSolver
-from mdpc.solvers.certify.floats import NO_ERRORS, Floats
+from mdpc.solvers.float_model import NO_ERRORS, FloatModel
+from mdpc.solvers.guess.guesser import Guesser
+from mdpc.solvers.request import Accuracy
 
 _LARGEST_FACTORED, _SMALLEST_SPARSE, _MOST_SPARSE_LINKS = 1_000, 200, 8
 # Keeps a loop that never ends solvable: a free one totals 0, and a paying one something huge.
@@ -36,7 +36,7 @@ def expected_totals(
     first = offsets(np.bincount(sources, minlength=size))
     rest = np.maximum(1 - np.bincount(sources, chances, size), 0)
     each, ends = np.arange(size + 1, dtype=INDEX), first[1:].astype(np.intp)
-    chain = Floats(
+    chain = FloatModel(
         each,
         first + each,
         np.insert(targets, ends, size).astype(INDEX),
@@ -48,7 +48,7 @@ def expected_totals(
         EPSILON,
     )
     accuracy = Accuracy(_TOLERANCE, True, np.zeros(0, np.intp), np.zeros(0))
-    return NumericSolver(chain, accuracy, False, _ROUNDS).guess().values
+    return Guesser(chain, accuracy, False, _ROUNDS).guess().values
 
 
 def _factored(gains: Array, rows: Array, columns: Array, weights: Array) -> Array:

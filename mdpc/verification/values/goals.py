@@ -10,8 +10,8 @@ from mdpc.base.diagnostics import LimitError
 from mdpc.base.numbers.parametric import current_value
 from mdpc.model.dynamics import Policy
 from mdpc.model.model import Model
-from mdpc.solvers.accuracy import DEFAULT_TOLERANCE
 from mdpc.solvers.epsilon_greedy import epsilon_greedy_fixed_point
+from mdpc.solvers.request import DEFAULT_TOLERANCE
 from mdpc.solvers.solution import Solution
 from mdpc.solvers.solve import solve_model
 from mdpc.solvers.vectors import Bounds

@@ -15,7 +15,7 @@ from mdpc.base.numbers.derived import Number
 from mdpc.base.numbers.intervals import Interval
 from mdpc.base.numbers.numerals import show_exactly
 from mdpc.base.numbers.reals import Infinite
-from mdpc.claims.deciding import Checker, Outcome
+from mdpc.claims.checker import Checker, Outcome
 from mdpc.lang.mdp.claims import Claim, settings_of
 from mdpc.lang.parsing import Node
 from mdpc.symbolic.algebraic import Algebraic, simplest_between

@@ -1,4 +1,4 @@
-"""Merges each free loop, whose choices all have mean reward 0, into one state."""
+"""Merges each free mec, whose choices all have mean reward 0, into one state."""
 
 from typing import NamedTuple
 
@@ -12,25 +12,27 @@ from mdpc.solvers.graph.structure import EndComponents, Structure
 _LARGE = 10_000
 
 
-class Merged(NamedTuple):
+class MecQuotient(NamedTuple):
     """State `s` has become `node[s]`. `origin` is the old number of each choice, or -1 for staying
-    in a loop for ever. A loop with no way out may have become a state without choices."""
+    in a mec for ever. A mec with no way out may have become a state without choices."""
 
     dynamics: Dynamics
     node: Array
     origin: Array
 
 
-def merge(dynamics: Dynamics, structure: Structure, loops: EndComponents, may_stay: bool) -> Merged:
+def collapse_mecs(
+    dynamics: Dynamics, structure: Structure, mecs: EndComponents, may_stay: bool
+) -> MecQuotient:
     graph = dynamics.graph
     size, count = graph.state_count, graph.choice_count
     node = np.arange(size + 1, dtype=INDEX)
-    if not loops.inside.any():
-        return Merged(dynamics, node, np.arange(count, dtype=np.int32))
-    members, loop, leaders = structure.classes(loops)
-    node[members] = leaders[loop]
+    if not mecs.inside.any():
+        return MecQuotient(dynamics, node, np.arange(count, dtype=np.int32))
+    members, mec, leaders = structure.classes(mecs)
+    node[members] = leaders[mec]
     node = offsets(node == np.arange(size + 1))[node]
-    choices = np.flatnonzero(~loops.inside)
+    choices = np.flatnonzero(~mecs.inside)
     owners = node[graph.owners()[choices]]
     counts = np.bincount(owners, minlength=node[-1])
     staying = node[leaders][counts[node[leaders]] > 0] if may_stay else node[:0]
@@ -42,13 +44,13 @@ def merge(dynamics: Dynamics, structure: Structure, loops: EndComponents, may_st
     if (owners[1:] < owners[:-1]).any():
         choices = choices[np.argsort(owners, kind="stable")]
     merged = dynamics.select(offsets(counts), choices, node)
-    return Merged(merged, node, np.where(choices == count, -1, choices).astype(np.int32))
+    return MecQuotient(merged, node, np.where(choices == count, -1, choices).astype(np.int32))
 
 
-def can_end_instead(structure: Structure, loops: EndComponents) -> bool:
+def can_end_instead(structure: Structure, mecs: EndComponents) -> bool:
     """Staying is worth what ending is, and ending needs no copy of a large model's numbers. It will
-    do where each loop is one state, or has no way out."""
+    do where each mec is one state, or has no way out."""
     if structure.graph.state_count <= _LARGE:
         return False
-    longer = structure.owning(loops.inside & ~structure.self_loops(loops.inside))
-    return not (longer.any() and (structure.choices_of(longer) & ~loops.inside).any())
+    longer = structure.owning(mecs.inside & ~structure.self_loops(mecs.inside))
+    return not (longer.any() and (structure.choices_of(longer) & ~mecs.inside).any())

@@ -9,7 +9,7 @@ from flint import fmpq
 from mdpc.base.numbers.reals import MINUS_INFINITY
 from mdpc.model.graph import entries_of_rows
 from mdpc.native.kernels import Array
-from mdpc.solvers.bellman_operator import Terms
+from mdpc.solvers.bellman_operator import BellmanOperator
 from mdpc.solvers.exact.policy_iteration import policy_values
 from mdpc.solvers.exact.state_elimination import Budget
 from mdpc.solvers.graph.structure import Structure
@@ -18,13 +18,13 @@ from mdpc.solvers.graph.structure import Structure
 _PLAIN_GAIN_ROUNDS = 4
 
 
-class LongRun(NamedTuple):
+class GainAndBias(NamedTuple):
     gain: Array
     bias: Array
     policy: Array
 
 
-def best_long_run(terms: Terms, policy: Array, budget: Budget) -> LongRun:
+def bias_optimal_policy(terms: BellmanOperator, policy: Array, budget: Budget) -> GainAndBias:
     """Choices are compared by Pg, then by r + Ph, then by Pw, where w is the bias of the reward
     -h. These are the first terms of Q as the discount tends to 1."""
     structure, owners, acts = Structure(terms.graph), terms.graph.owners(), policy >= 0
@@ -38,7 +38,7 @@ def best_long_run(terms: Terms, policy: Array, budget: Budget) -> LongRun:
         best = structure.every_choice()
         for level in range(3):
             if np.count_nonzero(best) == np.count_nonzero(acts):
-                return LongRun(gain, bias, policy)
+                return GainAndBias(gain, bias, policy)
             values = chain.deviation(-bias) if level == 2 else (gain, bias)[level]
             q = (terms if level == 1 else unpaid).backup(values)
             q[~best] = MINUS_INFINITY
@@ -46,7 +46,7 @@ def best_long_run(terms: Terms, policy: Array, budget: Budget) -> LongRun:
             if not best[policy[acts]].all():
                 break
         else:
-            return LongRun(gain, bias, policy)
+            return GainAndBias(gain, bias, policy)
         gain_rounds += level == 0
         is_creeping = level == 0 and gain_rounds > _PLAIN_GAIN_ROUNDS
         if is_creeping and (routed := _routed_to_best_gain(structure, gain, policy)) is not None:
@@ -71,43 +71,49 @@ def _routed_to_best_gain(structure: Structure, gain: Array, policy: Array) -> Ar
 class _Chain:
     """A policy's Markov chain, cut open at one pinned state of each recurrent class."""
 
-    def __init__(self, terms: Terms, structure: Structure, policy: Array, budget: Budget) -> None:
+    def __init__(
+        self, terms: BellmanOperator, structure: Structure, policy: Array, budget: Budget
+    ) -> None:
         self._terms, self._policy, self._budget = terms, policy, budget
         graph, taken = terms.graph, structure.marking(policy)
-        self._pins = structure.classes(structure.end_components(taken)).leaders
+        self._references = structure.classes(structure.end_components(taken)).leaders
         successor = graph.successor.copy()
-        successor[entries_of_rows(graph.first_branch, policy[self._pins])[1]] = graph.state_count
+        successor[entries_of_rows(graph.first_branch, policy[self._references])[1]] = (
+            graph.state_count
+        )
         self._cut = graph._replace(successor=successor)
         can_end = structure.attract(policy < 0, taken, or_end=True).reached.any()
-        self._has_one_fate = len(self._pins) + can_end == 1
+        self._is_unichain = len(self._references) + can_end == 1
 
     def mean(self, amounts: Array) -> Array:
         """The long-run mean of an amount per state: its total over a round trip from a pin, divided
         by the trip's length."""
         zeros = np.zeros(len(amounts), object)
-        if not len(self._pins):
+        if not len(self._references):
             return zeros
-        means = self._per_trip(amounts) / self._trip_lengths
-        return zeros + means if self._has_one_fate else self._until_pins(zeros, means)
+        means = self._per_cycle(amounts) / self._cycle_lengths
+        return zeros + means if self._is_unichain else self._until_reference(zeros, means)
 
     def deviation(self, amounts: Array) -> Array:
         """The expected sum of amounts whose long-run mean is 0."""
-        totals = self._until_pins(amounts, 0)
+        totals = self._until_reference(amounts, 0)
         deviations: Array = totals - self.mean(totals)
         return deviations
 
     @cached_property
-    def _trip_lengths(self) -> Array:
-        return self._per_trip(np.full(len(self._policy), fmpq(1), object))
+    def _cycle_lengths(self) -> Array:
+        return self._per_cycle(np.full(len(self._policy), fmpq(1), object))
 
-    def _per_trip(self, amounts: Array) -> Array:
+    def _per_cycle(self, amounts: Array) -> Array:
         terms = self._terms._replace(reward=self._per_choice(amounts))
-        trips: Array = terms.backup(self._until_pins(amounts, 0))[self._policy[self._pins]]
+        trips: Array = terms.backup(self._until_reference(amounts, 0))[
+            self._policy[self._references]
+        ]
         return trips
 
-    def _until_pins(self, amounts: Array, at_pins: Array | int) -> Array:
+    def _until_reference(self, amounts: Array, at_references: Array | int) -> Array:
         rewards = self._per_choice(amounts)
-        rewards[self._policy[self._pins]] = at_pins
+        rewards[self._policy[self._references]] = at_references
         cut = self._terms._replace(graph=self._cut, reward=rewards)
         totals = policy_values(cut, self._policy, self._budget)
         assert totals is not None, "every state reaches a pin or the end"

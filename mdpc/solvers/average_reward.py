@@ -13,16 +13,20 @@ from mdpc.model.graph import Graph, offsets
 from mdpc.model.model import Model
 from mdpc.model.numbers import Numbers
 from mdpc.native.kernels import Array
-from mdpc.solvers.average.bias import bound_bias, bound_optimal_bias, reference_states
-from mdpc.solvers.average.exact import best_long_run
-from mdpc.solvers.average.gain import best_gain
-from mdpc.solvers.bellman_operator import Terms
-from mdpc.solvers.certify.bounds import guess_discounted
-from mdpc.solvers.certify.floats import Floats
+from mdpc.solvers.bellman_operator import BellmanOperator
+from mdpc.solvers.certify.average_reward import (
+    best_gain,
+    bound_bias,
+    bound_optimal_bias,
+    reference_states,
+)
+from mdpc.solvers.exact.average_reward import bias_optimal_policy
+from mdpc.solvers.float_model import FloatModel
 from mdpc.solvers.graph.structure import Structure
+from mdpc.solvers.guess.guesser import guess_discounted
 from mdpc.solvers.infinite_horizon import TINY
 from mdpc.solvers.request import Request
-from mdpc.solvers.solution import Relative, Solution
+from mdpc.solvers.solution import Bias, Solution
 from mdpc.solvers.tables import ChoiceValues, StateValues
 from mdpc.solvers.vectors import Exact, Vector
 
@@ -49,11 +53,11 @@ class AverageSolution(Solution):
         return self.values.backed_up(self.model.dynamics._replace(reward=unpaid), 1)
 
     @cached_property
-    def relative(self) -> Relative | None:
+    def relative(self) -> Bias | None:
         if (bias := self._find_bias()) is None:
             return None
         gain: Any = self.values.take(self.model.graph.owners())
-        return Relative(bias, bias.backed_up(self.model.dynamics, 1).shortfall(gain))
+        return Bias(bias, bias.backed_up(self.model.dynamics, 1).shortfall(gain))
 
     @cached_property
     def is_best(self) -> Array:
@@ -69,7 +73,7 @@ class AverageSolution(Solution):
             is_best[self.choices[self.choices >= 0]] = True
         return is_best
 
-    def _pruned_by_bias(self, tied: Array, own: Relative) -> Array:
+    def _pruned_by_bias(self, tied: Array, own: Bias) -> Array:
         """Of the choices whose gains overlap, those that proved bounds on the bias leave in.
 
         The least gap in gain outweighs any bias, so the bias counts only in states from which all
@@ -102,7 +106,7 @@ class AverageSolution(Solution):
         """r - g + Ph: the bias of taking an action once, and following the policy after it."""
         return ChoiceValues(self.model, self.reported(self._known_relative().action_values))
 
-    def _known_relative(self) -> Relative:
+    def _known_relative(self) -> Bias:
         if self.relative is None:
             raise LimitError(_NO_BIAS)
         return self.relative
@@ -153,7 +157,9 @@ def solve_average(model: Model, policy: Policy | None, request: Request) -> Solu
         if not request.may_fall_back(len(dynamics.graph.successor)):
             raise request.out_of_reach()
     try:
-        exact = best_long_run(Terms.exact(dynamics, 1), _first_policy(dynamics), request.budget())
+        exact = bias_optimal_policy(
+            BellmanOperator.exact(dynamics, 1), _first_policy(dynamics), request.budget()
+        )
     except OverLimit as fault:
         raise request.out_of_reach(f"floats cannot hold enough digits, and {fault}") from None
     taken = policy or (lambda: exact.policy)
@@ -168,6 +174,6 @@ def solve_average(model: Model, policy: Policy | None, request: Request) -> Solu
 
 def _first_policy(dynamics: Dynamics) -> Array:
     if len(dynamics.graph.successor) > TINY:
-        return guess_discounted(Floats.of(dynamics, 1), 1e-6, 1e-6).policy
+        return guess_discounted(FloatModel.of(dynamics, 1), 1e-6, 1e-6).policy
     structure = Structure(dynamics.graph)
     return structure.first(structure.every_choice())

@@ -10,8 +10,8 @@ import mdpc
 from benchmarks import shapes
 from mdpc.base import limits
 from mdpc.native import threads
-from mdpc.solvers.certify import bounds as solver
 from mdpc.solvers.graph.structure import Structure
+from mdpc.solvers.guess import guesser
 
 pytestmark = pytest.mark.filterwarnings("ignore::mdpc.SpecWarning")
 
@@ -123,20 +123,20 @@ def test_loops_give_the_same_on_any_number_of_threads(monkeypatch):
 
 @pytest.mark.parametrize("spoil", ["values", "errors", "policy", "terminal"])
 def test_a_spoilt_guess_is_never_proved(monkeypatch, spoil):
-    improve = solver.improve
+    improve = guesser.topological_value_iteration
 
-    def badly(model, goal, *others):
-        improve(model, goal, *others)
-        if goal.is_errors:
-            goal.unknown[:] *= 1e-3 if spoil in ("values", "errors") else 1
+    def badly(model, task, *others):
+        improve(model, task, *others)
+        if task.is_errors:
+            task.unknown[:] *= 1e-3 if spoil in ("values", "errors") else 1
         elif spoil == "values":
-            goal.unknown[7] += 0.01
+            task.unknown[7] += 0.01
         elif spoil == "policy":
-            goal.guess.policy[7] = goal.guess.policy[8]
+            task.guess.policy[7] = task.guess.policy[8]
         elif spoil == "terminal":
-            goal.unknown[:-1] += 1
+            task.unknown[:-1] += 1
 
-    monkeypatch.setattr(solver, "improve", badly)
+    monkeypatch.setattr(guesser, "topological_value_iteration", badly)
     with pytest.raises(mdpc.LimitError, match="could not be proved"):
         mdpc.solve(imported(rings(4, [1, 30] * 40), 1), mode="numeric")
 
