@@ -3,13 +3,13 @@
 Each name that is exported below is imported on first use, so importing the package costs nothing.
 """
 
-from typing import TYPE_CHECKING
-
 from mdpc.base.display import Displayed
 from mdpc.base.lazy import lazy_names
 
 __version__ = "0.1.0"
 
+# As in `typing`, which the command must not import before it forks.
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from mdpc.api import evaluate as evaluate
     from mdpc.api import solve as solve

@@ -4,9 +4,12 @@
 """
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
+# As in `typing`, which the command must not import before it forks.
+TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any, ClassVar, Protocol
+
     import pandas
 
     class View(Protocol):
@@ -16,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class Displayed:
-    document_of: ClassVar[Callable[[Any], "View"]]
+    document_of: "ClassVar[Callable[[Any], View]]"
 
     def to_dataframe(self) -> "pandas.DataFrame":
         """A tidy pandas table."""

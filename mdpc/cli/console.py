@@ -1,6 +1,5 @@
 """The terminal: results on standard output; errors, warnings and progress on standard error."""
 
-import io
 import os
 import sys
 import warnings
@@ -16,7 +15,7 @@ if TYPE_CHECKING:
 
 DONE, FAILED, BAD_INPUT, INCONCLUSIVE = 0, 1, 2, 3
 EXIT_CODE_OF_VERDICT = {"pass": DONE, "fail": FAILED, "inconclusive": INCONCLUSIVE}
-INTERRUPTED, _CLOSED_PIPE = 130, 141
+_CLOSED_PIPE = 141
 _QUIET_SECONDS = 1.0
 
 
@@ -70,17 +69,6 @@ def tell(message: object, end: str = "\n") -> None:
         print(message, end=end, file=sys.stderr, flush=True)
     except OSError:
         _discard(sys.stderr)
-
-
-def prepare_streams() -> None:
-    """Make the standard streams UTF-8, and open any that is closed."""
-    for name in ("stdin", "stdout", "stderr"):
-        # If one is closed, the next file to be opened would take its place.
-        if getattr(sys, name) is None:
-            setattr(sys, name, open(os.devnull, "r+"))  # noqa: SIM115
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
 
 
 def _discard(stream: TextIO) -> None:

@@ -11,11 +11,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from time import sleep
 
-from mdpc.base import files, limits
-from mdpc.base.diagnostics import LimitError
-from mdpc.base.lifeline import end_with_parent
-from mdpc.cli.console import INCONCLUSIVE, tell
-
 _GRACE_SECONDS = 0.5
 _SECONDS_BETWEEN_CHECKS = 0.05
 _CLEAR_LINE_AND_SHOW_CURSOR = "\r\x1b[2K\x1b[?25h"
@@ -36,6 +31,14 @@ def supervised(job: Callable[[], int]) -> int:
         return _supervise(child, reports, stops)
     os.close(reports)
     os.close(held_end)
+    _report_to(parent, reporting, lifeline)
+    _handle(stops, _interrupt_once)
+    return job()
+
+
+def _report_to(parent: int, reporting: int, lifeline: int) -> None:
+    from mdpc.base import files
+    from mdpc.base.lifeline import end_with_parent
 
     def report(path: str) -> None:
         with suppress(OSError):
@@ -43,8 +46,6 @@ def supervised(job: Callable[[], int]) -> int:
 
     files.watchers.append(report)
     end_with_parent(lifeline, lambda: _watch_memory_while_alive(parent))
-    _handle(stops, _interrupt_once)
-    return job()
 
 
 def _is_traced() -> bool:
@@ -78,6 +79,11 @@ def _supervise(child: int, reports: int, stops: list[signal.Signals]) -> int:
     for stop in (*stops, signal.SIGALRM):
         signal.signal(stop, signal.SIG_IGN)
     code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    if code >= 0 and not (received or leftovers):
+        return code
+    from mdpc.base import files
+    from mdpc.cli.console import INCONCLUSIVE, tell
+
     for path in leftovers:
         files.remove(path)
     if code < 0 and sys.stderr.isatty():
@@ -91,6 +97,10 @@ def _supervise(child: int, reports: int, stops: list[signal.Signals]) -> int:
 
 
 def _watch_memory_while_alive(parent: int) -> None:
+    from mdpc.base import limits
+    from mdpc.base.diagnostics import LimitError
+    from mdpc.cli.console import tell
+
     try:
         while os.getppid() == parent:
             sleep(_SECONDS_BETWEEN_CHECKS)

@@ -45,3 +45,8 @@ def test_a_profiler_sees_the_work(tmp_path, in_repository):
     ran = python("-m", "cProfile", "-o", profile, "-m", "mdpc", "solve", "specs/invest.mdp")
     assert ran.stdout.count("start value: 4.5") == 1
     assert any("solvers" in path for path, _, _ in pstats.Stats(profile).stats)
+
+
+def test_little_is_loaded_before_the_supervisor_forks():
+    loaded = python("-c", "import sys, mdpc.cli; print(*sys.modules)").stdout.split()
+    assert not {"argparse", "mdpc.base.diagnostics", "numpy"} & set(loaded)
