@@ -14,7 +14,7 @@ from mdpc.learning.scoring import Checkpoint, entries_of
 from mdpc.render.blocks import Figure, Lines, Picture, Remark, Section, Table
 from mdpc.render.captions import describe
 from mdpc.render.columns import counted
-from mdpc.render.document import Focus, require_matplotlib
+from mdpc.render.document import Focus, columns_of, require_matplotlib
 from mdpc.render.encoding import Row
 from mdpc.render.numbers import percentage, rounded
 from mdpc.simulation.simulator import Simulator
@@ -93,7 +93,7 @@ class LearningDocument(ReportDocument):
 
     def columns(self) -> Mapping[str, Sequence[object]]:
         rows = [(run.seed, *point) for run in self._result.runs for point in run.curve]
-        return dict(zip(("seed", *Checkpoint._fields), zip(*rows, strict=True), strict=True))
+        return columns_of(("seed", *Checkpoint._fields), *rows)
 
 
 def _as_rows(columns: Mapping[str, Sequence[object]]) -> list[Sequence[object]]:

@@ -30,6 +30,7 @@ class Detail(NamedTuple):
 
 
 USUAL = Detail()
+MOST_NOTEBOOK_ROWS = 24
 
 
 class Focus(NamedTuple):
@@ -67,9 +68,8 @@ class Document:
         raise NotImplementedError
 
     def columns(self) -> Mapping[str, object]:
-        """The columns of a DataFrame, by default those of `rows`."""
-        names, *rows = self.rows()
-        return {str(name): [row[at] for row in rows] for at, name in enumerate(names)}
+        """The columns of a DataFrame: by default those of `rows`, which must then not be `Raw`."""
+        return columns_of(*self.rows())
 
     def html_sections(self) -> Iterable[Section]:
         """What a notebook shows, where that is more than `sections` or shorter."""
@@ -132,6 +132,10 @@ class Result:
 
     def _repr_html_(self) -> str | None:
         return self.document().html()
+
+
+def columns_of(names: Sequence[object], *rows: Sequence[object]) -> dict[str, list[object]]:
+    return {str(name): [row[at] for row in rows] for at, name in enumerate(names)}
 
 
 def require_matplotlib() -> None:

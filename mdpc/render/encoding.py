@@ -57,7 +57,7 @@ def csv_row(row: Row) -> str:
 
 def csv_lines(columns: Iterable[Sequence[str]]) -> Raw:
     """Rows from columns of equal length, whose cells are CSV already."""
-    return Raw("\n".join(map(",".join, zip(*columns, strict=True))) + "\n")
+    return Raw("\n".join([*map(",".join, zip(*columns, strict=True)), ""]))
 
 
 def cell(item: object) -> str:

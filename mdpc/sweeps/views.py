@@ -14,7 +14,14 @@ from mdpc.base.files import append_whole, replacing
 from mdpc.base.numbers.numerals import json_float, show
 from mdpc.render.blocks import Figure, Picture, Section, Table
 from mdpc.render.columns import shortened
-from mdpc.render.document import Detail, Document, Focus, require_matplotlib
+from mdpc.render.document import (
+    MOST_NOTEBOOK_ROWS,
+    Detail,
+    Document,
+    Focus,
+    columns_of,
+    require_matplotlib,
+)
 from mdpc.render.encoding import Raw, Row, csv_row
 from mdpc.solvers.vectors import Bounds
 from mdpc.solvers.views.numbers import for_people
@@ -25,7 +32,6 @@ from mdpc.sweeps.sweep import Point, Sweep
 _OF_START = ("mode", "state_count", *(f"start_{part}" for part in Value._fields), "best", "error")
 _OF_STATES = ("mode", "state", "action", *Value._fields, "v", "best", "error")
 _MOST_FAILURES, _MOST_BEST = 5, 4
-_MOST_NOTEBOOK_ROWS = 24
 
 
 class SweepDocument(Document):
@@ -40,9 +46,9 @@ class SweepDocument(Document):
 
     def html_sections(self) -> Iterator[Section]:
         heading, *rows = _for_reading(self._sweep, self._digits)
-        rest = len(rows) - _MOST_NOTEBOOK_ROWS
+        rest = len(rows) - MOST_NOTEBOOK_ROWS
         below = [f"and {rest:,} more rows"] if rest > 0 else []
-        table = Table([heading, *rows[:_MOST_NOTEBOOK_ROWS]], below=below)
+        table = Table([heading, *rows[:MOST_NOTEBOOK_ROWS]], below=below)
         yield Section([Figure(partial(self.picture, None, Focus()), "the picture"), table])
 
     def picture(self, kind: str | None, focus: Focus) -> Picture:
@@ -64,8 +70,7 @@ class SweepDocument(Document):
     def columns(self) -> Mapping[str, object]:
         sweep = self._sweep
         rows = [row for point in sweep for row in _rows(point, sweep.has_states)]
-        names = _heading(sweep.names, sweep.has_states)
-        return {name: [row[at] for row in rows] for at, name in enumerate(names)}
+        return columns_of(_heading(sweep.names, sweep.has_states), *rows)
 
 
 class GrowingTable(ExitStack):

@@ -12,8 +12,8 @@ from mdpc.base.numbers.rational_functions import Formula
 from mdpc.render.blocks import Figure, Lines, Picture, Section, Table
 from mdpc.render.captions import describe
 from mdpc.render.columns import align
-from mdpc.render.document import Detail, Focus, require_matplotlib
-from mdpc.solvers.views.document import MOST_NOTEBOOK_ROWS, SolutionDocument
+from mdpc.render.document import MOST_NOTEBOOK_ROWS, Detail, Focus, require_matplotlib
+from mdpc.solvers.views.document import SolutionDocument
 from mdpc.solvers.views.selection import listed_states, locate
 from mdpc.symbolic.algebraic import Algebraic
 from mdpc.symbolic.multivariate import Condition

@@ -12,7 +12,7 @@ from mdpc.native.kernels import Array
 from mdpc.render.blocks import Block, Figure, Lines, Picture, Remark, Section, Table
 from mdpc.render.captions import describe
 from mdpc.render.columns import align, counted, width
-from mdpc.render.document import Detail, Document, Focus
+from mdpc.render.document import MOST_NOTEBOOK_ROWS, Detail, Document, Focus
 from mdpc.render.grid import Grid, as_grid, label, symbols
 from mdpc.solvers.solution import Solution
 from mdpc.solvers.vectors import Bounds, Vector
@@ -21,7 +21,6 @@ from mdpc.solvers.views.numbers import briefly, for_people
 if TYPE_CHECKING:
     from mdpc.render.encoding import Row
 
-MOST_NOTEBOOK_ROWS = 24
 _MOST_CHOICES, _MOST_STATES, _SAMPLE = 80, 150, 10
 _MOST_GRID_CELLS, _WIDEST_GRID = 2_500, 180
 _GRID_DIGITS = 3

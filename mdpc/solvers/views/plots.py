@@ -77,16 +77,15 @@ def _values(
     has_dots = len(places) <= _MOST_DOTTED
     dots: Style = {"marker": "o", "markersize": 7} if has_dots else {}
     has_q = 1 < len(model.actions) <= _MOST_Q_CURVES
-    look: Style = (
-        {"color": "#B8B8B8", "linewidth": 9, "solid_capstyle": "round"} if has_q else {**dots}
-    )
+    band: Style = {"color": "#B8B8B8", "linewidth": 9, "solid_capstyle": "round"}
+    look = band if has_q else dict(dots, color=palette.BLUE)
     finite = np.where(is_terminal | np.isinf(values), np.nan, values)
-    look.setdefault("color", palette.BLUE)
     axes.plot(places, finite, **look, label=drawn.letters[0])
     for number, action in enumerate(model.actions if has_q else ()):
         q, own = np.full(len(places), np.nan), model.action_of_choice[choices] == number
         q[owners[own]] = drawn.q[choices[own]]
-        style = series_style(number) | dots | {"marker": palette.MARKERS[number] * has_dots}
+        style = series_style(number) | dots
+        style["marker"] = palette.MARKERS[number] * has_dots
         axes.plot(places, q, **style, label=f"{drawn.letters[1]}, {shortened(action, 24)}")
     if is_terminal.any():
         ends = places[is_terminal], values[is_terminal]
