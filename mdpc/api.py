@@ -1,7 +1,7 @@
-"""The optimum of a model, and the value of a policy."""
+"""`solve` and `evaluate`: the optimum of a model, and the value of a policy."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack, overload
+from typing import TYPE_CHECKING, Literal, TypedDict, Unpack, overload
 
 from mdpc.base.diagnostics import SpecError
 from mdpc.base.files import PathLike
@@ -14,10 +14,10 @@ from mdpc.solvers.solution import Solution
 if TYPE_CHECKING:
     from mdpc.symbolic.solution import SymbolicSolution
 
-Names = str | Sequence[Any] | Literal[True]
+Names = str | Sequence[object] | Literal[True]
 
 
-class _How(TypedDict, total=False):
+class _Options(TypedDict, total=False):
     mode: str | None
     tolerance: float
     relative: bool
@@ -26,10 +26,12 @@ class _How(TypedDict, total=False):
 
 
 @overload
-def solve(model: Model | PathLike, *, symbolic: None = None, **how: Unpack[_How]) -> Solution: ...
+def solve(
+    model: Model | PathLike, *, symbolic: None = None, **options: Unpack[_Options]
+) -> Solution: ...
 @overload
 def solve(
-    model: Model | PathLike, *, symbolic: Names, **how: Unpack[_How]
+    model: Model | PathLike, *, symbolic: Names, **options: Unpack[_Options]
 ) -> "SymbolicSolution": ...
 def solve(
     model: Model | PathLike,
@@ -41,12 +43,25 @@ def solve(
     step: int = 0,
     time_limit: float | None = None,
 ) -> "Solution | SymbolicSolution":
-    """Optimal values, all best actions, and a policy that attains the values.
+    """Compute the optimal values, all optimal actions, and a policy that attains the values.
 
-    `mode` is "exact" or "numeric"; without it, small rational models are solved exactly. Numeric
-    bounds are at most `tolerance` apart, in units of the largest value unless `relative` is false.
-    `step` picks the step of a horizon. `symbolic` names parameters to give closed forms in, which
-    may take `time_limit` seconds.
+    Args:
+        model: A model, or a path for `load`.
+        mode: "exact" gives fractions, and "numeric" gives floats with proved bounds. By default,
+            small rational models are solved exactly.
+        symbolic: The parameters to give closed forms in, or True for all.
+        tolerance: The most that numeric bounds may be apart.
+        relative: Whether `tolerance` is in units of the largest value, or absolute.
+        step: With a horizon, the step whose values are wanted.
+        time_limit: The seconds that closed forms may take.
+
+    Returns:
+        A `Solution`, with `V`, `Q`, `best`, `policy` and `start_value`.
+
+    Example:
+        >>> solution = mdpc.solve("specs/invest.mdp")
+        >>> solution.V["A"], solution.policy["A"]
+        (Fraction(9, 2), 'invest')
     """
     model = as_model(model)
     if symbolic:
@@ -56,15 +71,15 @@ def solve(
 
 @overload
 def evaluate(
-    model: Model | PathLike, policy: Any, *, symbolic: None = None, **how: Unpack[_How]
+    model: Model | PathLike, policy: object, *, symbolic: None = None, **options: Unpack[_Options]
 ) -> Solution: ...
 @overload
 def evaluate(
-    model: Model | PathLike, policy: Any, *, symbolic: Names, **how: Unpack[_How]
+    model: Model | PathLike, policy: object, *, symbolic: Names, **options: Unpack[_Options]
 ) -> "SymbolicSolution": ...
 def evaluate(
     model: Model | PathLike,
-    policy: Any,
+    policy: object,
     *,
     mode: str | None = None,
     symbolic: Names | None = None,
@@ -73,7 +88,21 @@ def evaluate(
     step: int = 0,
     time_limit: float | None = None,
 ) -> "Solution | SymbolicSolution":
-    """The values of a policy, given as a name, a file, a mapping, an array or a function."""
+    """Compute the values of a given policy.
+
+    Args:
+        model: A model, or a path for `load`.
+        policy: The name of a policy in the spec, "uniform", a file, a mapping from states to
+            actions, an array, or a function of the state.
+        mode, symbolic, tolerance, relative, step, time_limit: As for `solve`.
+
+    Returns:
+        A `Solution`, whose `V` and `Q` are those of the policy.
+
+    Example:
+        >>> mdpc.evaluate("specs/invest.mdp", "mostly_invest").start_value
+        Fraction(21, 5)
+    """
     from mdpc.io.policies import read_policy
 
     model = as_model(model)
@@ -84,7 +113,7 @@ def evaluate(
 
 
 def _symbolically(
-    model: Model, policy: Any, mode: str | None, names: Names, step: int, seconds: float | None
+    model: Model, policy: object, mode: str | None, names: Names, step: int, seconds: float | None
 ) -> "SymbolicSolution":
     from mdpc.symbolic.closed_forms import solve_symbolically
 

@@ -9,7 +9,7 @@ from flint import fmpq
 
 from mdpc.base.diagnostics import Fault
 from mdpc.base.numbers.derived import Number
-from mdpc.explore.blocks import cut
+from mdpc.explore.blocks import basic_blocks
 from mdpc.explore.interpreter import Expander, PythonMachine, State
 from mdpc.explore.search import Code
 from mdpc.lang.ir.closures import closure
@@ -79,7 +79,7 @@ class _SpecTransitionTable(TransitionTable):
     def __init__(self, model: Model, spec: Spec) -> None:
         super().__init__(model)
         self._program = program = spec.program
-        code = Code(cut(program.start), cut(program.menu, program.terminal))
+        code = Code.of(program)
         self._expander = Expander(program, code, with_dormant=True)
 
     def states(self) -> Iterator[State]:
@@ -107,7 +107,7 @@ class _SpecTransitionTable(TransitionTable):
     @cached_property
     def _policies(self) -> dict[str, PythonMachine]:
         policies, terminal = self._program.policies, self._program.terminal
-        return {name: PythonMachine(cut(x.menu, terminal)) for name, x in policies.items()}
+        return {name: PythonMachine(basic_blocks(x.menu, terminal)) for name, x in policies.items()}
 
     def weights(self, policy: str | Policy, state: State) -> dict[str, Number]:
         if not isinstance(policy, str) and self.model.states.position_of(state) is not None:

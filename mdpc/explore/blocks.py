@@ -1,7 +1,7 @@
-"""A menu as basic blocks, which is all that an emitter sees.
+"""Lowers a *menu*, the code that lists a state's choices and their transitions, to basic blocks.
 
-Code runs from the entry, an offer or a draw until it draws again or arrives. The search, not the
-code, fans out over a draw's outcomes, and merges paths that agree on every local still needed.
+Code runs from the entry, an offered action or a random draw until its next draw or its next state.
+The search enumerates each draw's outcomes, and merges paths whose live locals are equal.
 """
 
 from typing import NamedTuple, TypeAlias
@@ -46,6 +46,8 @@ class Branch(NamedTuple):
 
 
 class Fork(NamedTuple):
+    """Pauses at a random draw. Each outcome resumes at `target`."""
+
     draw: Draw
     target: int
 
@@ -67,17 +69,17 @@ class Block:
         self.live = _NONE
 
 
-def cut(menu: Body, terminal: Expr = FALSE) -> list[Block]:
-    """Block 0 is the entry."""
-    cutter = _Cutter()
-    targets = cutter.begin(menu, Stop()), cutter.new([], Stop(is_terminal=True))
-    cutter.blocks[0].exit = Branch(terminal, targets)
-    _find_live(cutter.blocks)
-    return cutter.blocks
+def basic_blocks(menu: Body, terminal: Expr = FALSE) -> list[Block]:
+    """The control-flow graph of a menu, with live locals. Block 0 is the entry."""
+    builder = _BlockBuilder()
+    targets = builder.begin(menu, Stop()), builder.new([], Stop(is_terminal=True))
+    builder.blocks[0].exit = Branch(terminal, targets)
+    _find_live(builder.blocks)
+    return builder.blocks
 
 
 def kept_over(fork: Fork, blocks: list[Block]) -> list[Local]:
-    """The locals that must be kept while a draw's outcomes are tried."""
+    """The locals that are live across a draw."""
     return sorted(blocks[fork.target].live - {fork.draw.local})
 
 
@@ -85,8 +87,8 @@ def _jump(target: int) -> Branch:
     return Branch(FALSE, (target,))
 
 
-class _Cutter:
-    """Works from the end of a body to its beginning, so whatever follows already has its block."""
+class _BlockBuilder:
+    """Lowers a body backwards, so that every jump target already has its block."""
 
     def __init__(self) -> None:
         self.blocks = [Block([], Stop())]
@@ -98,14 +100,14 @@ class _Cutter:
 
     def begin(self, body: Body, leave: Exit) -> int:
         """A block that runs a body and then leaves."""
-        return self._block(*self._cut(body, leave))
+        return self._block(*self._lower(body, leave))
 
     def _block(self, steps: list[Step], leave: Exit) -> int:
         if not steps and isinstance(leave, Branch) and len(leave.targets) == 1:
             return leave.targets[0]
         return self.new(steps, leave)
 
-    def _cut(self, body: Body, leave: Exit) -> tuple[list[Step], Exit]:
+    def _lower(self, body: Body, leave: Exit) -> tuple[list[Step], Exit]:
         """The steps and the exit of a body's first block."""
         steps: list[Step] = []
         for statement in reversed(body):
@@ -113,7 +115,7 @@ class _Cutter:
                 case Assign() | Reward() | Change():
                     steps.append(statement)
                 case Act(action, inner, span):
-                    steps.append(Offer(action, self.new(*self._cut(inner, Stop())), span))
+                    steps.append(Offer(action, self.new(*self._lower(inner, Stop())), span))
                 case Arrive():
                     steps, leave = [], statement
                 case Shared(inner):
@@ -124,7 +126,7 @@ class _Cutter:
                     steps, leave = [], Fork(statement, self.new(steps[::-1], leave))
                 case Choose(local, low, high, inner):
                     after = _jump(self._block(steps[::-1], leave))
-                    steps, leave = self._cut(count_through(local, low, high, inner), after)
+                    steps, leave = self._lower(count_through(local, low, high, inner), after)
                     steps.reverse()
                 case _:
                     steps, leave = [], self._branch(statement, self._block(steps[::-1], leave))
@@ -193,7 +195,7 @@ def _flow(block: Block) -> _Flow:
 
 
 def _find_live(blocks: list[Block]) -> None:
-    """Only the test of a loop is numbered before a block that it leads to."""
+    """Backward liveness analysis, iterated to a fixed point. Only loops need a second pass."""
     flows = list(zip(blocks, map(_flow, blocks), strict=True))
     has_changed = True
     while has_changed:

@@ -1,34 +1,44 @@
-"""Explores a Program into a Model."""
+"""Explores a Program into a Model, with its action names, final rewards and named policies."""
 
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from itertools import compress
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from mdpc.base.diagnostics import Diagnostic, SpecError, in_source_order, listing
-from mdpc.explore.blocks import cut
+from mdpc.base.diagnostics import Diagnostic, Span, SpecError, in_source_order, listing
+from mdpc.base.numbers.derived import Number
+from mdpc.explore.blocks import basic_blocks
 from mdpc.explore.emitters import Emitter, with_search
 from mdpc.explore.faults import NeedsPython, Witnesses
 from mdpc.explore.interpreter import Expander, PythonMachine, PythonSearch
-from mdpc.explore.joint_law import ProgramLaw
-from mdpc.explore.search import Code, Coded, Explored, Search, most_offers, number_actions
+from mdpc.explore.search import Code, Coded, Explored, Search, most_repeats, number_actions
 from mdpc.lang.ir.distributions import Distribution
 from mdpc.lang.ir.statements import Act, Body, Program
-from mdpc.model.dynamics import Policy
+from mdpc.model.dynamics import Dynamics, Policy
 from mdpc.model.graph import entries_of_rows, offsets, row_of_entries
 from mdpc.model.model import Model
 from mdpc.model.numbers import Numbers
 from mdpc.model.states import StateSpace
 from mdpc.native.kernels import Array
 
+if TYPE_CHECKING:
+    from mdpc.explore.joint_law import ProgramLaw
+
+# What a policy gives in a state: an action or a distribution over them, and the line that says so.
+_Pick: TypeAlias = tuple[object, Span] | None
+
 
 def build_model(
     program: Program, emitter: Emitter | None = None, also: Array | None = None
 ) -> Model:
-    """`also` holds packed states to explore from, whether or not the start reaches them."""
+    """The model of the reachable states. Raises SpecError if the program fails in any of them.
+
+    `emitter` forces Python or native code. `also` holds more packed states to explore from, shape
+    (count, words).
+    """
     code = Code.of(program)
     return with_search(
         program, code, emitter, False, partial(_Builder, program, code, emitter, also)
@@ -36,6 +46,8 @@ def build_model(
 
 
 class _Builder:
+    """Runs a search and assembles `model`. It stays behind to build named policies on demand."""
+
     def __init__(
         self,
         program: Program,
@@ -70,15 +82,15 @@ class _Builder:
     def _assemble(self, explored: Explored, has_dormant: bool) -> Model:
         program, numbered_words, dormant_actions = self._program, None, []
         if has_dormant:
-            # No numbering may depend on a parameter's value, so number all that any value reaches.
+            # Indices must not depend on parameter values, so number all that any value reaches.
             widest = with_search(program, self._code, self._emitter, True, _explore)
             numbered_words = np.unique(np.concatenate([explored.words, widest.words]), axis=0)
-            most, _ = most_offers(widest.dynamics.graph.first_choice, widest.actions)
+            most, _ = most_repeats(widest.dynamics.graph.first_choice, widest.actions)
             dormant_actions = list(compress(widest.actions.values, most))
         first_choice, name = explored.dynamics.graph.first_choice, program.action_name
         numbers, actions = number_actions(first_choice, explored.actions, dormant_actions)
         terms = [term for term, _ in actions]
-        # What lives on with the model should not hold a second number for every choice.
+        # Share the action numbers with the model, so that it does not keep two such arrays.
         self._explored = explored._replace(actions=Coded(numbers, terms))
         self._witnesses = Witnesses(program, self._explored, self._reachable_count)
         states, final = StateSpace(program.layout, explored.words, numbered_words), None
@@ -95,9 +107,7 @@ class _Builder:
             explored.start.under(Policy.uniform(explored.start.graph)),
             program.objective,
             final_reward=final,
-            joint_law=ProgramLaw(
-                program, self._code, states, explored.dynamics, self._witnesses.notes
-            ),
+            joint_law=partial(_joint_law, program, states, explored.dynamics, self._witnesses),
             policies={name: partial(self._policy, name) for name in program.policies},
             origin=program.origin,
             action_terms=terms,
@@ -115,8 +125,8 @@ class _Builder:
         return vars(self) | {"_search": None, "_code": None}
 
     def _in_each_state(self, menu: Body) -> Coded:
-        """What a menu offers first in each state; None in terminal ones."""
-        blocks, words = cut(menu, self._program.terminal), self._explored.words
+        """The first action that a menu offers in each state; None in terminal ones."""
+        blocks, words = basic_blocks(menu, self._program.terminal), self._explored.words
         machine, witnesses = PythonMachine(blocks), self._witnesses
 
         def offers(search: Search) -> Coded:
@@ -135,6 +145,14 @@ class _Builder:
         return Diagnostic(message, span, severity="warning")
 
 
+def _joint_law(
+    program: Program, states: StateSpace, dynamics: Dynamics, witnesses: Witnesses
+) -> "ProgramLaw":
+    from mdpc.explore.joint_law import ProgramLaw
+
+    return ProgramLaw(program, states, dynamics, witnesses.notes)
+
+
 def _explore(search: Search) -> Explored:
     search.run()
     return search.result()
@@ -143,15 +161,16 @@ def _explore(search: Search) -> Explored:
 def build_policy(
     name: str, picks: Coded, program: Program, model: Model, notes: Callable[[int], list[str]]
 ) -> Policy:
+    """A named policy, from its `_Pick` in each state. `notes` locates a state for an error."""
     graph, numbers = model.graph, {action: n for n, action in enumerate(model.actions)}
-    mixes = [_mix(pick) for pick in picks.values]
+    mixes = [_weighted_actions(pick) for pick in picks.values]
     flat = [pair for mix in mixes for pair in mix]
     first, entries = entries_of_rows(offsets([len(mix) for mix in mixes]), picks.codes)
     actions = np.array([numbers.get(program.action_name(a), -1) for a, _ in flat], np.int64)
     states = row_of_entries(first)
     choices = model.find_choices(states, actions[entries])
 
-    def error(position: int, message: str, span: Any) -> Diagnostic:
+    def error(position: int, message: str, span: Span) -> Diagnostic:
         available = f"the actions there are: {listing(model.available(position))}"
         return Diagnostic(message, span, (*notes(position), available))
 
@@ -173,18 +192,19 @@ def build_policy(
     return _uniform_elsewhere(Policy(first, choices, weights), Policy.uniform(graph))
 
 
-def _mix(pick: Any) -> tuple[tuple[Any, Any], ...]:
+def _weighted_actions(pick: _Pick) -> tuple[tuple[object, Number], ...]:
     if pick is None or pick[0] is None:
         return ()
     if not isinstance(pick[0], Distribution):
         return ((pick[0], 1),)
-    weights: dict[Any, Any] = {}
+    weights: dict[object, Number] = {}
     for action, weight in pick[0].outcomes:
         weights[action] = weights[action] + weight if action in weights else weight
     return tuple(weights.items())
 
 
 def _uniform_elsewhere(policy: Policy, uniform: Policy) -> Policy:
+    """The policy, made uniform in the states where it has no choice."""
     count = len(policy.first) - 1
     rows: Array = np.arange(count) + count * (np.diff(policy.first) == 0)
     stacked = np.concatenate([policy.first[:-1], uniform.first + policy.first[-1]])

@@ -1,4 +1,4 @@
-"""Runs a search in Python while that is quick, and natively after that."""
+"""Chooses between the interpreter and native code."""
 
 import math
 import sys
@@ -15,9 +15,9 @@ from mdpc.native.kernels import native_available
 Emitter = Literal["python", "native"]
 _T = TypeVar("_T")
 
-# Blocks to run in Python before native code pays: with its kernels still to compile, and cached.
+# Blocks to interpret before switching to native code, if its kernels are not cached, and if so.
 _COLD_FUEL, _WARM_FUEL = 150_000, 15_000
-# A block costs about this many runs to compile.
+# Compiling a block costs about as much as interpreting it this many times.
 _FUEL_PER_BLOCK = 40
 # A model whose variables allow so many states is seldom small, so Python gives up this much sooner.
 _MANY_STATES, _SOONER = 100_000, 6
@@ -30,6 +30,12 @@ def with_search(
     with_dormant: bool,
     use: Callable[[Search], _T],
 ) -> _T:
+    """Call `use` on a new search, again with another kind if the first one gives up.
+
+    By default the interpreter runs until compiling would have paid off, and native code then starts
+    afresh. The interpreter does everything if LLVM is unavailable or an integer overflows 64 bits.
+    `with_dormant` also follows outcomes that have probability 0 at the current parameter values.
+    """
     if emitter is None:
         try:
             return use(PythonSearch(Expander(program, code, with_dormant, _fuel(program, code))))
@@ -46,6 +52,7 @@ def with_search(
 
 
 def _fuel(program: Program, code: Code) -> int:
+    """How many blocks to interpret before switching to native code."""
     to_compile = _FUEL_PER_BLOCK * (len(code.start) + len(code.step))
     if "mdpc.explore.llvm.search" not in sys.modules and not cache.has_kind("expand"):
         return _COLD_FUEL + to_compile

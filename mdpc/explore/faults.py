@@ -1,8 +1,7 @@
-"""Errors that depend on the state, each with such a state and the shortest way to it."""
+"""Reports errors that depend on the state, each with a shortest path from the start."""
 
 from collections.abc import Callable, Iterable
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -24,10 +23,12 @@ _STEPS_SHOWN_AT_EACH_END = 6
 
 
 class NeedsPython(Exception):
-    """Native code gave up on a state that is sound: an integer has outgrown 64 bits."""
+    """Native code failed where the program does not: an integer has outgrown 64 bits."""
 
 
 class Witnesses:
+    """Finds paths to states. States from `reachable_count` on are not reached from the start."""
+
     def __init__(self, program: Program, explored: Explored, reachable_count: int) -> None:
         self._program, self._explored, self._reachable_count = program, explored, reachable_count
 
@@ -38,7 +39,7 @@ class Witnesses:
         self,
         positions: Iterable[int],
         replay: Callable[[int], object],
-        failed_action: Callable[[], Any] = lambda: None,
+        failed_action: Callable[[], object] = lambda: None,
     ) -> None:
         """Replay states that failed, and raise one error for each place in the source."""
         found: dict[object, Diagnostic] = {}
@@ -56,15 +57,16 @@ class Witnesses:
         if found:
             raise SpecError(*in_source_order(found.values()))
 
-    def notes(self, position: int, action: Any = None) -> list[str]:
-        """Empty for a state that was met only by way of one that failed."""
+    def notes(self, position: int, action: object = None) -> list[str]:
+        """The lines that locate a state in an error; none if it is reached only through a failed
+        state."""
         if position < 0:
             return ["when choosing the start state"]
         name = self._name(position)
         taking = "" if action is None else f", action {self._program.action_name(action)}"
         if position >= self._reachable_count:
             return [f"in state {name}{taking}"]
-        way = self._way_to(position)
+        way = self._shortest_path(position)
         if way is None:
             return []
         if not way:
@@ -76,7 +78,9 @@ class Witnesses:
             steps.insert(_STEPS_SHOWN_AT_EACH_END, f"({hidden:,} more)")
         return [f"in state {name}{taking}", f"the shortest way there: {' '.join(steps)} {name}"]
 
-    def _way_to(self, position: int) -> list[tuple[int, int]] | None:
+    def _shortest_path(self, position: int) -> list[tuple[int, int]] | None:
+        """Pairs of state and choice. In breadth-first order, the first branch into a state is its
+        tree edge."""
         graph, way = self._explored.dynamics.graph, []
         starts = len(np.unique(self._explored.start.graph.successor))
         while position >= starts:

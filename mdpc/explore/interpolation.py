@@ -1,14 +1,18 @@
-"""A model at any value of a parameter, from models explored at a few.
+"""A model at any value of a parameter, interpolated from models explored at a few values.
 
-Where all its numbers are polynomials of degree d (see `degrees`), d + 1 explorations determine
-them exactly, by Lagrange's formula. Only the rounding of that formula has to be accounted for.
+`degree_in` proves, by abstract interpretation of the program, that all probabilities and rewards
+are polynomials of degree at most d in the parameter. Then d + 1 explorations determine them
+exactly, by Lagrange's formula, and its rounding errors are added to the floats' bounds.
+
+Each single draw must be affine in the parameter. A draw that is valid at two values is then valid
+between them, with every outcome that either has. Whatever is not known to be polynomial has
+infinite degree, which only costs time.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from math import prod
-from typing import Any
 
 import numpy as np
 from flint import fmpq
@@ -25,18 +29,18 @@ from mdpc.model.numbers import Numbers, Rounded
 from mdpc.model.objectives import Objective
 from mdpc.native.kernels import Array
 
-# Probabilities that have lost more digits than this, against explored ones, are explored too.
+# If interpolation would magnify rounding errors by more than this factor, the model is explored.
 _MOST_LOSS = 200
 
 HIGHEST = 6
 
 _LINEAR = {"same", "add", "sub", "subtract", "neg", "negate", "sum"}
-_GATHERING = {"pack", "list", "flatten", "table", "pairs", "in_order", "uniform"}
-_CHECKED = {"weighted", "branching", "branching_with_rest", "bernoulli", "check_spread"}
+_CONTAINERS = {"pack", "list", "flatten", "table", "pairs", "in_order", "uniform"}
+_AFFINE_ONLY = {"weighted", "branching", "branching_with_rest", "bernoulli", "check_spread"}
 
 
 class Cancelled(Exception):
-    """Interpolation would lose digits that exploring keeps."""
+    """Cancellation would lose too many digits, so the model must be explored at this value."""
 
 
 def lagrange_weights(nodes: Sequence[Number], value: Number) -> list[Number]:
@@ -67,13 +71,13 @@ class Interpolation:
 
     def __init__(self, nodes: Sequence[Number], models: Sequence[Model]) -> None:
         self._nodes, self._first = nodes, models[0]
-        self._dynamics = _Moving([model.dynamics for model in models])
-        self._start = _Moving([model.start for model in models])
+        self._dynamics = _DynamicsPolynomials([model.dynamics for model in models])
+        self._start = _DynamicsPolynomials([model.start for model in models])
         finals = [model.final_reward for model in models if model.final_reward is not None]
         self._final = _Polynomials(finals) if finals else None
 
     def at(self, value: Number, objective: Objective) -> Model:
-        """The value must lie between the nodes, unless there is only one."""
+        """The model at a value between the nodes, or at any value if there is only one node."""
         weights, first = lagrange_weights(self._nodes, value), self._first
         dynamics, start = self._dynamics.at(weights), self._start.at(weights)
         final = None if self._final is None else self._final.rewards(weights)
@@ -82,7 +86,7 @@ class Interpolation:
         )
 
 
-class _Moving:
+class _DynamicsPolynomials:
     def __init__(self, explored: Sequence[Dynamics]) -> None:
         self._graph = explored[0].graph
         self._probability = _Polynomials([each.probability for each in explored])
@@ -171,8 +175,8 @@ def degree_in(program: st.Program, parameter: str, policy: str | None = None) ->
 
 
 class _Degrees:
-    """A local has the highest degree of anything assigned to it, so passes repeat until they
-    change none."""
+    """Bounds degrees. A local has the highest degree of anything assigned to it, so passes repeat
+    to a fixed point."""
 
     def __init__(self, parameter: str) -> None:
         self._parameter = parameter
@@ -185,7 +189,9 @@ class _Degrees:
         draws = max(self._body(program.start), self._body(program.menu))
         final = 0 if program.final_reward is None else self._of(program.final_reward)
         named = program.policies.get(policy or "")
-        fixed = self._fixed(program.terminal) + _none(self._body(named.menu) if named else 0)
+        fixed = self._constant(program.terminal) + _zero_or_infinite(
+            self._body(named.menu) if named else 0
+        )
         return max(draws + self._reward, final) + fixed
 
     def _body(self, body: st.Body) -> float:
@@ -194,7 +200,7 @@ class _Degrees:
             self._seen[id(body)] = sum(map(self._statement, body))
         return self._seen[id(body)]
 
-    def _highest(self, bodies: Any) -> float:
+    def _highest(self, bodies: Iterable[st.Body]) -> float:
         return max(map(self._body, bodies), default=0)
 
     def _statement(self, statement: st.Statement) -> float:
@@ -209,21 +215,21 @@ class _Degrees:
                 self._assign(local, 0 if local.whole else degree)
                 return degree if degree <= 1 else math.inf
             case st.Switch(selector, cases):
-                return self._fixed(selector) + self._highest(cases)
+                return self._constant(selector) + self._highest(cases)
             case st.Lookup(selector, table):
-                return self._fixed(selector) + self._highest(table.values())
+                return self._constant(selector) + self._highest(table.values())
             case st.Cases(arms):
-                return self._fixed(*(x for x, _ in arms)) + self._highest(x for _, x in arms)
+                return self._constant(*(x for x, _ in arms)) + self._highest(x for _, x in arms)
             case st.While(condition, body):
-                return self._fixed(condition) + _none(self._body(body))
+                return self._constant(condition) + _zero_or_infinite(self._body(body))
             case st.Choose(_, low, high, body):
-                return self._fixed(low, high) + self._body(body)
+                return self._constant(low, high) + self._body(body)
             case st.Act(action, body):
-                return self._fixed(action) + self._body(body)
+                return self._constant(action) + self._body(body)
             case st.Change(changes):
-                return self._fixed(*(value for _, value in changes))
+                return self._constant(*(value for _, value in changes))
             case st.Arrive(changes, ends):
-                return self._fixed(ends, *(value for _, value in changes))
+                return self._constant(ends, *(value for _, value in changes))
             case st.Shared(body):
                 return self._body(body)
         return math.inf
@@ -233,8 +239,8 @@ class _Degrees:
         self.locals[local.number] = degree
         return degree
 
-    def _fixed(self, *expressions: Expr) -> float:
-        return _none(sum(map(self._of, expressions)))
+    def _constant(self, *expressions: Expr) -> float:
+        return _zero_or_infinite(sum(map(self._of, expressions)))
 
     def _of(self, expression: Expr) -> float:
         match expression:
@@ -246,19 +252,19 @@ class _Degrees:
                 last = operands[-1].value if operands and isinstance(operands[-1], Const) else None
                 return _applied(operation, [self._of(operand) for operand in operands], last)
             case Select(selector, options):
-                return self._fixed(selector) + max(map(self._of, options))
+                return self._constant(selector) + max(map(self._of, options))
             case Let(local, value, body):
                 is_known = self._assign(local, self._of(value)) <= HIGHEST
                 return self._of(body) if is_known else math.inf
             case Fold(operation, local, items, keep, body):
                 if self._assign(local, self._of(items)) > HIGHEST:
                     return math.inf
-                return self._fixed(keep) + _applied(operation, [self._of(body)], None)
+                return self._constant(keep) + _applied(operation, [self._of(body)], None)
             case Within(value):
-                return self._fixed(value)
+                return self._constant(value)
         return math.inf
 
-    def _of_value(self, value: Any) -> float:
+    def _of_value(self, value: object) -> float:
         if isinstance(value, Parametric):
             return value.replay(self._leaf, _replayed)[0]
         if isinstance(value, Mapping):
@@ -268,20 +274,20 @@ class _Degrees:
         degree = max(map(self._of_value, value), default=0)
         return math.inf if isinstance(value, Distribution) and degree > 1 else degree
 
-    def _leaf(self, number: Any) -> tuple[float, Any]:
+    def _leaf(self, number: Number) -> tuple[float, object]:
         return int(isinstance(number, Parameter) and number.name == self._parameter), number
 
 
-def _replayed(operation: str, operands: list[tuple[float, Any]]) -> tuple[float, Any]:
+def _replayed(operation: str, operands: list[tuple[float, object]]) -> tuple[float, object]:
     return _applied(operation, [degree for degree, _ in operands], operands[-1][1]), None
 
 
-def _applied(operation: str, degrees: Sequence[float], last: Any) -> float:
-    """`last` is the last operand's value, where that is known."""
+def _applied(operation: str, degrees: Sequence[float], last: object) -> float:
+    """The degree of an operation's result. `last` is its last operand's value, if known."""
     highest = max(degrees, default=0)
-    if highest == 0 or operation in _LINEAR or operation in _GATHERING:
+    if highest == 0 or operation in _LINEAR or operation in _CONTAINERS:
         return highest
-    if operation in _CHECKED and highest == 1:
+    if operation in _AFFINE_ONLY and highest == 1:
         return 0 if operation == "check_spread" else 1
     if operation in ("mul", "multiply"):
         return sum(degrees)
@@ -292,6 +298,6 @@ def _applied(operation: str, degrees: Sequence[float], last: Any) -> float:
     return math.inf
 
 
-def _none(degree: float) -> float:
-    """For a part that may not depend on the parameter at all."""
+def _zero_or_infinite(degree: float) -> float:
+    """For a part that must not depend on the parameter."""
     return math.inf if degree else 0

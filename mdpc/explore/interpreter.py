@@ -1,8 +1,11 @@
-"""The search in exact numbers: for small models, and to replay single states of large ones."""
+"""The search in exact arithmetic, with blocks compiled to Python closures.
+
+It explores small models, replays single states of large ones, and explains every error.
+"""
 
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from flint import fmpq
@@ -14,6 +17,7 @@ from mdpc.base.numbers.derived import Derived, Number
 from mdpc.explore.blocks import Block, Branch, Fork, Offer, Step, Stop, kept_over
 from mdpc.explore.search import MOST_FAULTS, Code, Coded, Explored, check_size
 from mdpc.lang.ir.closures import Registers, closure
+from mdpc.lang.ir.distributions import Distribution
 from mdpc.lang.ir.expressions import Const, locals_read
 from mdpc.lang.ir.statements import Arrive, Assign, Change, Program, Reward
 from mdpc.model.dynamics import Dynamics
@@ -29,15 +33,15 @@ _FUEL_PER_DERIVED_PATH = 15
 
 
 class OutOfFuel(Exception):
-    """The model is large enough for native code to pay."""
+    """The interpreter has run long enough that native code would be faster."""
 
 
 class Frame(NamedTuple):
-    """Where a path goes on, the locals that it needs, and their values."""
+    """A continuation: the block where a path resumes, and its live locals with their values."""
 
     block: int
     numbers: tuple[int, ...]
-    values: tuple[Any, ...]
+    values: tuple[object, ...]
 
 
 class Offered(NamedTuple):
@@ -51,7 +55,7 @@ class Paused(NamedTuple):
 
     frame: Frame
     drawn: int
-    distribution: Any
+    distribution: Distribution
 
 
 class Arrived(NamedTuple):
@@ -59,8 +63,12 @@ class Arrived(NamedTuple):
     ends: bool
 
 
+# Where a block leads: to another block, by number, or out of the code.
+_Next: TypeAlias = int | Paused | Arrived | Stop
+
+
 class PythonMachine:
-    """`fuel` is how many more blocks it may run."""
+    """Runs blocks. `fuel` is how many more it may run before raising OutOfFuel."""
 
     def __init__(self, blocks: list[Block], fuel: float = math.inf) -> None:
         self.blocks, self.fuel = blocks, fuel
@@ -69,22 +77,26 @@ class PythonMachine:
         self._state: State = ()
         self._next: list[int] = []
         self._offers: list[Offered] = []
-        self._compiled: dict[int, tuple[list[Callable[..., None]], Callable[..., Any]]] = {}
+        self._compiled: dict[
+            int, tuple[list[Callable[..., None]], Callable[[Registers], _Next]]
+        ] = {}
 
     def menu(self, state: State) -> list[Offered] | None:
         """Make a state current, and list its choices; None if it is terminal."""
         self._state, self._offers = state, []
         self.registers.update(enumerate(state))
-        return None if self._run(0).is_terminal else self._offers
+        stop = self._run(0)
+        return None if isinstance(stop, Stop) and stop.is_terminal else self._offers
 
     def resume(self, frame: Frame) -> Paused | Arrived:
-        """Run a path on, adding what it earns to `rewards`."""
+        """Run a path to its next draw or arrival, appending what it earns to `rewards`."""
         self.registers.update(zip(frame.numbers, frame.values, strict=True))
         self._next = list(self._state)
-        result: Paused | Arrived = self._run(frame.block)
+        result = self._run(frame.block)
+        assert not isinstance(result, Stop)
         return result
 
-    def _run(self, at: Any) -> Any:
+    def _run(self, at: _Next) -> Paused | Arrived | Stop:
         registers, compiled = self.registers, self._compiled
         while isinstance(at, int):
             self.fuel -= 1
@@ -113,7 +125,7 @@ class PythonMachine:
                 save = _saver(target, {local.number for local in self.blocks[target].live})
                 return lambda r: self._offers.append(Offered(compute(r), save(r), span))
 
-    def _exit(self, block: Block) -> Callable[[Registers], Any]:
+    def _exit(self, block: Block) -> Callable[[Registers], _Next]:
         match block.exit:
             case Branch(_, (target,)):
                 return lambda _: target
@@ -162,7 +174,7 @@ def _saver(target: int, needed: set[int]) -> Callable[[Registers], Frame]:
 
 
 class Choice(NamedTuple):
-    """The successor None ends the episode."""
+    """An action, each successor's probability, and the mean reward. None ends the episode."""
 
     action: Any
     successors: dict[State | None, Number]
@@ -183,7 +195,7 @@ class Expander:
         code = code or Code.of(program)
         self._start, self._step = PythonMachine(code.start, fuel), PythonMachine(code.step, fuel)
         self.has_dormant = False
-        self.action: Any = None
+        self.action: Hashable = None
         self._last_menu: tuple[State | None, list[Offered]] = None, []
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -211,7 +223,7 @@ class Expander:
         return choices
 
     def choice(self, state: State, number: int) -> Choice:
-        """One of the choices of a state that is known to be sound."""
+        """One choice of a state in which the program is known not to fail."""
         if self.program.overlap == "mix":
             return self.choices(state)[number]
         if state != self._last_menu[0]:
@@ -230,7 +242,7 @@ class Expander:
                 if program.state_spans
                 else min(spans, key=lambda span: span.start, default=program.start_span),
             )
-        seen: dict[Any, Offered] = {}
+        seen: dict[Hashable, Offered] = {}
         for offer in offers if program.overlap == "refuse" else ():
             if (first := seen.setdefault(offer.action, offer)) is not offer:
                 raise Fault(
@@ -243,7 +255,7 @@ class Expander:
         """Follow all paths one draw at a time, merging those that have reached the same frame.
         Several offers are equally likely."""
         successors: dict[State | None, list[Number]] = {}
-        waiting: dict[Frame, tuple[Any, list[Number]]] = {}
+        waiting: dict[Frame, tuple[Paused, list[Number]]] = {}
         earned, registers = machine.rewards, machine.registers
         earned.clear()
         terms: list[Number] = []
@@ -283,6 +295,8 @@ def too_many_paths(most: int) -> OverLimit:
 
 
 class PythonSearch:
+    """The `Search` that the interpreter runs."""
+
     def __init__(self, expander: Expander) -> None:
         self._expander, self._layout = expander, expander.program.layout
         self._states: list[State] = []
@@ -300,7 +314,7 @@ class PythonSearch:
         if also is None:
             self._start = self._expand(-1)
         else:
-            self._meet(self._layout.unpack(also))
+            self._discover(self._layout.unpack(also))
         while (position := len(self._menus)) < len(self._states):
             self._menus.append(self._expand(position) if len(self.faulty) < MOST_FAULTS else [])
             if position % _REPORT_EVERY == _REPORT_EVERY - 1:
@@ -321,13 +335,13 @@ class PythonSearch:
             self.faulty.append(position)
             return []
         for choice in choices:
-            self._meet(choice.successors)
+            self._discover(choice.successors)
             self._branch_count += len(choice.successors)
         return choices
 
-    def _meet(self, states: Any) -> None:
+    def _discover(self, states: Iterable[State | None]) -> None:
         for state in states:
-            if state not in self._positions:
+            if state is not None and state not in self._positions:
                 self._positions[state] = len(self._states)
                 self._states.append(state)
 
@@ -359,6 +373,6 @@ class PythonSearch:
         return code_values(values), faulty
 
 
-def code_values(values: list[Any]) -> Coded:
-    codes: dict[Any, int] = {}
+def code_values(values: list[Hashable]) -> Coded:
+    codes: dict[Hashable, int] = {}
     return Coded(np.array([codes.setdefault(x, len(codes)) for x in values], INDEX), list(codes))

@@ -1,4 +1,8 @@
-"""The joint law of a program's model, from the same search with rewards told apart."""
+"""What simulation needs beyond mean rewards: each choice's outcomes, and each state's observation.
+
+Both are computed on demand. Outcomes come from one step of the ordinary search, on a program that
+`reward_tracking` has rewritten.
+"""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -11,11 +15,11 @@ from mdpc.base import progress
 from mdpc.base.diagnostics import Fault, LimitError, SpecError
 from mdpc.base.numbers.numerals import to_float
 from mdpc.base.numbers.parametric import current_value
-from mdpc.explore.blocks import Block, Branch, Fork, cut
+from mdpc.explore.blocks import Block, Branch, Fork, basic_blocks
 from mdpc.explore.emitters import Emitter, with_search
 from mdpc.explore.faults import NeedsPython
 from mdpc.explore.interpreter import Expander, PythonMachine, PythonSearch
-from mdpc.explore.reward_tracking import Ledger
+from mdpc.explore.reward_tracking import RewardTracker
 from mdpc.explore.search import Code, Coded, Explored, Search
 from mdpc.lang.ir.expressions import Apply, Expr, Local
 from mdpc.lang.ir.operations import Table
@@ -37,7 +41,7 @@ from mdpc.model.states import StateSpace, Variable, sort_keys
 from mdpc.native.kernels import Array, native_available
 
 if TYPE_CHECKING:
-    from mdpc.explore.llvm.sampling import Walker
+    from mdpc.explore.llvm.sampling import NativeSampler
 
 # A table may have this many outcomes, or this many for each branch of the model.
 _SMALL_TABLE, _OUTCOMES_PER_BRANCH = 2_000_000, 4
@@ -48,22 +52,21 @@ _LARGEST_INTEGER = 2**53
 
 
 class ProgramLaw(Law):
-    """`notes` says where a state is, for an error in what is observed there."""
+    """The joint law of an explored program. `notes` locates a state for an error in `observe`."""
 
     def __init__(
         self,
         program: Program,
-        code: Code | None,
         states: StateSpace,
         dynamics: Dynamics,
         notes: Callable[[int], list[str]],
     ) -> None:
-        self._program, self._code, self._notes = program, code or Code.of(program), notes
+        self._program, self._code, self._notes = program, Code.of(program), notes
         self._states, self._dynamics, self._graph = states, dynamics, dynamics.graph
         self.choice_count = dynamics.graph.choice_count
 
     def __reduce__(self) -> tuple[object, ...]:
-        return ProgramLaw, (self._program, None, self._states, self._dynamics, self._notes)
+        return ProgramLaw, (self._program, self._states, self._dynamics, self._notes)
 
     @cached_property
     def left(self) -> Array:
@@ -71,9 +74,9 @@ class ProgramLaw(Law):
         ends = reduce_rows(np.logical_or, graph.successor == len(words), graph.first_branch, False)
         if not ends.any():
             return words[:0]
-        ledger = Ledger(self._program, rewards=False, noise=False)
+        tracker = RewardTracker(self._program, rewards=False, noise=False)
         sources = np.unique(self._owners(np.flatnonzero(ends)))
-        arrivals = ledger.read(self._explore(ledger, sources).words[len(sources) :]).words
+        arrivals = tracker.read(self._explore(tracker, sources).words[len(sources) :]).words
         new = np.flatnonzero(~np.isin(sort_keys(arrivals), sort_keys(words)))
         return np.asarray(arrivals[new[np.unique(sort_keys(arrivals[new]), return_index=True)[1]]])
 
@@ -91,8 +94,8 @@ class ProgramLaw(Law):
     @cached_property
     def table(self) -> Outcomes | None:
         has_end = self._graph.has_end()
-        pays_by_chance = self._program.overlap == "mix" or _pays_by_chance(self._code.step)
-        if self.choice_count == 0 or not (has_end or pays_by_chance):
+        is_random = self._program.overlap == "mix" or _has_random_reward(self._code.step)
+        if self.choice_count == 0 or not (has_end or is_random):
             return ListedLaw.from_dynamics(self._states, self._dynamics).table
         room = max(_SMALL_TABLE, _OUTCOMES_PER_BRANCH * len(self._graph.successor))
         sample = np.linspace(0, self.choice_count - 1, _SAMPLED_CHOICES).astype(np.int64)
@@ -110,13 +113,13 @@ class ProgramLaw(Law):
         return None
 
     def of(self, choice: int) -> list[Outcome]:
-        ledger, expander = self._exactly
+        tracker, expander = self._exact_expander
         position = int(self._owners(np.array([choice]))[0])
         source = (*self._states.values([position])[0], 0)
         successors = expander.choice(source, choice - self._graph.choices(position)[0]).successors
         arrivals = [state for state in successors if state is not None]
-        words, accounts, ended = ledger.read(ledger.program.layout.pack(arrivals))
-        paid = [ledger.accounts[account] for account in accounts]
+        words, totals, ended = tracker.read(tracker.program.layout.pack(arrivals))
+        paid = [tracker.totals[at] for at in totals]
         return [
             Outcome(current_value(chance), successor, reward, ends, noise)
             for chance, successor, (reward, noise), ends in zip(
@@ -130,34 +133,35 @@ class ProgramLaw(Law):
     def walk(self, choices: Array, generator: "np.random.Generator") -> Draws:
         if self._program.overlap == "mix" or not native_available():
             return super().walk(choices, generator)
-        ledger, walker = self._walker
+        tracker, sampler = self._sampler
         owners = self._owners(choices)
-        sources = ledger.blank(self._states.words[owners])
+        sources = tracker.untagged(self._states.words[owners])
         try:
-            arrivals, reward = walker(
+            arrivals, reward = sampler(
                 sources, choices - self._graph.first_choice[owners], generator
             )
         except NeedsPython:
             return super().walk(choices, generator)
-        words, accounts, ended = ledger.read(arrivals)
-        if accounts.any():
-            used, codes = np.unique(accounts, return_inverse=True)
-            spread = spreads([ledger.accounts[account].noise for account in used], codes)
+        words, totals, ended = tracker.read(arrivals)
+        if totals.any():
+            used, codes = np.unique(totals, return_inverse=True)
+            spread = spreads([tracker.totals[at].noise for at in used], codes)
             reward = with_noise(reward, spread, generator)
         return Draws(self._number(words), reward, ended)
 
     def _listed(self, choices: Array, most_rewards: int | None = None) -> Outcomes:
-        ledger, owners = Ledger(self._program, most=most_rewards), self._owners(choices)
+        """The outcomes of these choices, in floats."""
+        tracker, owners = RewardTracker(self._program, most=most_rewards), self._owners(choices)
         sources, rank = np.unique(owners, return_inverse=True)
-        explored = self._explore(ledger, sources)
+        explored = self._explore(tracker, sources)
         graph, probability, _ = explored.dynamics
-        words, accounts, ended = ledger.read(explored.words[len(sources) :])
-        rewards, noises = zip(*ledger.accounts, strict=True)
+        words, totals, ended = tracker.read(explored.words[len(sources) :])
+        rewards, noises = zip(*tracker.totals, strict=True)
         columns = (
             self._number(words),
-            np.array([to_float(reward) for reward in rewards])[accounts],
+            np.array([to_float(reward) for reward in rewards])[totals],
             ended,
-            spreads(noises, accounts),
+            spreads(noises, totals),
         )
         arrival = graph.successor - INDEX(len(sources))
         listed = Outcomes(
@@ -165,48 +169,48 @@ class ProgramLaw(Law):
         )
         return listed.rows(graph.first_choice[rank] + (choices - self._graph.first_choice[owners]))
 
-    def _explore(self, ledger: Ledger, sources: Array) -> Explored:
+    def _explore(self, tracker: RewardTracker, sources: Array) -> Explored:
         """One step from each of these states, which come first in the result."""
 
         def step(search: Search) -> Explored:
-            search.run(ledger.blank(self._states.words[sources]))
+            search.run(tracker.untagged(self._states.words[sources]))
             if search.faulty and isinstance(search, PythonSearch):
                 raise LimitError("a step has too many outcomes to list", limit="OPEN_PATHS")
             if search.faulty:
                 raise NeedsPython
             return search.result()
 
-        return with_search(ledger.program, ledger.code, None, False, step)
+        return with_search(tracker.program, tracker.code, None, False, step)
 
     def _owners(self, choices: Array) -> Array:
         return np.searchsorted(self._graph.first_choice, choices.astype(INDEX), side="right") - 1
 
     def _number(self, words: Array) -> Array:
-        """Packed states as successors."""
-        keys, order = self._directory
+        """The successor number of each packed state."""
+        keys, order = self._sorted_states
         return np.asarray(order[np.searchsorted(keys, sort_keys(words))])
 
     @cached_property
-    def _directory(self) -> tuple[Array, Array]:
+    def _sorted_states(self) -> tuple[Array, Array]:
         keys = sort_keys(np.concatenate([self._states.words, self.left]))
         order = np.argsort(keys).astype(INDEX)
         return keys[order], order
 
     @cached_property
-    def _exactly(self) -> tuple[Ledger, Expander]:
-        ledger = Ledger(self._program)
-        return ledger, Expander(ledger.program, ledger.code)
+    def _exact_expander(self) -> tuple[RewardTracker, Expander]:
+        tracker = RewardTracker(self._program)
+        return tracker, Expander(tracker.program, tracker.code)
 
     @cached_property
-    def _walker(self) -> tuple[Ledger, "Walker"]:
-        from mdpc.explore.llvm.sampling import Walker
+    def _sampler(self) -> tuple[RewardTracker, "NativeSampler"]:
+        from mdpc.explore.llvm.sampling import NativeSampler
 
-        ledger = Ledger(self._program, rewards=False)
+        tracker = RewardTracker(self._program, rewards=False)
         most_choices = int(np.diff(self._graph.first_choice).max())
-        return ledger, Walker(ledger.code.step, ledger.program.layout, most_choices)
+        return tracker, NativeSampler(tracker.code.step, tracker.program.layout, most_choices)
 
 
-def _pays_by_chance(blocks: list[Block]) -> bool:
+def _has_random_reward(blocks: list[Block]) -> bool:
     """Whether any reward is noisy or comes after a draw."""
     after_draw = {block.exit.target for block in blocks if isinstance(block.exit, Fork)}
     waiting = list(after_draw)
@@ -224,11 +228,12 @@ def _pays_by_chance(blocks: list[Block]) -> bool:
 def observe(
     program: Program, code: Code, words: Array, notes: Callable[[int], list[str]]
 ) -> list[Feature]:
-    """A bare variable keeps its declared domain; any other value spans those that occur."""
+    """The value of `observe` in each packed state, as scalars with finite domains. A bare variable
+    keeps its declared domain; any other value spans those that occur."""
     layout = program.layout
 
     def evaluate(search: Search, expression: Expr) -> Coded:
-        blocks = cut((Act(expression, (), program.start_span),))
+        blocks = basic_blocks((Act(expression, (), program.start_span),))
         values, faulty = search.first_offers(blocks, words)
         for at in faulty[:1]:
             state = layout.unpack(words[at : at + 1])[0]
@@ -256,7 +261,7 @@ def observe(
 
 
 def _parts(expressions: tuple[Expr, ...]) -> list[Expr]:
-    """With lists that are written out, and array variables, taken apart."""
+    """The expressions, with list literals and array variables flattened."""
     parts: list[Expr] = []
     for expression in expressions:
         if isinstance(expression, Apply) and expression.operation == "pack":
@@ -267,6 +272,7 @@ def _parts(expressions: tuple[Expr, ...]) -> list[Expr]:
 
 
 def _features(name: str, codes: Array, values: list[Any]) -> list[Feature]:
+    """One feature per scalar component. Non-integers are replaced by their ranks."""
     used, codes = np.unique(codes, return_inverse=True)
     values = [values[code] for code in used]
     if all(isinstance(value, tuple) and len(value) == len(values[0]) for value in values):
@@ -284,7 +290,7 @@ def _features(name: str, codes: Array, values: list[Any]) -> list[Feature]:
     ]
 
 
-def _sortable(value: Any) -> Any:
+def _sortable(value: object) -> Any:
     if isinstance(value, str):
         return value
     if isinstance(value, range):

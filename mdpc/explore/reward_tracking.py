@@ -1,12 +1,12 @@
-"""Rewrites a program so that the search for successors finds the joint law.
+"""Rewrites a program so that the ordinary search finds the joint law of reward and next state.
 
-Every path keeps an account of what it is paid, in one more local, and paths merge only where their
-locals agree. On arriving, a path writes a *receipt* into one more slot of the state: its account,
-and whether it ended. A state with a receipt is terminal, so the search stops after one step.
+Each path carries the number of its total reward in an extra local, so paths with different rewards
+do not merge. On arrival it writes a *tag* into an extra state variable: that number, and whether
+the episode ended. A tagged state is terminal, so the search stops after one step.
 """
 
 from copy import copy
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from mdpc.base.diagnostics import LimitError
 from mdpc.base.numbers.derived import Derived, Number
 from mdpc.base.numbers.numerals import to_float
 from mdpc.base.numbers.parametric import current_value
-from mdpc.explore.blocks import Block, Branch, cut
+from mdpc.explore.blocks import Block, Branch, Step, basic_blocks
 from mdpc.explore.search import Code
 from mdpc.lang.ir.expressions import FALSE, Apply, Const, Expr, Local
 from mdpc.lang.ir.folding import apply, select, total
@@ -24,26 +24,28 @@ from mdpc.model.outcomes import NO_NOISE, Noise
 from mdpc.model.states import WORD_BITS, Layout, Variable
 from mdpc.native.kernels import Array
 
-_ACCOUNT = Local(-(1 << 29))
+_TOTAL = Local(-(1 << 29))
 # So wide that it has the last word of a packed state to itself, unless the state has no bits.
-_RECEIPT = Variable("receipt", 0, 2**WORD_BITS - 1)
+_TAG = Variable("tag", 0, 2**WORD_BITS - 1)
 
 
-class Account(NamedTuple):
+class PathReward(NamedTuple):
     reward: Number
     noise: Noise
 
 
-class Receipts(NamedTuple):
+class Tagged(NamedTuple):
     words: Array
-    account: Array
+    total: Array
     ended: Array
 
 
-class Ledger:
-    """Numbers the distinct accounts. Number 0 has been paid nothing.
+class RewardTracker:
+    """Holds the rewritten `program` and `code`, and numbers the distinct `totals`; number 0 is no
+    reward.
 
-    Without `rewards`, only noise is booked; without `noise` too, only the ending is told apart.
+    Without `rewards`, only noise is tracked; without `noise` too, only whether the episode ended.
+    The code calls `reward`, `normal` and `uniform_real` to add to a total.
     """
 
     def __init__(
@@ -54,50 +56,51 @@ class Ledger:
         noise: bool = True,
         most: int | None = None,
     ) -> None:
-        self.accounts = [Account(0, NO_NOISE)]
+        self.totals = [PathReward(0, NO_NOISE)]
         self._numbers: dict[object, int] = {((0, 1), (0, 1)): 0}
-        self._books_rewards, self._books_noise = rewards, noise
+        self._tracks_rewards, self._tracks_noise = rewards, noise
         self._most = most or limits.OUTCOMES
         self._plain = program.layout
         self._slot = len(self._plain.slots)
-        self.program = program._replace(layout=Layout([*self._plain.variables, _RECEIPT]))
-        blocks = [self._rewritten(block) for block in cut(program.menu)]
+        self.program = program._replace(layout=Layout([*self._plain.variables, _TAG]))
+        blocks = [self._rewritten(block) for block in basic_blocks(program.menu)]
         entry = blocks[0]
         assert isinstance(entry.exit, Branch)
-        has_receipt = apply("ne", Local(self._slot), Const(0), whole=True)
-        entry.exit = entry.exit._replace(selector=has_receipt)
-        entry.steps.insert(0, Assign(_ACCOUNT, Const(0)))
-        self.code = Code(cut(()), blocks)
+        is_tagged = apply("ne", Local(self._slot), Const(0), whole=True)
+        entry.exit = entry.exit._replace(selector=is_tagged)
+        entry.steps.insert(0, Assign(_TOTAL, Const(0)))
+        self.code = Code(basic_blocks(()), blocks)
 
-    def blank(self, words: Array) -> Array:
-        """Packed states, with room for a receipt."""
+    def untagged(self, words: Array) -> Array:
+        """Packed states of the original program, as states of the rewritten one."""
         added = self.program.layout.word_count - self._plain.word_count
         return np.pad(words, ((0, 0), (0, added)))
 
-    def read(self, words: Array) -> Receipts:
-        receipt = words[:, -1] - 1
+    def read(self, words: Array) -> Tagged:
+        """Split tagged states into the plain states, their totals' numbers and their endings."""
+        tag = words[:, -1] - 1
         plain = words[:, :-1] if words.shape[1] > 1 else np.zeros_like(words)
-        return Receipts(plain, receipt >> 1, (receipt & 1).astype(bool))
+        return Tagged(plain, tag >> 1, (tag & 1).astype(bool))
 
-    def reward(self, account: int, amount: Number) -> int:
-        reward, noise = self.accounts[account]
+    def reward(self, so_far: int, amount: Number) -> int:
+        reward, noise = self.totals[so_far]
         return self._number(reward + current_value(amount), noise)
 
-    def normal(self, account: int, deviation: Number) -> int:
-        reward, noise = self.accounts[account]
+    def normal(self, so_far: int, deviation: Number) -> int:
+        reward, noise = self.totals[so_far]
         variance = noise.variance + current_value(deviation * deviation)
         return self._number(reward, noise._replace(variance=variance))
 
-    def uniform_real(self, account: int, width: Number) -> int:
-        reward, noise = self.accounts[account]
+    def uniform_real(self, so_far: int, width: Number) -> int:
+        reward, noise = self.totals[so_far]
         widths = [*noise.widths, current_value(width)] if width != 0 else noise.widths
         return self._number(reward, noise._replace(widths=tuple(sorted(widths, key=float))))
 
     def _number(self, reward: Number, noise: Noise) -> int:
         key = tuple(map(_key, (reward, noise.variance, *noise.widths)))
-        number = self._numbers.setdefault(key, len(self.accounts))
-        if number == len(self.accounts):
-            self.accounts.append(Account(reward, noise))
+        number = self._numbers.setdefault(key, len(self.totals))
+        if number == len(self.totals):
+            self.totals.append(PathReward(reward, noise))
         if number >= self._most:
             raise LimitError(
                 f"a step has over {self._most:,} different rewards, too many to list",
@@ -107,22 +110,22 @@ class Ledger:
 
     def _rewritten(self, original: Block) -> Block:
         block = copy(original)
-        block.steps = [new for step in block.steps for new in self._booked(step)]
-        block.live |= {_ACCOUNT}
+        block.steps = [new for step in block.steps for new in self._tracked(step)]
+        block.live |= {_TOTAL}
         if isinstance(arrival := block.exit, Arrive):
-            receipt = total([_ACCOUNT, _ACCOUNT, select(arrival.ends, [Const(1), Const(2)])])
-            block.exit = Arrive((*arrival.changes, (self._slot, receipt)), FALSE)
+            tag = total([_TOTAL, _TOTAL, select(arrival.ends, [Const(1), Const(2)])])
+            block.exit = Arrive((*arrival.changes, (self._slot, tag)), FALSE)
         return block
 
-    def _booked(self, step: object) -> list[Any]:
-        def book(kind: str, amount: Expr) -> Assign:
-            question = Const(self), Const(kind), _ACCOUNT, amount
-            return Assign(_ACCOUNT, Apply("ask", question, whole=True))
+    def _tracked(self, step: Step) -> list[Step]:
+        def track(kind: str, amount: Expr) -> Assign:
+            question = Const(self), Const(kind), _TOTAL, amount
+            return Assign(_TOTAL, Apply("ask", question, whole=True))
 
         if not isinstance(step, Reward):
             return [step]
-        paid = book("reward", step.amount) if self._books_rewards else step
-        return [paid, book(*step.noise)] if self._books_noise and step.noise else [paid]
+        paid = track("reward", step.amount) if self._tracks_rewards else step
+        return [paid, track(*step.noise)] if self._tracks_noise and step.noise else [paid]
 
 
 def _key(number: Number) -> object:

@@ -1,4 +1,4 @@
-"""What the two searches have in common: their results, and their interface."""
+"""The interface of a state-space search, its result, and the numbering of its actions."""
 
 from collections.abc import Collection
 from typing import Any, NamedTuple, Protocol
@@ -7,7 +7,7 @@ import numpy as np
 
 from mdpc.base import limits
 from mdpc.base.diagnostics import LimitError
-from mdpc.explore.blocks import Block, cut
+from mdpc.explore.blocks import Block, basic_blocks
 from mdpc.lang.ir.statements import Program
 from mdpc.model.dynamics import Dynamics
 from mdpc.model.graph import INDEX, offsets
@@ -18,25 +18,27 @@ _ALWAYS_FITS = 50_000_000
 
 
 class Code(NamedTuple):
-    """A program's two menus, as blocks."""
+    """The basic blocks that choose the start state, and those that make a step."""
 
     start: list[Block]
     step: list[Block]
 
     @classmethod
     def of(cls, program: Program) -> "Code":
-        return cls(cut(program.start), cut(program.menu, program.terminal))
+        return cls(basic_blocks(program.start), basic_blocks(program.menu, program.terminal))
 
 
 class Coded(NamedTuple):
-    """A long vector of few distinct values: entry `i` is `values[codes[i]]`."""
+    """A dictionary-encoded vector: entry `i` is `values[codes[i]]`."""
 
     codes: Array
     values: list[Any]
 
 
 class Explored(NamedTuple):
-    """States are in breadth-first order. A state whose expansion fails is left without choices."""
+    """A search's result. `words` holds the packed states in breadth-first order, shape (states,
+    words), and `actions` has an entry per choice. A state where the program fails has no choices.
+    """
 
     words: Array
     start: Dynamics
@@ -45,7 +47,7 @@ class Explored(NamedTuple):
 
 
 class Search(Protocol):
-    """`faulty` lists the states that failed, by position, with -1 for the start."""
+    """A breadth-first search. `faulty` lists the positions where it failed; -1 is the start."""
 
     faulty: list[int]
 
@@ -54,8 +56,8 @@ class Search(Protocol):
         """Whether a draw had an outcome that only other parameter values make possible."""
 
     def run(self, also: Array | None = None) -> int:
-        """Expand all that the start reaches, or then all that these packed states do, and return
-        the number of states so far."""
+        """Expand all states reachable from the start or, in later calls, from the packed states
+        `also`. Returns the number of states so far."""
 
     def result(self) -> Explored: ...
 
@@ -64,7 +66,7 @@ class Search(Protocol):
 
 
 def check_size(states: int, branches: int, size: int) -> None:
-    """`size` is what the graph takes so far, in bytes. A solver may need as much again."""
+    """Raise LimitError if the graph is too large. `size` is its bytes; solving may double them."""
     if states > limits.STATES:
         raise LimitError(f"the model has over {limits.STATES:,} states", limit="STATES")
     if branches > limits.BRANCHES:
@@ -74,34 +76,37 @@ def check_size(states: int, branches: int, size: int) -> None:
         limits.check_memory(2 * size, f"{so_far}, and solving it as much again")
 
 
-def most_offers(first_choice: Array, actions: Coded) -> tuple[Array, Array]:
+def most_repeats(first_choice: Array, actions: Coded) -> tuple[Array, Array]:
     """The most times that one state offers each action, and which states offer any twice."""
     most, repeats = np.zeros(len(actions.values), INDEX), np.zeros(len(first_choice) - 1, bool)
-    _count(first_choice, actions.codes, _never_met(actions), most, repeats)
+    _count(first_choice, actions.codes, _blank_counters(actions), most, repeats)
     return most, repeats
 
 
 def number_actions(first_choice: Array, actions: Coded, also: Collection[Any]) -> Coded:
-    """Values become sorted pairs: an action that is offered or is in `also`, and how many earlier
-    choices of its state have it. The given codes are overwritten."""
-    most = dict(zip(actions.values, most_offers(first_choice, actions)[0].tolist(), strict=True))
+    """Number the actions in sorted order, overwriting the given codes.
+
+    The new values are pairs of an action and its repeat number within a state, so `go` and `go#2`
+    differ. Actions in `also` get a number even if no state offers them.
+    """
+    most = dict(zip(actions.values, most_repeats(first_choice, actions)[0].tolist(), strict=True))
     counts = dict.fromkeys(also, 1) | {action: count for action, count in most.items() if count}
     ordered = sorted(counts)
     firsts = dict(zip(ordered, offsets([counts[x] for x in ordered]).tolist(), strict=False))
     first_number = np.array([firsts.get(action, 0) for action in actions.values], INDEX)
-    _number(first_choice, actions.codes, _never_met(actions), first_number)
+    _number(first_choice, actions.codes, _blank_counters(actions), first_number)
     pairs = [(x, earlier) for x in ordered for earlier in range(counts[x])]
     return Coded(actions.codes.astype(np.min_scalar_type(len(pairs))), pairs)
 
 
-def _never_met(actions: Coded) -> Array:
+def _blank_counters(actions: Coded) -> Array:
     return np.full((len(actions.values), 2), -1, np.int64)
 
 
 @helper
-def _earlier(met: Array, code: Any, state: int) -> int:
-    """How often this state has offered the action so far. A row of `met` is the last state to
-    offer an action, and what this gave then."""
+def _earlier(met: Array, code: int, state: int) -> int:
+    """Count an offer, and return how often this state has offered the action before. `met[code]`
+    holds the last state that offered it, and that count."""
     met[code, 1] = met[code, 1] + 1 if met[code, 0] == state else 0
     met[code, 0] = state
     return int(met[code, 1])

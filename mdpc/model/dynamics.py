@@ -1,4 +1,4 @@
-"""A graph with its numbers: all that a solver needs."""
+"""Transition probabilities and mean rewards, and the Markov chain that a policy induces."""
 
 from typing import NamedTuple
 
@@ -11,7 +11,8 @@ from mdpc.native.kernels import Array
 
 
 class Policy(NamedTuple):
-    """State `s` takes `choices[first[s]:first[s + 1]]` with the matching positive weights."""
+    """A stationary policy: state `s` takes `choices[first[s]:first[s + 1]]`, with the positive
+    probabilities at the same indices of `weights`."""
 
     first: Array
     choices: Array
@@ -53,17 +54,15 @@ class Dynamics(NamedTuple):
         return Dynamics(graph, self.probability.take(branches), self.reward.take(choices))
 
     def restrict(self, states: Array, allowed: Array) -> tuple["Dynamics", Array]:
-        """The marked states with their allowed choices, none of which may lead to another state.
-
-        Also gives the old number of each choice.
-        """
+        """The sub-MDP of the states marked in `states`, with their choices marked in `allowed`,
+        which must stay within those states. Also returns the old number of each choice."""
         owners = self.graph.owners()
         choices = np.flatnonzero(allowed & states[owners])
         counts = np.bincount(owners[choices], minlength=len(states))[states]
         return self.select(offsets(counts), choices, offsets(states)), choices
 
     def with_choices(self, successors: Array, reward: int) -> "Dynamics":
-        """Append sure choices, one per successor. They belong to no state until `select`ed."""
+        """Append a deterministic choice per successor. No state owns them until `select`ed."""
         first_choice, first_branch, successor = self.graph
         count = len(successors)
         added = np.arange(1, count + 1, dtype=INDEX) + first_branch[-1]

@@ -1,4 +1,4 @@
-"""Who can follow whom, without the numbers."""
+"""The transition graph in compressed sparse rows, and operations on such rows."""
 
 from typing import NamedTuple
 
@@ -52,8 +52,8 @@ class Graph(NamedTuple):
     def select(
         self, first_choice: Array, choices: Array, rename: Array | None = None
     ) -> tuple["Graph", Array]:
-        """The given choices, dealt out to new states, and the old number of each of their branches.
-        `rename` maps old successors to new ones."""
+        """A graph of the given `choices`, grouped into states by `first_choice`, and the old number
+        of each of its branches. `rename` maps old successors to new ones."""
         first_branch, branches = entries_of_rows(self.first_branch, choices)
         successor = self.successor[branches]
         if rename is not None:
@@ -74,7 +74,7 @@ def offsets(counts: Array | list[int]) -> Array:
 
 
 def largest(indices: Array) -> int:
-    """-1 if there are none."""
+    """The largest index, or -1 if there are none."""
     parts = parallel_for(
         lambda low, high: indices[low:high].max(initial=0), len(indices), len(indices) // 8
     )
@@ -82,13 +82,14 @@ def largest(indices: Array) -> int:
 
 
 def first_choices(first_choice: Array) -> Array:
-    """Of each state, or -1."""
+    """Each state's first choice, or -1 if it is terminal."""
     choices = first_choice[:-1].astype(np.int32)
     np.copyto(choices, -1, where=first_choice[1:] == first_choice[:-1])
     return choices
 
 
 def row_of_entries(first: Array) -> Array:
+    """The row of each entry, given the rows' offsets."""
     return np.repeat(np.arange(len(first) - 1, dtype=INDEX), np.diff(first))
 
 
@@ -103,6 +104,7 @@ def entries_of_rows(first: Array, rows: Array) -> tuple[Array, Array]:
 
 
 def reduce_rows(operation: np.ufunc, entries: Array, first: Array, empty: object) -> Array:
+    """Reduce each row `entries[first[i]:first[i + 1]]`; a row with no entries gives `empty`."""
     filled = first[1:] > first[:-1]
     result = np.full(len(filled), empty, entries.dtype)
     result[filled] = operation.reduceat(entries, first[:-1][filled].astype(np.intp))

@@ -16,7 +16,6 @@ from mdpc.model.dynamics import Dynamics, Policy
 from mdpc.model.graph import Graph
 from mdpc.model.numbers import Numbers
 from mdpc.model.objectives import Frozen, Objective, Question
-from mdpc.model.outcomes import Law, ListedLaw
 from mdpc.model.states import StateSpace
 from mdpc.native.kernels import Array
 
@@ -35,10 +34,11 @@ class Origin(Protocol):
 
 
 if TYPE_CHECKING:
+    from mdpc.model.outcomes import Law
 
     class _Optional(TypedDict, total=False):
         final_reward: Numbers | None
-        joint_law: Law | None
+        joint_law: Law | Callable[[], Law] | None
         policies: Mapping[str, Callable[[], Policy]]
         warnings: Sequence[Diagnostic]
         question: Question | None
@@ -62,20 +62,20 @@ class Model(Frozen, Displayed):
         action_of_choice: Each choice's index into `actions`, shape (choices,).
         start: One state with one choice, whose branches are the start distribution.
         final_reward: What each state pays when the horizon is reached.
-        joint_law: Given where more is known than each choice's mean reward. Read `law`.
+        joint_law: The `law`, or what makes it, if more is known than each choice's mean reward.
         policies: The spec's named policies, each built on first use.
         question: What a PRISM property asks about the values.
         action_terms: Each action as a value of the origin's language.
     """
 
     states: StateSpace
-    actions: Sequence[str | int]
+    actions: tuple[str | int, ...]
     action_of_choice: Array
     dynamics: Dynamics
     start: Dynamics
     objective: Objective
     final_reward: Numbers | None = None
-    joint_law: Law | None = None
+    joint_law: "Law | Callable[[], Law] | None" = None
     policies: Mapping[str, Callable[[], Policy]] = MappingProxyType({})
     warnings: Sequence[Diagnostic]
     question: Question | None = None
@@ -131,9 +131,12 @@ class Model(Frozen, Displayed):
         return to_float(self.objective.discount)
 
     @cached_property
-    def law(self) -> Law:
+    def law(self) -> "Law":
         """The joint distribution of next state, reward and termination, for each choice."""
-        return self.joint_law or ListedLaw.from_dynamics(self.states, self.dynamics)
+        from mdpc.model.outcomes import ListedLaw
+
+        given = self.joint_law() if callable(self.joint_law) else self.joint_law
+        return given or ListedLaw.from_dynamics(self.states, self.dynamics)
 
     @property
     def is_rational(self) -> bool:

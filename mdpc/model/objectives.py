@@ -143,11 +143,11 @@ class Threshold(NamedTuple):
 
 
 class Question(NamedTuple):
-    """The filter makes one answer of the start states' values, or of whether each meets the
-    threshold. `state` is for a model with one start state.
+    """What a PRISM property asks about the values of the start states.
 
-    A probability `is_endless` if it is that of a condition holding for ever. The model then ends an
-    episode as soon as the best policy is sure of that, which other policies need not be.
+    `filter` combines those values, or whether each meets the `threshold`, into one answer; `state`
+    is for a single start state. `is_endless` marks an unbounded `G`. Its model ends an episode as
+    soon as the best policy is sure to satisfy it, so other policies cannot be evaluated.
     """
 
     text: str

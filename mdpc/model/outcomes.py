@@ -33,7 +33,7 @@ NO_NOISE = Noise()
 
 
 class Outcome(NamedTuple):
-    """In exact numbers. What is paid is the reward plus the noise."""
+    """One outcome of a choice, in exact numbers. What is paid is the reward plus the noise."""
 
     probability: Number
     successor: int
@@ -84,7 +84,7 @@ class Outcomes(NamedTuple):
 
 
 class Draws(NamedTuple):
-    """One sampled outcome for each of several choices, with its noise in the reward."""
+    """One sampled outcome for each of several choices. The rewards include their noise."""
 
     successor: Array
     reward: Array
@@ -103,7 +103,8 @@ class Feature(NamedTuple):
 
 
 class Law(ABC):
-    """A model's `law`. Nothing is computed before it is asked for."""
+    """The distribution of next state, reward and ending for each choice. Nothing is computed before
+    it is asked for."""
 
     choice_count: int
 
@@ -187,7 +188,7 @@ class ListedLaw(Law):
 
     @classmethod
     def from_dynamics(cls, states: StateSpace, dynamics: Dynamics) -> "ListedLaw":
-        """Every branch pays its choice's mean reward, and one that ends stays where it is."""
+        """The law in which every branch pays its choice's mean reward, and an ending stays put."""
         graph = dynamics.graph
         choices, successor = row_of_entries(graph.first_branch), graph.successor
         ended = successor == graph.state_count
@@ -230,6 +231,7 @@ class ListedLaw(Law):
 def in_batches(
     choices: Array, rows_of: Callable[[Array], Outcomes]
 ) -> Iterator[tuple[Array, Outcomes]]:
+    """Batches of choices with their rows, sized adaptively to about a million outcomes each."""
     done, size = 0, _FIRST_BATCH
     while done < len(choices):
         batch = choices[done : done + size]

@@ -1,4 +1,4 @@
-"""The names and numbers of a model's states.
+"""State variables, how they pack into machine words, and the names and numbers of states.
 
 Solvers know a state by its *position*, the order in which the search met it. Users know it by its
 name or its *index*, which depends only on the declarations.
@@ -61,8 +61,8 @@ class Slot(NamedTuple):
 
 
 class Layout:
-    """The first variable takes the highest bits, so packed states sort in the order of their
-    indices."""
+    """How variables pack into int64 words. The first takes the highest bits, so packed states sort
+    in the order of their indices."""
 
     def __init__(self, variables: Sequence[Variable]) -> None:
         self.variables = tuple(variables)
@@ -98,7 +98,7 @@ class Layout:
         return self._pattern.format(*labels)
 
     def names(self, words: Array) -> list[str]:
-        """Those of packed states."""
+        """The names of packed states, shape (count, words)."""
         columns = (
             column.tolist() if variable.labels is None else map(variable.label, column.tolist())
             for (variable, *_), column in zip(self.slots, self.columns(words), strict=True)
@@ -114,6 +114,12 @@ def sort_keys(words: Array) -> Array:
 
 
 class StateSpace:
+    """A model's states. `words` holds them packed, by position, shape (states, words).
+
+    An index is the mixed-radix number of the variables' values. If that would be too sparse,
+    `is_ranked` is set, and the index is the state's rank within `numbered`.
+    """
+
     def __init__(self, layout: Layout, words: Array, numbered: Array | None = None) -> None:
         """`numbered` holds these states and those that other parameter values would reach."""
         self.layout, self.words = layout, words
@@ -150,7 +156,7 @@ class StateSpace:
         return self.mixed_radix(self.words)
 
     def mixed_radix(self, words: Array) -> Array:
-        """The indices of any packed states, held or not, where states are not ranked."""
+        """The indices of any packed states, reachable or not. Valid only if not `is_ranked`."""
         indices = np.zeros(len(words), np.int64)
         for slot, column in zip(self.layout.slots, self.layout.columns(words), strict=True):
             indices = indices * slot.variable.size + (column - slot.variable.low)
@@ -221,7 +227,7 @@ class StateSpace:
             if len(key) != len(variables):
                 raise ValueError
             key = [key[variable.name] for variable in variables]
-        scalars: list[Any] = []
+        scalars: list[str | float] = []
         for item in [key] if isinstance(key, bool) else key:
             if isinstance(item, str):
                 scalars += item.strip("[]").split(",")
@@ -230,7 +236,7 @@ class StateSpace:
         return [_value(s.variable, x) for s, x in zip(self.layout.slots, scalars, strict=True)]
 
 
-def _value(variable: Variable, given: Any) -> int:
+def _value(variable: Variable, given: str | float) -> int:
     if isinstance(given, str) and variable.labels is not None:
         return variable.labels.index(given.lower() if variable.labels == BOOL_LABELS else given)
     if not isinstance(given, str) and given != int(given):

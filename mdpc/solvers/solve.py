@@ -1,4 +1,8 @@
-"""Chooses the solver for a model's objective."""
+"""Chooses the solver for a model's objective.
+
+A new criterion is a subclass of `Objective`, a function from `Problem` to `Solution`, and a line in
+`SOLVERS`.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple

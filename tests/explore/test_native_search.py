@@ -74,7 +74,7 @@ def test_optimised_code_takes_over_midway(monkeypatch, is_at_once):
                 self.join()
 
     monkeypatch.setattr(native_menu, "Thread", Optimiser)
-    monkeypatch.setattr(native_menu, "_patience", lambda _: 0)
+    monkeypatch.setattr(native_menu, "_optimisation_delay", lambda _: 0)
     model = mdpc.parse(COUNTER, property="T=? [ F x=100000 ]")
     assert model.graph.successor.tolist() == list(range(1, 100_001))
     assert [thread.is_alive() for thread in threads] == [False]
@@ -88,13 +88,13 @@ def test_a_model_that_outgrows_memory_stops_with_a_message():
 @pytest.mark.slow
 def test_ctrl_c_is_heard_inside_one_long_menu(monkeypatch):
     text = "module m x : [0..999]; y : [0..999]; z : [0..999]; [] true -> true; endmodule"
-    listen, calls = memos.Memos._miss, []
+    poll_interrupt, calls = memos.Memos._miss, []
 
     def press_at_third_call(self, number, row):
         calls.append(number)
         if len(calls) == 3:
             _thread.interrupt_main()
-        return listen(self, number, row)
+        return poll_interrupt(self, number, row)
 
     monkeypatch.setattr(memos.Memos, "_miss", press_at_third_call)
     with pytest.raises(KeyboardInterrupt):

@@ -137,6 +137,12 @@ def test_closed_forms_survive(objective, names):
         assert (results(twin), len(twin.regions)) == expected
 
 
+def test_closed_forms_survive_where_another_policy_is_invalid():
+    model = walk("horizon 2\npolicy mixed { otherwise: {go: 2 * p, rest: 1 - 2 * p} }")
+    solution = mdpc.solve(model, symbolic="p")
+    assert results(copied(solution)) == results(solution)
+
+
 def test_closed_forms_in_two_parameters_survive():
     solution = mdpc.evaluate(walk(), "onward", symbolic="p,gamma")
     assert results(copied(solution)) == results(solution)

@@ -1,18 +1,26 @@
-"""The arrays of the native search, and how they grow.
+"""Allocates and grows the arrays of the native search.
 
-Pages that nothing has written take no memory, so arrays grow in large steps and are cut to size at
-the end.
+Pages that were never written take no memory, so arrays grow in large steps and are trimmed at the
+end. The `madvise` calls change only time and memory, and are made only on Linux.
 """
 
 import ctypes
 import mmap
 import sys
+from collections.abc import Callable
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from mdpc.explore.llvm.kernels import COUNT_COUNT, EXPANDED, FLOAT_COUNT, Arrivals, Paths, Rows
+from mdpc.explore.llvm.kernels import (
+    COUNT_COUNT,
+    EXPANDED,
+    FLOAT_COUNT,
+    Arrivals,
+    GraphArrays,
+    Paths,
+)
 from mdpc.explore.llvm.state_table import States, add_states
 from mdpc.model.graph import INDEX
 from mdpc.model.states import WORD_BITS, Layout
@@ -47,7 +55,7 @@ class Sizes(NamedTuple):
     branches: int
 
 
-def no_states(word_count: int) -> States:
+def empty_states(word_count: int) -> States:
     return States(
         words=np.zeros((_FIRST_CAPACITY, word_count), np.int64),
         table=np.zeros(2 * _FIRST_CAPACITY, INDEX),
@@ -57,13 +65,13 @@ def no_states(word_count: int) -> States:
     )
 
 
-def no_rows() -> Rows:
+def empty_graph() -> GraphArrays:
     kinds = INDEX, INDEX, INDEX, float, float, np.uint16, float, INDEX, float
     arrays = [np.zeros(_FIRST_CAPACITY + 1, kind) for kind in kinds]
-    return Rows._make([*arrays, np.zeros(COUNT_COUNT, np.int64)])
+    return GraphArrays._make([*arrays, np.zeros(COUNT_COUNT, np.int64)])
 
 
-def no_paths(offer_count: int, path_count: int, width: int, clock: int) -> Paths:
+def empty_paths(offer_count: int, path_count: int, width: int, clock: int) -> Paths:
     return Paths(
         offers=np.zeros((offer_count, width), np.int64),
         frames=np.zeros((path_count, width), np.int64),
@@ -76,7 +84,7 @@ def no_paths(offer_count: int, path_count: int, width: int, clock: int) -> Paths
     )
 
 
-def no_arrivals(count: int, word_count: int) -> Arrivals:
+def empty_arrivals(count: int, word_count: int) -> Arrivals:
     words = np.zeros((count, word_count), np.int64)
     return Arrivals(words, np.zeros(count, np.int64), np.zeros(2 * count, np.int64))
 
@@ -88,6 +96,8 @@ def add(states: States, words: Array) -> None:
 
 
 def with_more_states(states: States, needed: int, layout: Layout) -> States:
+    """A state table with room for `needed` states: direct-addressed if few bits tell states apart,
+    and hashed otherwise."""
     words, count = states.words, int(states.size[0])
     slots = 1 << (_larger(len(states.table), 2 * needed, 8, _LARGE_TABLE) - 1).bit_length()
     spare_bits = layout.slots[-1].shift if layout.word_count == 1 else 0
@@ -109,28 +119,29 @@ def with_more_states(states: States, needed: int, layout: Layout) -> States:
     return grown
 
 
-def filled(rows: Rows) -> Sizes:
+def filled(rows: GraphArrays) -> Sizes:
     states = int(rows.counts[EXPANDED])
     choices = int(rows.first_choice[states])
     return Sizes(states, choices, int(rows.first_branch[choices]))
 
 
-def with_room(rows: Rows, kind: str, needed: int) -> Rows:
-    """For more states, choices or branches."""
+def with_room(rows: GraphArrays, kind: str, needed: int) -> GraphArrays:
+    """The graph with room for `needed` entries of a `kind`: states, choices or branches."""
     count = getattr(filled(rows), kind) + 1
     for name in _COLUMNS[kind]:
         old = getattr(rows, name)
         size = _larger(len(old), needed, 64, _LARGE_ARRAY)
         new = np.zeros(min(size, _MOST_DENOMINATORS) if name in _DENOMINATORS else size, old.dtype)
         if name in _SPARSE:
-            keep_small(new)
+            avoid_huge_pages(new)
         _move(old, new, min(count, len(old)), name in _SPARSE)
         rows = rows._replace(**{name: new})
     return rows
 
 
-def due_next(states: States, rows: Rows, met: int, sizes: Sizes) -> list[Array]:
-    """What the next two calls will fill, if they do as the last did, which began at these sizes."""
+def next_to_fill(states: States, rows: GraphArrays, met: int, sizes: Sizes) -> list[Array]:
+    """The slices that the next two kernel calls will fill, if they fill as much as the last one,
+    which began with `met` states and these `sizes`."""
 
     def stretch(array: Array, before: int, now: int) -> Array:
         return array[now : now + 2 * (now - before)]
@@ -148,8 +159,8 @@ def _is_dense(entries: Array) -> bool:
     return bool(np.count_nonzero(entries) > len(entries) // 16)
 
 
-def denominators(rows: Rows, choice_count: int) -> Array:
-    """Those of all choices if they were all kept, and otherwise only the first."""
+def denominators(rows: GraphArrays, choice_count: int) -> Array:
+    """Each choice's common denominator or, in a very large model, only the first."""
     short, long = rows.denominator, rows.long_denominator
     resize(choice_count if choice_count <= len(short) else 1, short, long)
     return short if short.all() else np.add(long, short, out=long)
@@ -162,7 +173,7 @@ def resize(size: int, *arrays: Array) -> None:
 
 
 def _move(old: Array, new: Array, count: int, is_sparse: bool = False) -> None:
-    """From the end, giving the old array back bit by bit, so that little is ever held twice."""
+    """Copy from the end, shrinking the old array on the way, so that little is held twice."""
     for low in reversed(range(0, max(count, 1), _MOVED_AT_ONCE)):
         np.copyto(new[low:count], old[low:count], where=old[low:count] != 0 if is_sparse else True)
         resize(count := low, old)
@@ -172,14 +183,14 @@ def _larger(size: int, needed: int, factor: int, large: int) -> int:
     return max(needed, min(factor * size, large), 2 * size)
 
 
-def keep_small(array: Array) -> None:
+def avoid_huge_pages(array: Array) -> None:
     """For an array that is mostly never written. NumPy asks for pages of 2 MB, which one entry
     would make resident."""
     _advise(array, _MADV_NOHUGEPAGE)
 
 
 def make_resident(*arrays: Array) -> None:
-    """Do ahead of time what first writing to them would. Another thread may write meanwhile."""
+    """Fault in the pages ahead of their first write. Another thread may write meanwhile."""
     for array in arrays:
         _advise(array, _MADV_POPULATE_WRITE)
 
@@ -191,6 +202,6 @@ def _advise(array: Array, advice: int) -> None:
 
 
 @cache
-def _madvise() -> Any:
+def _madvise() -> Callable[[int, int, int], int]:
     signature = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
     return signature(("madvise", ctypes.CDLL(None)))

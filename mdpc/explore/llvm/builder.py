@@ -1,4 +1,4 @@
-"""Writes LLVM as text, which is several times quicker than building its objects, and compiles it.
+"""Writes LLVM IR as text, which is several times faster than `llvmlite.ir`, and compiles it.
 
 A value is its type and its name, as LLVM spells an operand: `i64 %v3`, `i1 %v4` or `double 0x0`.
 Wherever an integer is wanted, a bit or a Python int will do.
@@ -9,11 +9,11 @@ import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import llvmlite.binding as llvm
 
-from mdpc.explore.llvm.kernels import FAULT
+from mdpc.explore.llvm.kernels import FAULT, Run
 from mdpc.explore.llvm.memos import Memo, Memos, address_of
 from mdpc.explore.llvm.state_table import HASH_MULTIPLIER
 
@@ -44,8 +44,8 @@ def _type(value: Value) -> str:
     return value.partition(" ")[0]
 
 
-class Builder:
-    """Builds the function `run`."""
+class LlvmBuilder:
+    """Builds the function `run`, whose arguments `emitter` describes."""
 
     state, frame, k = "ptr %state", "ptr %frame", "i64 %k"
     out, floats, arrival = "ptr %out", "ptr %floats", "ptr %arrival"
@@ -86,6 +86,7 @@ class Builder:
         return self.compute("i1", f"{operation} {self.bit(x)}, {_name(self.bit(y))}")
 
     def checked(self, operation: str, x: Integer, y: Integer) -> Value:
+        """Signed arithmetic that fails on overflow."""
         if not self._is_checking:
             return self.operate(operation, x, y)
         call = (
@@ -166,8 +167,8 @@ class Builder:
         self._lines.append(f"ret {self.word(result)}")
 
     @contextmanager
-    def trusting(self) -> Iterator[None]:
-        """For code that is known not to fail, which then has no branch."""
+    def unchecked(self) -> Iterator[None]:
+        """Omit overflow and range checks, for code that is proved not to fail."""
         was_checking, self._is_checking = self._is_checking, False
         yield
         self._is_checking = was_checking
@@ -196,7 +197,7 @@ class Builder:
         return self.read(result)
 
     def attempt(self, quick: Callable[[], None], otherwise: Callable[[], None]) -> None:
-        """Do the first or, as soon as something that it requires is not so, the second."""
+        """Emit `quick`, with a jump to `otherwise` wherever one of its checks fails."""
         outer, after = self._failure, self.label()
         self._failure = instead = self.label()
         quick()
@@ -207,7 +208,7 @@ class Builder:
         self.jump(after)
         self.begin(after)
 
-    # Asking Python
+    # Callbacks into Python
 
     def _call_back(self, number: int, row: Integer) -> None:
         callback = self.convert("inttoptr", self._memos.callback_address, "ptr")
@@ -215,8 +216,8 @@ class Builder:
             self.compute(WORD, f"call i64 {_name(callback)}(i64 {number}, {self.word(row)})")
         )
 
-    def listen(self) -> None:
-        """Every so often, let Python hear Ctrl-C."""
+    def poll_interrupt(self) -> None:
+        """Call back into Python now and then, so that Ctrl-C works."""
         countdown, due, going_on = address_of(self._memos.countdown), self.label(), self.label()
         self.write(countdown, left := self.operate("sub", self.read(countdown), 1))
         self.fork(self.compare("sgt", left, 0), going_on, due, is_likely=True)
@@ -267,8 +268,8 @@ class Builder:
         return self.read(row, 1)
 
 
-def compile_run(text: str, is_optimised: bool) -> Any:
-    """The function `run`, which keeps its code alive."""
+def compile_run(text: str, is_optimised: bool) -> Run:
+    """JIT-compile the function `run`. The result keeps its machine code alive."""
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     machine = llvm.Target.from_default_triple().create_target_machine(
@@ -283,8 +284,8 @@ def compile_run(text: str, is_optimised: bool) -> Any:
         )
     engine = llvm.create_mcjit_compiler(module, machine)
     engine.finalize_object()
-    run: Any = _RUN(engine.get_function_address("run"))
-    run.engine = engine
+    run = _RUN(engine.get_function_address("run"))
+    vars(run)["engine"] = engine
     return run
 
 

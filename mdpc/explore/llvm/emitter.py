@@ -18,19 +18,19 @@ from typing import NamedTuple
 
 from mdpc.base import limits
 from mdpc.explore.blocks import Block, Branch, Fork, Offer, Step, Stop, kept_over
-from mdpc.explore.llvm.builder import FLOAT, Builder, Integer, compile_run, real
-from mdpc.explore.llvm.expressions import Estimates, Expressions
+from mdpc.explore.llvm.builder import FLOAT, Integer, LlvmBuilder, compile_run, real
+from mdpc.explore.llvm.expressions import ExpressionEmitter, RewardEmitter
 from mdpc.explore.llvm.kernels import CHANCE, DENOMINATOR, ERROR, REWARD, TERMINAL
 from mdpc.explore.llvm.memos import Handles, Memos
-from mdpc.explore.llvm.ratios import Cleared, cleared_law
+from mdpc.explore.llvm.ratios import Cleared, cleared_distribution
 from mdpc.lang.ir.expressions import FALSE, Const, Local, locals_read
 from mdpc.lang.ir.statements import Arrive, Assign, Change, Draw, Reward
 from mdpc.model.states import Layout
 
 
 class NativeMachine:
-    """Unoptimised code is ready several times sooner. `degree` is that of the rewards (see
-    Estimate)."""
+    """The compiled `run`. Unoptimised code is ready several times sooner. `width` is the length of
+    a frame, and `degree` is the highest of the rewards (see `FloatTerm`)."""
 
     def __init__(
         self, blocks: list[Block], layout: Layout, memos: Memos, is_optimised: bool = True
@@ -45,8 +45,8 @@ class NativeMachine:
 
 
 class _Entry(NamedTuple):
-    """A place to resume: the locals in its frame, the one that is drawn, and the draw's law if it
-    can be worked out in integers. A frame then has 0 for its distribution."""
+    """A place to resume: the locals in its frame, the one that is drawn, and the distribution if
+    integer arithmetic can compute it. The frame then has 0 in place of a table's address."""
 
     kept: list[Local]
     drawn: Local | None = None
@@ -55,10 +55,10 @@ class _Entry(NamedTuple):
 
 class _Emitter:
     def __init__(self, blocks: list[Block], layout: Layout, memos: Memos, actions: Handles) -> None:
-        self.b = b = Builder(memos)
+        self.b = b = LlvmBuilder(memos)
         self.layout, self.memos, self.actions = layout, memos, actions
-        self.values = Expressions(b, layout, memos)
-        self.estimates, self.degree = Estimates(b, self.values, memos), 0.0
+        self.values = ExpressionEmitter(b, layout, memos)
+        self.rewards, self.degree = RewardEmitter(b, self.values, memos), 0.0
         self.offered, self.result = b.variable(0), b.variable(0)
         self.floats = {CHANCE: real(1), REWARD: real(0), ERROR: real(0)}
         self.floats = {at: b.variable(initial) for at, initial in self.floats.items()}
@@ -71,7 +71,7 @@ class _Emitter:
                 if isinstance(step, Offer):
                     self.entries[step.target] = _Entry(sorted(blocks[step.target].live))
             if isinstance(fork := block.exit, Fork):
-                kept, law = kept_over(fork, blocks), cleared_law(fork.draw.distribution)
+                kept, law = kept_over(fork, blocks), cleared_distribution(fork.draw.distribution)
                 read = locals_read(fork.draw.distribution) if law else set()
                 kept += sorted(local for local in read - set(kept) if local.number < 0)
                 self.entries[fork.target] = _Entry(kept, fork.draw.local, law)
@@ -82,7 +82,7 @@ class _Emitter:
         for number, block in enumerate(blocks):
             b.begin(self.labels[number])
             if number and isinstance(block.exit, Branch) and max(block.exit.targets) >= number:
-                b.listen()  # only the test of a loop leads to a later block
+                b.poll_interrupt()  # only the test of a loop leads to a later block
                 self.stop_if_endless()
             for step in block.steps:
                 self.step(step)
@@ -93,7 +93,7 @@ class _Emitter:
         b, labels = self.b, [self.b.label() for _ in self.entries]
         for place, word in zip(self.next, self.values.state, strict=True):
             b.write(place, word)
-        b.listen()
+        b.poll_interrupt()
         b.branch_on(b.read(b.frame), [self.labels[0], *labels])
         for label, (target, (kept, drawn, law)) in zip(labels, self.entries.items(), strict=True):
             b.begin(label)
@@ -112,7 +112,7 @@ class _Emitter:
             b.jump(self.labels[target])
 
     def pick_outcome(self, law: Cleared, drawn: Local) -> None:
-        """Outcome `k` of those that are possible."""
+        """Emit the choice of outcome `k`, counting only those with positive probability."""
         b = self.b
         number: Integer = 0
         share: Integer = 0
@@ -164,7 +164,7 @@ class _Emitter:
                 self.change(step)
             case Reward(amount):
                 term, reward, error = (
-                    self.estimates.of(amount),
+                    self.rewards.of(amount),
                     self.floats[REWARD],
                     self.floats[ERROR],
                 )

@@ -1,4 +1,8 @@
-"""Expressions in LLVM: integers directly, constant tables from memory, all else through memos."""
+"""Compiles expressions to LLVM.
+
+Integers are computed directly, constant tables are read from memory, rewards are computed in floats
+with error bounds, and all else goes through `memos`.
+"""
 
 import math
 from collections.abc import Sequence
@@ -9,7 +13,7 @@ from typing import Any, NamedTuple
 from flint import fmpq
 
 from mdpc.base.diagnostics import Fault
-from mdpc.explore.llvm.builder import FLOAT, Builder, Integer, Label, Value, real
+from mdpc.explore.llvm.builder import FLOAT, Integer, Label, LlvmBuilder, Value, real
 from mdpc.explore.llvm.memos import FIRST_INPUT, Encode, Memo, Memos
 from mdpc.explore.llvm.ratios import Cleared, cleared_test
 from mdpc.lang.ir.expressions import (
@@ -37,8 +41,8 @@ _ANY_WORD = -(2**63), 2**63 - 1
 _LEAST_SIZE = 1e-280
 
 
-class Expressions:
-    def __init__(self, builder: Builder, layout: Layout, memos: Memos) -> None:
+class ExpressionEmitter:
+    def __init__(self, builder: LlvmBuilder, layout: Layout, memos: Memos) -> None:
         self.b, self._layout, self._memos, self._ranges = builder, layout, memos, Ranges(layout)
         self.state = [builder.read(builder.state, at) for at in range(layout.word_count)]
         self._is_in_ratio = False
@@ -106,13 +110,14 @@ class Expressions:
             case Apply(operation, operands):
                 form, words = OPERATIONS[operation].llvm, [self.word(x) for x in operands]
                 assert form is not None
-                with b.trusting() if self._ranges.of(expression) else nullcontext():
+                with b.unchecked() if self._ranges.of(expression) else nullcontext():
                     outcome: Integer = form(b, *words)
                 return outcome
         raise AssertionError(expression)
 
     def _without_fractions(self, expression: Apply) -> Cleared | None:
-        """Only the outermost, since its parts are written out more than once."""
+        """The comparison with denominators cleared. Nested ones are left, or the code would grow
+        exponentially."""
         has_fractions = not all(operand.whole for operand in expression.operands)
         return cleared_test(expression) if has_fractions and not self._is_in_ratio else None
 
@@ -240,13 +245,15 @@ def _in_key_order(row: Any) -> Sequence[Any]:
 
 
 class Ranges:
+    """Interval analysis of integer expressions, so that checks which cannot fail are left out."""
+
     def __init__(self, layout: Layout) -> None:
         self._slots = [(slot.variable.low, slot.variable.high) for slot in layout.slots]
         # The expression is kept beside its range, so that no other takes over its id.
         self._known: dict[int, tuple[Range | None, int, Expr]] = {}
 
     def of(self, expression: Expr) -> Range | None:
-        """None for one that may fail, or that native code cannot compute by itself."""
+        """The least and greatest value; None if it may fail, or needs a memo."""
         return self._measure(expression)[0]
 
     def is_cheap(self, expression: Expr, most_operations: int) -> bool:
@@ -285,7 +292,7 @@ class Ranges:
         return ranges if len(ranges) == len(parts) else [], 1 + sum(x[1] for x in measured)
 
 
-class Estimate(NamedTuple):
+class FloatTerm(NamedTuple):
     """A float that is within `roundings * size * EPSILON` of the true number.
 
     The true number is whole once multiplied by `Memos.reward_denominator` to the power `degree`.
@@ -297,11 +304,13 @@ class Estimate(NamedTuple):
     degree: float
 
 
-class Estimates:
-    def __init__(self, builder: Builder, values: Expressions, memos: Memos) -> None:
+class RewardEmitter:
+    """Rewards need not be exact, so they are computed in floats with a running error bound."""
+
+    def __init__(self, builder: LlvmBuilder, values: ExpressionEmitter, memos: Memos) -> None:
         self.b, self._values, self._memos = builder, values, memos
 
-    def of(self, expression: Expr) -> Estimate:
+    def of(self, expression: Expr) -> FloatTerm:
         b = self.b
         match expression:
             case Apply("negate", (operand,), False):
@@ -310,7 +319,7 @@ class Estimates:
             case Apply("add", (left, right), False):
                 x, y = self.of(left), self.of(right)
                 value, size = b.operate("fadd", x.value, y.value), b.operate("fadd", x.size, y.size)
-                return Estimate(
+                return FloatTerm(
                     value, size, max(x.roundings, y.roundings) + 1, max(x.degree, y.degree)
                 )
             case Apply("multiply", (left, right), False):
@@ -322,27 +331,27 @@ class Estimates:
                 b.require(b.compare("ogt", y.size, real(_LEAST_SIZE)))
                 b.require(b.compare("olt", y.size, real(1 / _LEAST_SIZE)))
                 size = self._at_least(b.operate("fdiv", x.size, y.size), x.size)
-                return Estimate(
+                return FloatTerm(
                     b.operate("fdiv", x.value, y.value), size, x.roundings + 3, math.inf
                 )
         return self._rounded(expression)
 
-    def _product(self, x: Estimate, y: Estimate) -> Estimate:
+    def _product(self, x: FloatTerm, y: FloatTerm) -> FloatTerm:
         size = self._at_least(self.b.operate("fmul", x.size, y.size), x.size, y.size)
         value = self.b.operate("fmul", x.value, y.value)
-        return Estimate(value, size, x.roundings + y.roundings + 1, x.degree + y.degree)
+        return FloatTerm(value, size, x.roundings + y.roundings + 1, x.degree + y.degree)
 
-    def _rounded(self, expression: Expr) -> Estimate:
+    def _rounded(self, expression: Expr) -> FloatTerm:
         b = self.b
         if fits(expression):
             value = b.convert("sitofp", self._values.word(expression), FLOAT)
-            return Estimate(value, b.absolute(value), 1, 0)
+            return FloatTerm(value, b.absolute(value), 1, 0)
         value = b.convert("bitcast", self._values.encoded(expression, self._memos.reward), FLOAT)
         size = b.absolute(value)
-        return Estimate(value, self._at_least(size, size), 1, 1)
+        return FloatTerm(value, self._at_least(size, size), 1, 1)
 
     def _at_least(self, size: Value, *factors: Value) -> Value:
-        """A size is 0 only if a factor is."""
+        """The size, kept clear of underflow; it is 0 only if a factor is."""
         b = self.b
         size = b.select(b.compare("olt", size, real(_LEAST_SIZE)), real(_LEAST_SIZE), size)
         for factor in factors:

@@ -1,7 +1,10 @@
-"""The search in floats. States are expanded in batches, whose successors are looked up together.
+"""The breadth-first search in floats, over a native `run` function (see `emitter`).
+
+States are expanded in batches, whose successors are looked up together. A choice's successors go in
+the rows of `arrivals` from `first` on, with their probabilities in `chances`.
 
 The kernels never allocate. When an array is full they say which, and are called again once it has
-grown; the state in hand is then expanded afresh.
+grown; the current state is then expanded afresh.
 """
 
 from collections.abc import Callable
@@ -10,15 +13,22 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpc.base.numbers.numerals import EPSILON
-from mdpc.explore.llvm.state_table import States, address, announce, first_equal, locate, unsigned
+from mdpc.explore.llvm.state_table import (
+    States,
+    address,
+    first_equal,
+    locate,
+    prefetch_slots,
+    unsigned,
+)
 from mdpc.native.kernels import Array, helper, kernel
 
 Run = Callable[..., int]
 
 # What `run` returns besides a count.
 FAULT, TERMINAL = -1, -2
-# Why else a choice may have no branches yet.
-FULL_PATHS, FULL_ARRIVALS, NOT_SHORT = -3, -4, -5
+# Other reasons why a choice was not expanded: scratch space is full, or it draws more than once.
+FULL_PATHS, FULL_ARRIVALS, SEVERAL_DRAWS = -3, -4, -5
 # The places in the floats that `run` writes.
 CHANCE, REWARD, ERROR, DENOMINATOR, FLOAT_COUNT = range(5)
 LARGEST_DENOMINATOR = 2**52
@@ -26,9 +36,9 @@ LARGEST_DENOMINATOR = 2**52
 _SMALLEST = 5e-324
 _LEAST_ERROR = 1e-280
 
-# What `expand` returns, besides the reasons why a choice could not be followed.
+# What `expand` returns, besides the reasons why a choice was not expanded.
 DONE, PAUSED, FULL_STATES, FULL_CHOICES, FULL_BRANCHES, FULL_OFFERS = range(6)
-# The places in `Rows.counts`.
+# The indices of `GraphArrays.counts`.
 EXPANDED, OFFERED, MOST_ROUNDINGS, HAS_ERRORS, NEEDED_STATES, COUNT_COUNT = range(6)
 # A reward's error is recorded only where it is over this many EPSILONs of the reward.
 USUAL_ROUNDINGS = 16
@@ -61,7 +71,7 @@ class Arrivals(NamedTuple):
     table: Array
 
 
-class Found(NamedTuple):
+class ChoiceResult(NamedTuple):
     """`end` is the row after the choice's last arrival, or a negative reason. The reward's `error`
     is in units of EPSILON. The probabilities have a common `denominator`, which may be infinite."""
 
@@ -73,15 +83,15 @@ class Found(NamedTuple):
 
 
 @helper
-def nothing(reason: int) -> Found:
-    return Found(reason, 0.0, 0.0, 0.0, 0)
+def no_result(reason: int) -> ChoiceResult:
+    return ChoiceResult(reason, 0.0, 0.0, 0.0, 0)
 
 
 @helper
-def _paid(
+def _add_reward(
     reward: float, error: float, share: float, roundings: int, floats: Array
 ) -> tuple[float, float]:
-    """A reward and its error, once a share of the paths has earned what `floats` says."""
+    """A mean reward and its error bound, after adding `share` times the reward in `floats`."""
     if floats[ERROR] == 0:
         return reward, error
     reward += share * floats[REWARD]
@@ -93,7 +103,7 @@ def _paid(
 def _arrive(
     share: float, first: int, end: int, clock: int, arrivals: Arrivals, chances: Array
 ) -> bool:
-    """Give a share to the arrival in row `end`, and say whether no earlier one is the same."""
+    """Add probability to the successor in row `end`, and say whether it is new for this choice."""
     branch = first_equal(arrivals.words, first, end, arrivals.table, clock)
     if branch == end:
         chances[unsigned(end)] = share
@@ -103,32 +113,33 @@ def _arrive(
 
 
 @helper
-def follow_short(
+def expand_single_draw(
     run: Run, state: int, offer: int, first: int, paths: Paths, arrivals: Arrivals, chances: Array
-) -> Found:
-    """An offer that draws at most once, as most do, so that there are no paths to keep."""
+) -> ChoiceResult:
+    """The fast path for an action that draws at most once. It agrees with `expand_choice` to the
+    last bit."""
     floats, paused, spare = paths.floats, address(paths.frames, 0), address(paths.frames, 1)
     clock, end, written = paths.clock[0], first, address(floats, 0)
     if end == len(arrivals.words):
-        return nothing(FULL_ARRIVALS)
+        return no_result(FULL_ARRIVALS)
     frame = address(paths.offers, offer)
     count = run(state, frame, 0, paused, written, address(arrivals.words, end))
     if count < 0 or end + count > len(arrivals.words):
-        return nothing(NOT_SHORT)
+        return no_result(SEVERAL_DRAWS)
     paths.clock[0] += 1 + count
-    reward, error = _paid(0.0, 0.0, 1.0, 2, floats)
+    reward, error = _add_reward(0.0, 0.0, 1.0, 2, floats)
     if count == 0:
         chances[unsigned(end)] = 1
-        return Found(end + 1, reward, error, 1.0, 2)
+        return ChoiceResult(end + 1, reward, error, 1.0, 2)
     denominator = floats[DENOMINATOR]
     for outcome in range(count):
         if run(state, paused, outcome, spare, written, address(arrivals.words, end)) != 0:
-            return nothing(NOT_SHORT)
+            return no_result(SEVERAL_DRAWS)
         share = max(floats[CHANCE], _SMALLEST)
-        reward, error = _paid(reward, error, share, 4, floats)
+        reward, error = _add_reward(reward, error, share, 4, floats)
         if _arrive(share, first, end, clock, arrivals, chances):
             end += 1
-    return Found(end, reward, error, denominator, 4 + count - (end - first))
+    return ChoiceResult(end, reward, error, denominator, 4 + count - (end - first))
 
 
 @helper
@@ -142,7 +153,7 @@ def _common_multiple(x: float, y: float) -> float:
 
 
 @helper
-def follow(
+def expand_choice(
     run: Run,
     state: int,
     offer: int,
@@ -151,12 +162,12 @@ def follow(
     paths: Paths,
     arrivals: Arrivals,
     chances: Array,
-) -> Found:
-    """An even mix of offers, one draw at a time, merging paths that reach the same frame."""
+) -> ChoiceResult:
+    """Expand a uniform mix of `count` offers, one draw at a time, merging equal paths."""
     frames, mass, roundings, floats = paths.frames, paths.mass, paths.roundings, paths.floats
     half, began, end = len(frames) // 2, paths.clock[0], first
     if count > half:
-        return nothing(FULL_PATHS)
+        return no_result(FULL_PATHS)
     reward, error, denominator = 0.0, 0.0, float(count)
     most_roundings = merges = 0
     for at in range(count):
@@ -170,15 +181,15 @@ def follow(
             paths.clock[0] += paths.outcomes[row]
             for outcome in range(paths.outcomes[row]):
                 if new == next_low + half:
-                    return nothing(FULL_PATHS)
+                    return no_result(FULL_PATHS)
                 if end == len(arrivals.words):
-                    return nothing(FULL_ARRIVALS)
+                    return no_result(FULL_ARRIVALS)
                 out, arrival = address(frames, new), address(arrivals.words, end)
                 result = run(state, frame, outcome, out, address(floats, 0), arrival)
                 if result < 0:
-                    return nothing(FAULT)
+                    return no_result(FAULT)
                 share, rounded = max(mass[row] * floats[CHANCE], _SMALLEST), roundings[row] + 2
-                reward, error = _paid(reward, error, share, rounded, floats)
+                reward, error = _add_reward(reward, error, share, rounded, floats)
                 if result == 0:
                     most_roundings = max(most_roundings, rounded)
                     if _arrive(share, first, end, began, arrivals, chances):
@@ -196,12 +207,12 @@ def follow(
                     roundings[same] = max(roundings[same], rounded) + 1
         low, high, source = next_low, new, address(frames, 0)
         denominator *= next_denominator
-    return Found(end, reward, error, denominator, most_roundings + merges)
+    return ChoiceResult(end, reward, error, denominator, most_roundings + merges)
 
 
-class Rows(NamedTuple):
-    """The graph so far. Only the first choices have a `denominator`, which is 0 where it takes
-    a `long_denominator`."""
+class GraphArrays(NamedTuple):
+    """The graph so far, in compressed sparse rows. Only the first choices have a `denominator`,
+    which is 0 where it takes a `long_denominator`."""
 
     first_choice: Array
     first_branch: Array
@@ -216,7 +227,7 @@ class Rows(NamedTuple):
 
 
 @helper
-def _record(rows: Rows, choice: int, base: int, found: Found) -> None:
+def _record(rows: GraphArrays, choice: int, base: int, found: ChoiceResult) -> None:
     at = unsigned(choice)
     rows.first_branch[unsigned(choice + 1)] = base + found.end
     # Memory that is never written costs nothing.
@@ -239,13 +250,13 @@ def expand(
     is_start: bool,
     mixes: bool,
     states: States,
-    rows: Rows,
+    rows: GraphArrays,
     paths: Paths,
     arrivals: Arrivals,
 ) -> int:
-    """Expand the start, or else states in the order that they were met, for a while.
+    """Expand the start, or else states in breadth-first order, until done, full or due for a pause.
 
-    It is in one piece because numba optimises all of it again for each level of helpers.
+    It is one function because numba optimises all of it again for each level of helpers.
     """
     offers, counts, status = paths.offers, rows.counts, DONE
     pause_at = paths.clock[0] + _WORK_PER_CALL
@@ -271,11 +282,13 @@ def expand(
                 status = FULL_CHOICES
             offer, together = 0, count if mixes else 1
             while offer < count and status == DONE:
-                found = nothing(NOT_SHORT)
+                found = no_result(SEVERAL_DRAWS)
                 if together == 1:
-                    found = follow_short(run, state, offer, end, paths, arrivals, chances)
-                if found.end == NOT_SHORT:
-                    found = follow(run, state, offer, together, end, paths, arrivals, chances)
+                    found = expand_single_draw(run, state, offer, end, paths, arrivals, chances)
+                if found.end == SEVERAL_DRAWS:
+                    found = expand_choice(
+                        run, state, offer, together, end, paths, arrivals, chances
+                    )
                 if found.end < 0:
                     status = found.end
                     break
@@ -285,7 +298,7 @@ def expand(
             if status != DONE:
                 counts[OFFERED] = count
                 break
-            announce(states, arrivals.words, size, end, arrivals.hashes)
+            prefetch_slots(states, arrivals.words, size, end, arrivals.hashes)
             position, size = position + 1, end
             rows.first_choice[unsigned(position)] = choice
         counts[NEEDED_STATES] = states.size[0] + size

@@ -1,8 +1,8 @@
-"""How native code computes anything that is not integer arithmetic: it asks Python, once.
+"""Memoised callbacks into Python, for all that is not integer arithmetic.
 
 Each such expression has a hash table, keyed by the integers that it depends on. On a miss, native
-code calls back, and the same closures that small models use work out the answer. So rationals are
-never approximated in a condition, and native code knows nothing of strings, lists or tables.
+code calls back, and the interpreter's closures compute the entry. So rationals are never
+approximated in a condition, and native code knows nothing of strings, lists or tables.
 """
 
 import ctypes
@@ -15,6 +15,7 @@ from typing import Any
 from flint import fmpq
 
 from mdpc.base.diagnostics import Fault
+from mdpc.base.numbers.derived import Number
 from mdpc.base.numbers.numerals import to_float
 from mdpc.base.numbers.parametric import current_value
 from mdpc.base.numbers.reals import Real
@@ -28,18 +29,18 @@ Encode = Callable[[Any], int]
 # A memo's inputs go in registers from here up, clear of those of any state.
 FIRST_INPUT = 1 << 29
 _FIRST_CAPACITY = 256
-_STEPS_BETWEEN_LISTENING = 2_000_000
+_STEPS_BETWEEN_POLLS = 2_000_000
 _INT64 = range(-(2**63), 2**63)
 
 
 class Handles:
-    """Numbers the values that native code holds but cannot compute with."""
+    """Interns values that native code passes around but cannot compute with."""
 
     def __init__(self) -> None:
         self.values: list[Any] = []
-        self._handles: dict[Any, int] = {}
+        self._handles: dict[object, int] = {}
 
-    def __call__(self, value: Any) -> int:
+    def __call__(self, value: object) -> int:
         # Hashing a flint rational is far slower than hashing its parts.
         key = (fmpq, int(value.p), int(value.q)) if type(value) is fmpq else value
         handle = self._handles.setdefault(key, len(self.values))
@@ -73,7 +74,7 @@ class Memos:
         self.is_rational, self.has_dormant = True, False
         self.interruption: BaseException | None = None
         self.reward_denominator = 1.0
-        self.countdown = array("q", [_STEPS_BETWEEN_LISTENING])
+        self.countdown = array("q", [_STEPS_BETWEEN_POLLS])
         self._with_dormant = with_dormant
         self._memos: list[Memo] = []
         self._kept: list[array[int]] = []
@@ -92,11 +93,11 @@ class Memos:
     def encoder(self, whole: bool) -> Encode:
         return _fitting if whole else self.handles
 
-    def reward(self, number: Any) -> int:
+    def reward(self, number: Number) -> int:
         self.reward_denominator = _common_denominator([number], self.reward_denominator)
         return self._float_bits(number)
 
-    def _float_bits(self, number: Any) -> int:
+    def _float_bits(self, number: Number) -> int:
         self.is_rational &= type(current_value(number)) is not Real
         return _bits(to_float(number))
 
@@ -118,7 +119,7 @@ class Memos:
         """Fill the row whose key native code has written. 0 reports a fault; 1 says look again.
         The number -1 asks only whether to go on."""
         try:
-            self.countdown[0] = _STEPS_BETWEEN_LISTENING
+            self.countdown[0] = _STEPS_BETWEEN_POLLS
             if self.interruption is not None or number < 0:
                 return self.interruption is None
             memo = self._memos[number]
@@ -148,7 +149,7 @@ def _bits(number: float) -> int:
     return bits
 
 
-def _common_denominator(numbers: Sequence[Any], so_far: float = 1.0) -> float:
+def _common_denominator(numbers: Sequence[Number], so_far: float = 1.0) -> float:
     """Infinite if there is none that a float holds exactly."""
     for number in map(current_value, numbers):
         if type(number) is Real or so_far == math.inf:

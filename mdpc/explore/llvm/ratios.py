@@ -1,6 +1,6 @@
-"""Rational expressions as ratios of integer ones, which native code can work out by itself.
+"""Clears denominators, so that native code computes rational expressions in integers.
 
-A memo would give the same answers, but it asks Python once for each new value of its inputs, and a
+A memo would give the same answers, but it calls Python once for each new value of its inputs, and a
 probability such as `infected * healthy / N^2` has a new value in every state.
 """
 
@@ -20,7 +20,7 @@ _LARGEST_CONSTANT = 2**62
 
 
 class Cleared(NamedTuple):
-    """Integer expressions that mean what they should wherever `bottom` is positive."""
+    """Integer numerators over a common denominator. They are valid only if `bottom` is positive."""
 
     tops: list[Expr]
     bottom: Expr
@@ -39,7 +39,7 @@ class _Unsuitable(Exception):
 
 
 def cleared_test(expression: Apply) -> Cleared | None:
-    """A comparison or a rounding of rationals, as the only top."""
+    """A comparison, floor or ceiling of rationals in integers; `tops[0]` is its value."""
     operation = expression.operation
     if operation not in (*_COMPARISONS, "floor", "ceil"):
         return None
@@ -55,8 +55,8 @@ def cleared_test(expression: Apply) -> Cleared | None:
     )
 
 
-def cleared_law(distribution: Expr) -> Cleared | None:
-    """The probabilities of 0, 1, 2 and so on. They may yet be negative, or not sum to 1."""
+def cleared_distribution(distribution: Expr) -> Cleared | None:
+    """The probabilities of the outcomes 0, 1, 2 and so on, not yet checked."""
     match distribution:
         case Apply("branching", chances) | Apply("ask", (_, Const("branching"), *chances)):
             return _cleared(chances)
@@ -74,13 +74,13 @@ def _cleared(numbers: Sequence[Expr]) -> Cleared | None:
     if len(numbers) > _MOST_OUTCOMES:
         return None
     try:
-        ratios = _in_common([_Reader().ratio(number) for number in numbers])
+        ratios = _in_common([_RatioReader().ratio(number) for number in numbers])
         return Cleared([x.top for x in ratios], _times(Const(1), *ratios[0][1:]))
     except _Unsuitable:
         return None
 
 
-class _Reader:
+class _RatioReader:
     def __init__(self) -> None:
         self._parts = 0
 
@@ -118,6 +118,7 @@ class _Reader:
 
 
 def _in_common(ratios: Sequence[_Ratio]) -> list[_Ratio]:
+    """The ratios over their least common denominator."""
     by_shape = {_shape(factor): factor for ratio in ratios for factor in ratio.factors}
     counts = [Counter(map(_shape, ratio.factors)) for ratio in ratios]
     common: Counter[object] = Counter()
@@ -135,7 +136,7 @@ def _in_common(ratios: Sequence[_Ratio]) -> list[_Ratio]:
 
 
 def _shape(expression: Expr) -> object:
-    """Equal for plain arithmetic that is written alike, in whatever place."""
+    """A key that is equal for identical arithmetic, wherever it stands in the source."""
     if isinstance(expression, Apply):
         return expression.operation, *map(_shape, expression.operands)
     is_leaf = expression.whole and all(isinstance(part, int) for part in expression)

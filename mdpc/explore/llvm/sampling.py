@@ -1,7 +1,6 @@
 """Samples transitions by running a program's native code and making each draw as it comes."""
 
 from threading import Lock
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from mdpc.model.states import Layout
 from mdpc.native.kernels import Array, kernel, next_uniform
 
 
-class Walker:
+class NativeSampler:
     def __init__(self, blocks: list[Block], layout: Layout, most_choices: int) -> None:
         self._memos, self._lock = Memos(with_dormant=False), Lock()
         self._machine = NativeMachine(blocks, layout, self._memos)
@@ -28,7 +27,7 @@ class Walker:
         arrivals, rewards = np.empty(states.shape, np.int64), np.empty(len(states))
         seed = generator.integers(2**64, dtype=np.uint64)
         with self._lock:
-            is_done = _walk.compiled(
+            is_done = _sample.compiled(
                 self._machine.run,
                 seed,
                 states,
@@ -47,9 +46,9 @@ class Walker:
 
 
 @kernel
-def _walk(
+def _sample(
     run: Run,
-    seed: Any,
+    seed: np.uint64,
     states: Array,
     offers: Array,
     frames: Array,
@@ -57,7 +56,7 @@ def _walk(
     arrivals: Array,
     rewards: Array,
 ) -> bool:
-    """Rows 0 and 1 of `frames` take turns holding the path, and the rest hold the menu."""
+    """GraphArrays 0 and 1 of `frames` take turns holding the path, and the rest hold the menu."""
     for path in range(len(states)):
         state, arrival = address(states, path), address(arrivals, path)
         frames[0, 0] = 0

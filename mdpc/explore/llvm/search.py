@@ -1,4 +1,5 @@
-"""Drives the native search, and replays states in Python for exact numbers."""
+"""Drives the native kernels from Python: grows their arrays, checks limits, and collects the
+result."""
 
 import math
 import signal
@@ -9,7 +10,6 @@ from functools import partial
 from threading import Thread
 from time import thread_time
 from types import FrameType
-from typing import Any
 
 import numpy as np
 
@@ -25,7 +25,7 @@ from mdpc.explore.llvm.exact_numbers import ExactNumbers
 from mdpc.explore.llvm.kernels import FAULT
 from mdpc.explore.llvm.memos import Memos
 from mdpc.explore.llvm.state_table import States
-from mdpc.explore.search import MOST_FAULTS, Code, Coded, Explored, check_size, most_offers
+from mdpc.explore.search import MOST_FAULTS, Code, Coded, Explored, check_size, most_repeats
 from mdpc.lang.ir.statements import Program
 from mdpc.model.dynamics import Dynamics
 from mdpc.model.graph import INDEX, Graph
@@ -38,27 +38,29 @@ from mdpc.native.threads import run_parallel
 _LARGEST_OPTIMISED = 1_500_000
 
 
-def _patience(size: int) -> float:
-    """How many times as long as it took to make, unoptimised code runs before it is optimised.
+def _optimisation_delay(size: int) -> float:
+    """How long unoptimised code runs before it is optimised, in multiples of its compile time.
 
-    That takes another core about three times as long, holds up any other use of LLVM, and saves
-    about a quarter. Short code has little to lose.
+    Optimising takes another core about three times as long, blocks any other use of LLVM, and saves
+    about a quarter of the run time.
     """
     return math.inf if size > _LARGEST_OPTIMISED else min(2 + size / 10_000, 12)
 
 
 class NativeMenu:
+    """The compiled code of the start or of a step, with its graph and its scratch space."""
+
     def __init__(
         self, blocks: list[Block], layout: Layout, memos: Memos, *, is_start: bool, mixes: bool
     ) -> None:
         began = thread_time()
         self.machine = NativeMachine(blocks, layout, memos, is_optimised=False)
-        self._seconds_unoptimised = _patience(self.machine.size) * (thread_time() - began)
+        self._seconds_unoptimised = _optimisation_delay(self.machine.size) * (thread_time() - began)
         self._optimiser = Thread(target=self.machine.optimise)
         self._memos, self.is_start, self._mixes = memos, is_start, mixes
-        self.rows = arrays.no_rows()
-        self._paths = arrays.no_paths(256, 256, self.machine.width, clock=0)
-        self._arrivals = arrays.no_arrivals(1024, layout.word_count)
+        self.rows = arrays.empty_graph()
+        self._paths = arrays.empty_paths(256, 256, self.machine.width, clock=0)
+        self._arrivals = arrays.empty_arrivals(1024, layout.word_count)
         self._due: list[Array] = []
 
     @property
@@ -66,7 +68,7 @@ class NativeMenu:
         return int(self.rows.counts[native.EXPANDED])
 
     def expand(self, states: States) -> int:
-        """For a while. Another core meanwhile gets the memory ready that is about to be filled."""
+        """Run the kernel once, and return its status. Another core faults in its next pages."""
         if self._seconds_unoptimised < 0:
             self._optimiser.start()
             self._seconds_unoptimised = math.inf
@@ -82,16 +84,16 @@ class NativeMenu:
         # The start does not count, since it may have had to compile the kernel.
         if not self.is_start:
             self._seconds_unoptimised -= thread_time() - began
-        self._due = arrays.due_next(states, rows, met, sizes) if status == native.PAUSED else []
+        self._due = arrays.next_to_fill(states, rows, met, sizes) if status == native.PAUSED else []
         return status
 
     def close(self) -> None:
-        """Leave no thread behind. It may still be expanded later."""
+        """Wait for the optimiser's thread. `expand` may still be called afterwards."""
         if self._optimiser.is_alive():
             self._optimiser.join()
 
     def skip_state(self) -> None:
-        """Leave the state in hand without choices."""
+        """Leave the current state without choices."""
         self.rows.first_choice[self.expanded + 1] = self.rows.first_choice[self.expanded]
         self.rows.counts[native.EXPANDED] += 1
 
@@ -107,23 +109,23 @@ class NativeMenu:
                 self.rows = arrays.with_room(rows, "branches", 0)
             case native.FULL_OFFERS:
                 check_size(offered, 0, 8 * width * offered)
-                self._paths = arrays.no_paths(offered * 9 // 8, len(paths.frames), width, clock)
+                self._paths = arrays.empty_paths(offered * 9 // 8, len(paths.frames), width, clock)
             case native.FULL_PATHS:
                 # A path that holds many locals counts as several.
                 most = limits.OPEN_PATHS // (1 + width // 5)
                 if len(paths.frames) > 2 * most:
                     raise LimitError(too_many_paths(most).diagnostic())
                 count = 2 * len(paths.frames)
-                self._paths = arrays.no_paths(len(paths.offers), count, width, clock)
+                self._paths = arrays.empty_paths(len(paths.offers), count, width, clock)
             case native.FULL_ARRIVALS:
                 count, word_count = self._arrivals.words.shape
                 check_size(0, count, 16 * (3 + word_count) * count)
-                self._arrivals = arrays.no_arrivals(2 * count, word_count)
+                self._arrivals = arrays.empty_arrivals(2 * count, word_count)
 
     def dynamics(
         self, state_count: int, end: int, replay: Callable[[int], list[Choice]]
     ) -> Dynamics:
-        """Its arrays, cut to size. `end` is the successor that ends the episode."""
+        """The finished graph, trimmed to size. `end` is the successor that ends the episode."""
         rows, memos = self.rows, self._memos
         _, choice_count, branch_count = arrays.filled(rows)
         arrays.resize(branch_count, rows.successor, rows.probability)
@@ -147,13 +149,15 @@ class NativeMenu:
 
 
 class NativeSearch:
+    """The `Search` that native code runs."""
+
     def __init__(self, program: Program, code: Code, with_dormant: bool = False) -> None:
         self._layout, self._overlap = program.layout, program.overlap
         self._expander, self._memos = Expander(program, code, with_dormant), Memos(with_dormant)
         layout, memos, mixes = self._layout, self._memos, program.overlap == "mix"
         self._start = NativeMenu(code.start, layout, memos, is_start=True, mixes=False)
         self._step = NativeMenu(code.step, layout, memos, is_start=False, mixes=mixes)
-        self._states = arrays.no_states(self._layout.word_count)
+        self._states = arrays.empty_states(self._layout.word_count)
         self.faulty: list[int] = []
 
     @property
@@ -172,7 +176,7 @@ class NativeSearch:
             self._expand(step)
         if self._overlap == "refuse":
             first = step.rows.first_choice[first_new : step.expanded + 1]
-            _, repeats = most_offers(first, Coded(step.rows.action, step.machine.actions.values))
+            _, repeats = most_repeats(first, Coded(step.rows.action, step.machine.actions.values))
             states = np.flatnonzero(repeats)[:MOST_FAULTS] + first_new
             self.faulty = sorted(self.faulty + states.tolist())
         return int(self._states.size[0])
@@ -207,15 +211,17 @@ class NativeSearch:
 
     @contextmanager
     def _interruptible(self) -> Iterator[None]:
-        """ctypes would swallow a KeyboardInterrupt raised as a callback begins, so hold it back."""
+        """Defer KeyboardInterrupt, which ctypes would swallow if it were raised as a callback
+        begins."""
 
         def hold(number: int, frame: FrameType | None) -> None:
             try:
-                handler(number, frame)
+                if callable(handler):
+                    handler(number, frame)
             except BaseException as interruption:
                 self._memos.interruption = interruption
 
-        handler: Any = signal.getsignal(signal.SIGINT)
+        handler = signal.getsignal(signal.SIGINT)
         holds = callable(handler) and threading.current_thread() is threading.main_thread()
         if holds:
             signal.signal(signal.SIGINT, hold)

@@ -1,13 +1,13 @@
-"""The states that a native search has met, and their positions."""
+"""The visited set of the native search: open-addressed hash tables of packed states."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from mdpc.native.kernels import Array, helper, kernel, prefetch
 
 HASH_MULTIPLIER = -0x61C8864680B583EB
-# So many rows are quicker to go through than to hash.
+# Up to this many rows, a linear search beats hashing.
 _FEW = 4
 
 # An index of this type needs no test for being negative.
@@ -23,7 +23,7 @@ def address(rows: Array, row: int) -> int:
 
 
 @helper
-def hash_of(rows: Array, row: Any) -> int:
+def hash_of(rows: Array, row: int) -> int:
     mixed = 0
     for at in range(rows.shape[1]):
         # States fill a word from the top, and a product carries bits only upwards.
@@ -33,7 +33,7 @@ def hash_of(rows: Array, row: Any) -> int:
 
 
 @helper
-def are_equal(rows: Array, row: Any, others: Array, other: Any) -> bool:
+def are_equal(rows: Array, row: int | np.int64, others: Array, other: int | np.int64) -> bool:
     # LLVM does not vectorise such a loop, which would cost more than a row of one word does.
     at = 0
     while rows[unsigned(row), at] == others[unsigned(other), at]:
@@ -120,8 +120,8 @@ def _by_bits(states: States, rows: Array, row: int) -> int:
 
 
 @helper
-def announce(states: States, rows: Array, low: int, high: int, hashes: Array) -> None:
-    """Hash some rows, and send for their slots, which are at hand by the time they are located."""
+def prefetch_slots(states: States, rows: Array, low: int, high: int, hashes: Array) -> None:
+    """Hash rows `low` to `high`, and prefetch their slots for `locate`."""
     if not states.spare_bits:
         for row in range(low, high):
             hashed = hashes[unsigned(row)] = hash_of(rows, row)
@@ -130,8 +130,8 @@ def announce(states: States, rows: Array, low: int, high: int, hashes: Array) ->
 
 @helper
 def locate(states: States, rows: Array, count: int, hashes: Array, positions: Array) -> None:
-    """Find the first rows, which have been announced, and add those that are new. There must be
-    room. A row of -1 is the end."""
+    """Find or insert the first `count` rows, after `prefetch_slots`, and write their positions.
+    There must be room. A row of -1 is the end of the episode."""
     for row in range(count):
         if rows[row, 0] < 0:
             positions[row] = ENDED
@@ -145,5 +145,5 @@ def locate(states: States, rows: Array, count: int, hashes: Array, positions: Ar
 def add_states(states: States, words: Array, hashes: Array, positions: Array) -> None:
     for first in range(0, len(words), len(hashes)):
         count = min(len(hashes), len(words) - first)
-        announce(states, words[first:], 0, count, hashes)
+        prefetch_slots(states, words[first:], 0, count, hashes)
         locate(states, words[first:], count, hashes, positions)
