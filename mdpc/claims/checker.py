@@ -16,10 +16,10 @@ from mdpc.lang.ir.closures import Registers, closure
 from mdpc.lang.ir.expressions import Const
 from mdpc.lang.mdp import parser
 from mdpc.lang.mdp.characters import read_source
-from mdpc.lang.mdp.claims import Claim, settings_of
-from mdpc.lang.mdp.lower import Spec
+from mdpc.lang.mdp.checked import Claim
+from mdpc.lang.mdp.spec import Spec
+from mdpc.lang.mdp.syntax import ClaimNode, Expression
 from mdpc.lang.mdp.types import ACTION, Type
-from mdpc.lang.parsing import Node
 from mdpc.model.model import Model
 from mdpc.solvers.solution import Solution
 from mdpc.solvers.solve import solve_model
@@ -93,11 +93,10 @@ def check(
     return [checker.decide(node, time_limit) for node in nodes]
 
 
-def parse_claim(text: str) -> Node:
+def parse_claim(text: str) -> ClaimNode:
     words = text.split(maxsplit=1)
     text = words[1] if words[:1] == ["expect"] and len(words) > 1 else text
-    node: Node = parser.parse(read_source("<claim>", text.strip()), "lone_claim").children[0]
-    return node
+    return parser.parse_claim(read_source("<claim>", text.strip()))
 
 
 class Oracle:
@@ -203,8 +202,8 @@ class Checker:
         self._variants: dict[tuple[tuple[str, str], ...], Checker] = {}
         self._solutions: dict[tuple[str | None, int, int], Solution | LimitError] = {}
 
-    def decide(self, node: Node, time_limit: float | None = None) -> Outcome:
-        checker = self._variant(settings_of(node))
+    def decide(self, node: ClaimNode, time_limit: float | None = None) -> Outcome:
+        checker = self._variant(node.settings)
         claim = checker.spec.lower_claim(node)
         if claim.parameters:
             from mdpc.claims.parametric import decide_for_all
@@ -233,7 +232,7 @@ class Checker:
         assert outcome is not None
         return outcome
 
-    def _variant(self, values: dict[str, Node]) -> "Checker":
+    def _variant(self, values: dict[str, Expression]) -> "Checker":
         key = tuple(sorted((name, node.text) for name, node in values.items()))
         if key and key not in self._variants:
             settings = self.spec.settings._replace(values={**self.spec.settings.values, **values})

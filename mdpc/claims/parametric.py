@@ -16,8 +16,8 @@ from mdpc.base.numbers.intervals import Interval
 from mdpc.base.numbers.numerals import show_exactly
 from mdpc.base.numbers.reals import Infinite
 from mdpc.claims.checker import Checker, Outcome
-from mdpc.lang.mdp.claims import Claim, settings_of
-from mdpc.lang.parsing import Node
+from mdpc.lang.mdp.checked import Claim
+from mdpc.lang.mdp.syntax import ClaimNode
 from mdpc.symbolic.algebraic import Algebraic, simplest_between
 from mdpc.symbolic.closed_forms import is_too_large, stages_of, within_limits
 from mdpc.symbolic.multivariate import SignCase, split_by_signs
@@ -35,8 +35,10 @@ _NO_PROOF = (
 )
 
 
-def decide_for_all(checker: Checker, node: Node, claim: Claim, seconds: float | None) -> Outcome:
-    if both := [name for name in claim.parameters if name in settings_of(node)]:
+def decide_for_all(
+    checker: Checker, node: ClaimNode, claim: Claim, seconds: float | None
+) -> Outcome:
+    if both := [name for name in claim.parameters if name in node.settings]:
         message = f"`{both[0]}` cannot be both set by `with` and range over all its values"
         raise SpecError(Diagnostic(message, claim.span))
     try:
@@ -57,7 +59,7 @@ def decide_for_all(checker: Checker, node: Node, claim: Claim, seconds: float | 
 
 
 class _Proof:
-    def __init__(self, checker: Checker, node: Node, claim: Claim) -> None:
+    def __init__(self, checker: Checker, node: ClaimNode, claim: Claim) -> None:
         self._checker, self._node, self._claim = checker, node, claim
         model, names = checker.model, list(dict.fromkeys(claim.parameters))
         # A state that the claim names has a value even where nothing leads to it.

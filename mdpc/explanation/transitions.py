@@ -14,7 +14,7 @@ from mdpc.explore.interpreter import Expander, PythonMachine, State
 from mdpc.explore.search import Code
 from mdpc.lang.ir.closures import closure
 from mdpc.lang.ir.distributions import Distribution
-from mdpc.lang.mdp.lower import Spec
+from mdpc.lang.mdp.spec import Spec
 from mdpc.model.dynamics import Policy
 from mdpc.model.model import Model
 

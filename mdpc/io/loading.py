@@ -16,11 +16,12 @@ from mdpc.base.files import PathLike, read_text
 from mdpc.explore.build import build_model
 from mdpc.lang.mdp.characters import read_source
 from mdpc.lang.mdp.settings import Settings
+from mdpc.lang.nesting import deep_recursion
 from mdpc.lang.parsing import building_trees
 from mdpc.model.model import Model
 
 if TYPE_CHECKING:
-    from mdpc.lang.mdp.lower import Spec
+    from mdpc.lang.mdp.spec import Spec
 
 
 class LoadRequest(NamedTuple):
@@ -119,7 +120,7 @@ def as_model(given: Model | PathLike) -> Model:
 
 def build(spec: "Spec") -> Model:
     """Explore a spec that has been compiled already."""
-    with building_trees(), spec.shallow():
+    with building_trees(), deep_recursion(spec.source.name):
         model = build_model(spec.program)
     return model.replace(warnings=in_source_order([*spec.warnings, *model.warnings]))
 
@@ -158,7 +159,7 @@ def _has_module(text: str) -> bool:
 
 
 def _load_spec(request: LoadRequest) -> Model:
-    from mdpc.lang.mdp.lower import Spec
+    from mdpc.lang.mdp.spec import Spec
 
     errors = []
     with building_trees():

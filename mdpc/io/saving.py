@@ -12,8 +12,7 @@ from mdpc.io.graphs import GraphmlWriter
 from mdpc.io.loading import as_model
 from mdpc.io.writers.mdp import SpecWriter
 from mdpc.io.writers.prism import PrismWriter
-from mdpc.lang.mdp.lower import Spec
-from mdpc.lang.mdp.rewriting import with_settings
+from mdpc.lang.mdp.spec import Spec
 from mdpc.model.model import Model
 
 # Writes a model, or the spec if one is given and the format can hold it. Returns what was lost.
@@ -67,13 +66,13 @@ def writable_formats() -> str:
 
 def _as_spec(model: Model, spec: Spec | None, file: IO[bytes]) -> list[str]:
     if spec is not None:
-        file.write(with_settings(spec).encode())
+        file.write(spec.text_with_settings().encode())
         return []
     return _write_lines(SpecWriter(model), model, file)
 
 
 def _as_archive(model: Model, spec: Spec | None, file: IO[bytes]) -> list[str]:
-    writer = ArchiveWriter(model, None if spec is None else with_settings(spec))
+    writer = ArchiveWriter(model, None if spec is None else spec.text_with_settings())
     writer.write(file)
     if writer.holds_spec:
         return [
@@ -98,7 +97,7 @@ def _write_lines(writer: _LineWriter, model: Model, file: IO[bytes]) -> list[str
 
 def _lost_from_spec(model: Model) -> Iterator[str]:
     if isinstance(spec := model.origin, Spec):
-        if names := spec.names.parameters:
+        if names := spec.parameters:
             yield f"parameters are fixed at their current values: {listing(names)}"
         if spec.claims:
             yield "`expect` lines are left out"

@@ -58,12 +58,6 @@ class Node(NamedTuple):
     def text(self) -> str:
         return self.span.text
 
-    def walk(self) -> list["Node"]:
-        found = [self]
-        for node in found:
-            found += filter(None, node.children)
-        return found
-
 
 class Lexer:
     """Keywords come out as NAME: only the parser's state can tell what a word is."""

@@ -10,8 +10,9 @@ from mdpc.base.files import PathLike, read_text
 from mdpc.io.loading import SPEC, front_end_of
 from mdpc.io.policies import asks_for_a_solve
 from mdpc.io.saving import save
-from mdpc.lang.mdp.lower import Spec
 from mdpc.lang.mdp.settings import Settings
+from mdpc.lang.mdp.spec import Spec
+from mdpc.lang.mdp.syntax import ConstDecl, ParamDecl, PolicyDecl
 from mdpc.model.model import Model
 from mdpc.sweeps.axes import Setting
 from mdpc.sweeps.job import File, Job, Text
@@ -84,7 +85,7 @@ def _of_model(
         discount = more.discount
     values = {name: value for name, value in values.items() if name not in replaced}
     horizon = horizon if more.horizon is None else more.horizon
-    source = model.origin.tree.span.source
+    source = model.origin.source
     return Text(*source), Settings({**values, **more.values}, discount, horizon)
 
 
@@ -92,15 +93,18 @@ def _declared(source: Text | File | str, names: list[str]) -> tuple[dict[str, st
     """Whether each of a spec's names is a `const` or a `param`, and the names of its policies."""
     if not isinstance(source, Text):
         return {}, ["uniform"]
-    nodes = parsed(source).children
-    kinds = {x.children[0].text: x.kind for x in nodes if x.kind in ("const", "param")}
+    tree = parsed(source)
+    kinds = {
+        x.name.text: "param" if isinstance(x, ParamDecl) else "const"
+        for x in tree.find(ConstDecl, ParamDecl)
+    }
     known = [*kinds, *_OBJECTIVE]
     for name in names:
         if name not in known:
             notes = (*suggest(name, known), f"those that can be swept are {listing(known)}")
             message = f"the spec has no constant or parameter `{name}`"
             raise SpecError(Diagnostic(message, notes=notes))
-    return kinds, ["uniform", *(x.children[0].text for x in nodes if x.kind == "policy")]
+    return kinds, ["uniform", *(x.name.text for x in tree.find(PolicyDecl))]
 
 
 def _policy(policy: Any, known: list[str]) -> File | str | None:

@@ -14,9 +14,11 @@ from mdpc.base.numbers.parametric import Parameter
 from mdpc.explore.interpolation import degree_in
 from mdpc.io.loading import build, load
 from mdpc.lang.mdp.characters import read_source
-from mdpc.lang.mdp.lower import Spec
 from mdpc.lang.mdp.parser import parse
-from mdpc.lang.parsing import Node, building_trees
+from mdpc.lang.mdp.spec import Spec
+from mdpc.lang.mdp.syntax import SyntaxTree
+from mdpc.lang.nesting import deep_recursion
+from mdpc.lang.parsing import building_trees
 from mdpc.model.model import Model
 from mdpc.solvers.questions import answer
 from mdpc.sweeps.axes import Setting
@@ -52,7 +54,7 @@ def failure(error: BaseException) -> Failed:
     return Failed(f"error: {type(error).__name__}: {error}".removesuffix(": "), True)
 
 
-def parsed(spec: Text) -> Node:
+def parsed(spec: Text) -> SyntaxTree:
     with building_trees():
         return parse(read_source(*spec))
 
@@ -114,7 +116,7 @@ class Worker:
             )
 
     @cached_property
-    def _tree(self) -> Node:
+    def _tree(self) -> SyntaxTree:
         assert isinstance(self._job.spec, Text)
         return parsed(self._job.spec)
 
@@ -148,7 +150,7 @@ class Worker:
             if name == "horizon" or not isinstance(discount, Parameter):
                 return 0
             name = discount.name
-        if name not in spec.names.parameters:
+        if name not in spec.parameters:
             return None
-        with spec.shallow():
+        with deep_recursion(spec.source.name):
             return degree_in(program, name, job.policy if isinstance(job.policy, str) else None)

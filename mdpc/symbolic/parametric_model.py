@@ -13,8 +13,10 @@ from mdpc.base.numbers.parametric import Parameter, current_value
 from mdpc.base.numbers.reals import Real
 from mdpc.explore.build import build_model
 from mdpc.explore.emitters import Emitter
-from mdpc.lang.mdp.lower import Spec
 from mdpc.lang.mdp.settings import Given
+from mdpc.lang.mdp.spec import Spec
+from mdpc.lang.mdp.syntax import ConstDecl, ExpectDecl, PolicyDecl, SyntaxTree
+from mdpc.lang.nesting import deep_recursion
 from mdpc.model.dynamics import Policy
 from mdpc.model.graph import entries_of_rows, offsets
 from mdpc.model.model import Model
@@ -39,11 +41,12 @@ def read_names(model: Model, given: object) -> list[str]:
     names = [
         str(part).strip() for part in (sorted(parts, key=str) if isinstance(parts, set) else parts)
     ]
-    declared = model.origin.names.declared.nodes if isinstance(model.origin, Spec) else {}
+    constants = model.origin.tree.find(ConstDecl) if isinstance(model.origin, Spec) else []
+    declared = {node.name.text: node for node in constants}
     for at, name in enumerate(names):
         if name in known:
             continue
-        if name in declared and declared[name].kind == "const":
+        if name in declared:
             note = f"declare it as `param {name} = …`"
             message = f"`{name}` is a constant, so it cannot stay symbolic"
             raise SpecError(Diagnostic(message, declared[name].span, (note,)))
@@ -152,17 +155,17 @@ class ParametricModel:
         # Other claims and policies would only split the cells needlessly.
         needed = [
             node
-            for node in spec.tree.children
-            if node.kind != "expect"
-            and (node.kind != "policy" or node.children[0].text == self._policy)
+            for node in spec.tree.declarations
+            if not isinstance(node, ExpectDecl)
+            and (not isinstance(node, PolicyDecl) or node.name.text == self._policy)
         ]
         settings = spec.settings._replace(values={**spec.settings.values, **given})
-        return Spec(spec.tree._replace(children=needed), settings)
+        return Spec(SyntaxTree(spec.tree.span, tuple(needed)), settings)
 
     def _built(self, spec: Spec, also: Array | None) -> Model:
-        is_traced = any(isinstance(x.value, Traced) for x, _ in spec.names.parameters.values())
+        is_traced = any(isinstance(x.value, Traced) for x, _ in spec.parameters.values())
         emitter: Emitter | None = "python" if is_traced else None
-        with spec.shallow():
+        with deep_recursion(spec.source.name):
             return build_model(spec.program, emitter, also).replace(origin=spec)
 
     def _moved(self, policy: Policy, model: Model) -> Policy:

@@ -12,7 +12,7 @@ from mdpc.base.diagnostics import Fault, MdpcError
 from mdpc.base.files import read_text
 from mdpc.claims.checker import Checker, Outcome
 from mdpc.io.loading import load
-from mdpc.lang.mdp import parser
+from mdpc.lang.mdp import parser, syntax
 from mdpc.lang.mdp.characters import read_source
 from mdpc.testing.claims import verdict_of
 from mdpc.testing.failures import VerdictError, require_pass
@@ -22,7 +22,7 @@ class SpecFile(pytest.File):
     def collect(self) -> Iterator[pytest.Item]:
         try:
             tree = parser.parse(read_source(self._shown, read_text(self.path)))
-            spans = [node.children[0].span for node in tree.children if node.kind == "expect"]
+            spans = [node.claim.span for node in tree.find(syntax.ExpectDecl)]
         except MdpcError:
             # An error now would abort the whole run, so it is left to the test `compiles`.
             spans = []

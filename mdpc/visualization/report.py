@@ -10,7 +10,7 @@ from mdpc.claims.checker import check
 from mdpc.claims.views import ClaimsDocument
 from mdpc.explanation.mathml import equations_of
 from mdpc.explore.interpolation import degree_in
-from mdpc.lang.mdp.lower import Spec
+from mdpc.lang.mdp.spec import Spec
 from mdpc.model.model import Model
 from mdpc.render import captions
 from mdpc.render.blocks import Figure, Section

@@ -46,7 +46,7 @@ def test_the_solution_satisfies_the_equations_also_at_other_values(seed):
         text, policy, other = Path("specs/forest.mdp").read_text(), "uniform", {"fire": "1/7"}
         solution = solved(text, other, policy)
     known = unknowns_of(solution)
-    parameters = solution.model.origin.names.parameters
+    parameters = solution.model.origin.parameters
     known |= {
         sympy.Symbol(name): sympy.Rational(str(x.value)) for name, (x, _) in parameters.items()
     }

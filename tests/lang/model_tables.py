@@ -10,8 +10,8 @@ from mdpc.base.numbers.numerals import to_python
 from mdpc.explore.build import build_model
 from mdpc.lang.mdp import parser
 from mdpc.lang.mdp.characters import read_source
-from mdpc.lang.mdp.lower import Spec
 from mdpc.lang.mdp.settings import Settings
+from mdpc.lang.mdp.spec import Spec
 
 END = None
 

@@ -1,7 +1,7 @@
 """The finite distributions that a spec can draw from. Sums are checked, and never normalised.
 
-To add one, write a function that returns its `Distribution`, and give it a line in `FAMILIES`. The
-checker and both explorers take it from there.
+To add one, write a function that returns its `Distribution`, and give it a line in `DISTRIBUTIONS`.
+The checker and both explorers take it from there.
 """
 
 import math
@@ -149,8 +149,8 @@ def geometric(chance: Number, most: int) -> Distribution:
     return _with_support([*below, (most, power(1 - chance, most - 1))])
 
 
-class Family(NamedTuple):
-    """A named distribution: its function, its parameters with their types, and the type drawn.
+class NamedDistribution(NamedTuple):
+    """Its function, its parameters with their types, and the type drawn.
 
     A parameter called `max` truncates an infinite support: the whole tail falls on that value.
     """
@@ -160,11 +160,11 @@ class Family(NamedTuple):
     draws: Literal["bool", "integer", "number"]
 
 
-FAMILIES = {
-    "bernoulli": Family(bernoulli, {"p": "number"}, "bool"),
-    "binomial": Family(binomial, {"n": "integer", "p": "number"}, "integer"),
-    "poisson": Family(poisson, {"rate": "number", "max": "integer"}, "integer"),
-    "geometric": Family(geometric, {"p": "number", "max": "integer"}, "integer"),
+DISTRIBUTIONS = {
+    "bernoulli": NamedDistribution(bernoulli, {"p": "number"}, "bool"),
+    "binomial": NamedDistribution(binomial, {"n": "integer", "p": "number"}, "integer"),
+    "poisson": NamedDistribution(poisson, {"rate": "number", "max": "integer"}, "integer"),
+    "geometric": NamedDistribution(geometric, {"p": "number", "max": "integer"}, "integer"),
 }
 # Only a reward may follow these, since solving needs no more than its mean.
 CONTINUOUS = {"normal": ("mean", "sd"), "uniform_real": ("a", "b")}

@@ -82,6 +82,21 @@ Expr: TypeAlias = Const | Local | Apply | Select | Let | Fold | Within
 TRUE, FALSE = Const(True), Const(False)
 
 
+def subexpressions(expression: Expr) -> tuple[Expr, ...]:
+    match expression:
+        case Apply(_, operands):
+            return operands
+        case Select(selector, options):
+            return selector, *options
+        case Let(_, value, body):
+            return value, body
+        case Fold(_, _, items, keep, body):
+            return items, keep, body
+        case Within(value):
+            return (value,)
+    return ()
+
+
 def locals_read(*expressions: Expr) -> set[Local]:
     """The locals that these expressions read without binding them."""
     found: set[Local] = set()

@@ -292,7 +292,7 @@ OPERATIONS: dict[str, Operation] = {
     "branching": Operation(distributions.branching),
     "branching_with_rest": Operation(distributions.branching_with_rest),
     "uniform": Operation(distributions.uniform),
-    **{name: Operation(x.distribution) for name, x in distributions.FAMILIES.items()},
+    **{name: Operation(x.distribution) for name, x in distributions.DISTRIBUTIONS.items()},
     "check_spread": Operation(_spread),
     # Calls a method by name, as a claim does to get V, Q or the best actions from a solution
     "ask": Operation(lambda oracle, question, *about: getattr(oracle, question)(*about)),

@@ -1,186 +1,181 @@
-"""A spec's syntax tree to a Program, with every error that can be found before it runs."""
+"""Lowers a checked spec to a Program. It looks up no name and reports no error in the spec."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager, suppress
-from typing import TypeVar
+from collections.abc import Mapping
+from functools import partial
+from itertools import count
 
-from mdpc.base.diagnostics import Diagnostic, Source, Span, SpecError, in_source_order
-from mdpc.base.numbers.intervals import Interval
-from mdpc.base.numbers.parametric import Parameter
-from mdpc.lang.ir.expressions import FALSE, Const, Expr
-from mdpc.lang.ir.folding import any_of, apply, select
-from mdpc.lang.ir.statements import Body, NamedPolicy, Program
-from mdpc.lang.mdp.actions import action_namer, lower_menu, lower_policy
-from mdpc.lang.mdp.claims import Claim, lower_claim, settings_of
-from mdpc.lang.mdp.declarations import Globals
-from mdpc.lang.mdp.objective import lower_objective
-from mdpc.lang.mdp.parser import parse
-from mdpc.lang.mdp.scope import Abandoned, Scope, gather
-from mdpc.lang.mdp.settings import Settings
-from mdpc.lang.mdp.start import lower_start, start_where
-from mdpc.lang.mdp.types import NUMBER
-from mdpc.lang.nesting import deep_recursion
-from mdpc.lang.parsing import Node, building_trees
-from mdpc.model.objectives import TotalReward
-
-_T = TypeVar("_T")
-_SINGLE = (
-    "start",
-    "discount",
-    "horizon",
-    "final_reward",
-    "average_reward",
-    "minimize_cost",
-    "observe",
-)
+from mdpc.base.diagnostics import Span
+from mdpc.lang.ir import statements as ir
+from mdpc.lang.ir.expressions import FALSE, TRUE, Apply, Const, Expr, Local, Within
+from mdpc.lang.ir.folding import apply, within
+from mdpc.lang.ir.guards import start_in_all
+from mdpc.lang.ir.statements import Assign, Body
+from mdpc.lang.mdp import checked
 
 
-class Spec:
-    """A parsed spec under one choice of settings."""
+def lower(spec: checked.CheckedSpec) -> ir.Program:
+    lowering = _SpecLowering(spec)
+    return ir.Program(
+        layout=spec.layout,
+        start=lowering.start(),
+        start_span=spec.start_span,
+        terminal=spec.terminal,
+        menu=lowering.menu(),
+        objective=spec.objective,
+        action_name=partial(_action_name, {x.number: (n, x) for n, x in spec.signatures.items()}),
+        final_reward=spec.final_reward,
+        observation=spec.observation,
+        policies={name: lowering.policy(policy) for name, policy in spec.policies.items()},
+        state_spans=spec.state_spans,
+    )
 
-    def __init__(self, tree: Node, settings: Settings) -> None:
-        self.tree, self._declarations = tree, tree.children
-        self._by_kind: dict[str, list[Node]] = {}
-        for node in tree.children:
-            self._by_kind.setdefault(node.kind, []).append(node)
-        self.settings = self._discount_as_parameter(settings)
-        self.claims: list[Node] = [node.children[0] for node in self._all("expect")]
-        with building_trees(), self.shallow():
-            self.names = Globals(tree, self.settings.values)
-            self.program = self._lower()._replace(origin=self)
-            for claim in self.claims:
-                self._attempt(self._check_claim, None, claim)
-        self.warnings = self._finish()
 
-    @property
-    def source(self) -> Source:
-        return self.tree.span.source
+def _action_name(
+    by_number: Mapping[object, tuple[str, checked.ActionSignature]], action: tuple[object, ...]
+) -> str:
+    name, signature = by_number[action[0]]
+    shown = [kind.spell(x) for kind, x in zip(signature.parameters, action[1:], strict=True)]
+    return f"{name}({','.join(shown)})" if shown else name
 
-    @property
-    def parameters(self) -> dict[str, tuple[Parameter, Interval]]:
-        """In the order of declaration."""
-        known = self.names.parameters
-        return {name: known[name] for name in self.names.declared.nodes if name in known}
 
-    @classmethod
-    def compile(cls, source: Source, settings: Settings) -> "Spec":
-        with building_trees():
-            return cls(parse(source), settings)
+class _SpecLowering:
+    def __init__(self, spec: checked.CheckedSpec) -> None:
+        self.spec = spec
+        self.registers = map(Local, count(~spec.register_count, -1))
 
-    def __reduce__(self) -> tuple[object, ...]:
-        return Spec.compile, (self.source, self.settings)
+    def start(self) -> Body:
+        start, span = self.spec.start, self.spec.start_span
+        if isinstance(start, checked.CheckedBlock):
+            return (ir.Act(Const(0), _BlockLowering(self, start, True).transition(), span),)
+        advice = "name one, as in `start x = 0`, or draw one in `start { … }`"
+        return start_in_all(start.condition, start.slots, self.spec.layout, span, advice)
 
-    def lower_claim(self, node: Node) -> Claim:
-        with self.shallow():
-            claim = self._attempt(lower_claim, None, node, self.names, list(self.program.policies))
-        self._finish()
-        assert claim is not None
-        return claim
+    def menu(self) -> Body:
+        shared: list[ir.Statement] = []
+        by_state: list[list[ir.Statement]] = [[] for _ in self.spec.state_spans]
+        for action in self.spec.actions:
+            (shared if action.state is None else by_state[action.state]).extend(self.action(action))
+        own = (ir.Switch(Local(0), tuple(map(tuple, by_state))),) if any(by_state) else ()
+        return (*own, *shared)
 
-    def _check_claim(self, node: Node) -> None:
-        """A claim that resets constants is checked with their new values, when it is decided."""
-        nodes = self.names.declared.nodes
-        if not any(name in nodes and nodes[name].kind == "const" for name in settings_of(node)):
-            lower_claim(node, self.names, [x.children[0].text for x in self._all("policy")])
+    def action(self, action: checked.CheckedAction) -> Body:
+        arguments = [parameter.local for parameter in action.parameters]
+        value = apply("pack", Const(action.number), *arguments, whole=False)
+        transition = _BlockLowering(self, action.body, False).transition()
+        menu = ir.when(action.guard, (ir.Act(value, transition, action.span),))
+        for parameter in reversed(action.parameters):
+            menu = (ir.Choose(*self.counted(parameter, menu)),)
+        return menu
 
-    def _all(self, kind: str) -> list[Node]:
-        return self._by_kind.get(kind, [])
+    def counted(self, loop: checked.LoopVariable, body: Body) -> tuple[Local, Expr, Expr, Body]:
+        """A loop over a collection as one over integers: its counter, its two ends and its body."""
+        if ends := loop.items.ends():
+            return loop.local, *ends, body
+        counter = next(self.registers)
+        ordered = apply("in_order", loop.items.expr, whole=False, span=loop.span)
+        last = apply("subtract", apply("len", ordered, whole=True), Const(1), whole=True)
+        member = apply("index", ordered, counter, whole=loop.local.whole, span=loop.span)
+        return counter, Const(0), last, (Assign(loop.local, member), *body)
 
-    def _discount_as_parameter(self, settings: Settings) -> Settings:
-        """Where the discount is a bare parameter, setting the discount sets that."""
-        written = [node.children[0].text for node in self._all("discount")]
-        bare = [
-            node.children[0].text for node in self._all("param") if node.children[0].text in written
+    def policy(self, policy: checked.CheckedPolicy) -> ir.NamedPolicy:
+        """The first rule that matches decides. Leading ones that name a state become a lookup."""
+        arms: list[tuple[Expr, Body]] = [
+            (
+                x.condition,
+                (ir.Act(apply("pack", x.choice, Const(x.span), whole=False), (), x.span),),
+            )
+            for x in policy.rules
         ]
-        if settings.discount is None or not bare:
-            return settings
-        if bare[0] in settings.values:
-            raise SpecError(
-                f"the discount is `{bare[0]}`, so set it one way or the other, not both"
-            )
-        return Settings({**settings.values, bare[0]: settings.discount}, None, settings.horizon)
+        state_count, named = len(self.spec.state_spans), 0
+        by_state: dict[int, Body] = {}
+        for condition, body in arms:
+            match condition:
+                case Apply("eq", (Local(0), Const(int(state)))) if state_count:
+                    by_state.setdefault(state, body)
+                    named += 1
+                case _:
+                    break
+        if by_state:
+            is_named = Const(tuple(state in by_state for state in range(state_count)))
+            test = apply("index", is_named, Local(0), whole=True)
+            arms[:named] = [(test, (ir.Lookup(Local(0), by_state),))]
+        return ir.NamedPolicy((ir.Cases(tuple(arms)),), policy.span)
 
-    def _attempt(self, lower: Callable[..., _T], fallback: _T, *arguments: object) -> _T:
-        with suppress(Abandoned):
-            return lower(*arguments)
-        return fallback
 
-    def shallow(self) -> AbstractContextManager[None]:
-        return deep_recursion(self.tree.span.source.name)
+class _BlockLowering:
+    """Steps build the next state in registers. Its ranges are checked only at the end, so a step
+    may go outside them, but the error points at the step that did."""
 
-    def _finish(self) -> list[Diagnostic]:
-        recorded = self.names.declared.diagnostics
-        diagnostics = in_source_order(recorded.values())
-        recorded.clear()
-        if any(diagnostic.severity == "error" for diagnostic in diagnostics):
-            raise SpecError(*diagnostics)
-        return diagnostics
+    def __init__(self, outer: _SpecLowering, block: checked.CheckedBlock, is_start: bool) -> None:
+        self._block, self._is_start, self._layout = block, is_start, outer.spec.layout
+        self._registers, self._counted = outer.registers, outer.counted
+        self._ends = next(self._registers)
 
-    def _lower(self) -> Program:
-        names, scope, single = self.names, self.names.in_state, self._single_declarations()
-        top = Span(self.tree.span.source, 0, 0)
-        objective = self._attempt(
-            lower_objective, TotalReward(), single, self.settings, top, names.scope
+    def transition(self) -> Body:
+        block, slots = self._block, self._block.next_slots.items()
+        copies = [Assign(x, Const(checked.UNSET) if self._is_start else Local(n)) for n, x in slots]
+        changes = tuple([(slot, self._in_range(slot, local, block.span)) for slot, local in slots])
+        body = self._steps(block.steps)
+        return (Assign(self._ends, FALSE), *copies, *body, ir.Arrive(changes, self._ends))
+
+    def _steps(self, steps: checked.Steps) -> Body:
+        return tuple([statement for step in steps for statement in self._step(step)])
+
+    def _step(self, step: checked.CheckedStep) -> Body:
+        match step:
+            case checked.AddReward(amount=amount):
+                amount = apply("negate", amount, whole=amount.whole) if step.is_cost else amount
+                return (ir.Reward(amount, step.noise),)
+            case checked.SetNamedState():
+                return (Assign(self._block.next_slots[0], step.state),)
+            case checked.SetSlots():
+                # All are computed before any is set, since they may read one another's slots.
+                held = {slot: Assign(next(self._registers), x) for slot, x in step.values.items()}
+                return (
+                    *held.values(),
+                    *(self._set(n, x.local, step.span) for n, x in held.items()),
+                )
+            case checked.SetElement(position=Const(position)):
+                return (self._set(step.slots[position], step.value, step.span),)
+            case checked.SetElement():
+                value = next(self._registers)
+                cases = tuple((self._set(slot, value, step.span),) for slot in step.slots)
+                return Assign(value, step.value), ir.Switch(step.position, cases)
+            case checked.SetLocal():
+                return (Assign(step.local, step.value),)
+            case checked.DrawLocal():
+                return (ir.Draw(step.local, step.distribution, step.span),)
+            case checked.EndEpisode():
+                return (Assign(self._ends, TRUE),)
+            case checked.RandomBranches():
+                has_rest = len(step.probabilities) < len(step.arms)
+                operation = "branching_with_rest" if has_rest else "branching"
+                distribution = apply(operation, *step.probabilities, whole=False, span=step.span)
+                arm, arms = next(self._registers), [self._steps(steps) for steps in step.arms]
+                return ir.Draw(arm, distribution, step.span), ir.Switch(arm, tuple(arms))
+            case checked.IfElse():
+                return (ir.Cases(tuple([(test, self._steps(x)) for test, x in step.arms])),)
+            case checked.ForLoop():
+                return ir.count_through(*self._counted(step.variable, self._steps(step.body)))
+            case checked.WhileLoop():
+                return self._while(step)
+        raise TypeError(step)
+
+    def _while(self, loop: checked.WhileLoop) -> Body:
+        rounds = next(self._registers)
+        message = f"this loop needs more than its max of {loop.max_rounds} rounds"
+        one_more = apply("add", rounds, Const(1), whole=True)
+        advance = Assign(rounds, within(one_more, 0, loop.max_rounds, message.format, loop.span))
+        return Assign(rounds, Const(0)), ir.While(
+            loop.condition, (advance, *self._steps(loop.body))
         )
-        menu = lower_menu(self._declarations, names)
-        if objective.minimize:
-            self._check_has_cost(single["minimize_cost"])
-        start, final, observe = map(single.get, ("start", "final_reward", "observe"))
-        terminal: Expr | None = self._attempt(self._terminal, None, scope)
-        return Program(
-            layout=names.layout,
-            start=self._attempt(self._start, (), start, top),
-            start_span=start.span if start else top,
-            terminal=terminal or FALSE,
-            menu=menu,
-            objective=objective,
-            action_name=action_namer(names.declared),
-            final_reward=final
-            and self._attempt(lambda: scope.expect(final.children[0], NUMBER).expr, None),
-            observation=self._attempt(
-                lambda: tuple(x.expr for x in scope.each(observe.children if observe else [])), ()
-            ),
-            policies=self._policies(),
-            state_spans=tuple(node.children[1].span for node in self._all("state")),
-        )
 
-    def _single_declarations(self) -> dict[str, Node]:
-        single: dict[str, Node] = {}
-        for node in self._declarations:
-            kind = "start" if node.kind.startswith("start") else node.kind
-            if kind in _SINGLE and (first := single.setdefault(kind, node)) is not node:
-                message = f"`{kind.replace('_', ' ')}` is declared twice"
-                note = f"it is first declared on line {first.span.line}"
-                self.names.declared.record(Diagnostic(message, node.span, (note,)))
-        return single
+    def _set(self, slot: int, value: Expr, span: Span) -> Assign:
+        return Assign(self._block.next_slots[slot], self._in_range(slot, value, span, True))
 
-    def _start(self, node: Node | None, top: Span) -> Body:
-        if node is not None:
-            return lower_start(node, self.names)
-        return start_where(lambda x: apply("not", self._terminal(x), whole=True), top, self.names)
-
-    def _terminal(self, scope: Scope) -> Expr:
-        conditions = gather(scope.condition, [node.children[0] for node in self._all("terminal")])
-        marks = [Const(node.children[0] is not None) for node in self._all("state")]
-        if scope.state and any(mark.value for mark in marks):
-            conditions.insert(0, select(scope.state[0], marks))
-        return any_of(conditions)
-
-    def _policies(self) -> dict[str, NamedPolicy]:
-        policies: dict[str, NamedPolicy] = {}
-        scope = self.names.in_state
-        for node in self._all("policy"):
-            name = node.children[0]
-            with suppress(Abandoned):
-                if name.text in (*policies, "uniform"):
-                    scope.fail(f"there is already a policy called `{name.text}`", name.span)
-                policies[name.text] = lower_policy(node, scope)
-        return policies
-
-    def _check_has_cost(self, node: Node) -> None:
-        if not any(part.kind == "cost" for part in self.tree.walk()):
-            self.names.scope.warn(
-                "`minimize cost` only flips the sign of what is reported, and no step is a `cost`",
-                node.span,
-                "rewards are still maximised; write `cost …` for what should be kept small",
-            )
+    def _in_range(self, slot: int, value: Expr, span: Span, deferred: bool = False) -> Expr:
+        variable = self._layout.slots[slot].variable
+        if variable.labels is not None and not self._is_start:
+            return value
+        complaint = partial(checked.out_of_range, self._layout, self._is_start, slot)
+        return Within(value, variable.low, variable.high, complaint, span, deferred)

@@ -1,45 +1,46 @@
 """Values given from outside a spec, by `--set` or from Python, as expressions of the language."""
 
 from collections.abc import Mapping, Set
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from mdpc.base.diagnostics import SpecError
+from mdpc.base.numbers.derived import Number
 from mdpc.base.numbers.numerals import exact_text, from_python
 from mdpc.lang.mdp.characters import read_source
-from mdpc.lang.mdp.parser import parse
+from mdpc.lang.mdp.parser import parse_expression
+from mdpc.lang.mdp.syntax import Expression
 from mdpc.lang.mdp.types import NUMBER, STRING, Type
-from mdpc.lang.parsing import Node
 
 
 class Settings(NamedTuple):
-    """Each value is a Python value, the text of an expression, or a parsed one."""
+    """Each value is a Python value, the text of an expression, or a parsed expression."""
 
-    values: Mapping[str, Any] = {}
-    discount: Any = None
-    horizon: Any = None
+    values: Mapping[str, object] = {}
+    discount: object = None
+    horizon: object = None
 
 
 class Given(NamedTuple):
-    """A parameter's value as mdpc's own number, which is known to lie in its interval."""
+    """A parameter's value as one of mdpc's own numbers, which is known to lie in its interval."""
 
-    number: Any
+    number: Number
 
 
-def setting_node(label: str, value: Any, wanted: Type = NUMBER) -> Node:
-    if isinstance(value, Node):
+def parse_setting(label: str, value: object, wanted: Type = NUMBER) -> Expression:
+    """`label` names the value in messages. The `wanted` type says if a str is text or code."""
+    if isinstance(value, Expression):
         return value
-    is_spelt_out = isinstance(value, str) and (wanted != STRING or value.startswith('"'))
+    is_code = isinstance(value, str) and (wanted != STRING or value.startswith('"'))
     try:
-        text = value if is_spelt_out else _spell(value, wanted)
+        text = str(value) if is_code else _spell(value, wanted)
     except (ValueError, TypeError):
         raise SpecError(f"{label}: {value!r} is not a value that a spec can hold") from None
-    node: Node = parse(read_source(label, text.strip()), "lone_value").children[0]
-    return node
+    return parse_expression(read_source(label, text.strip()))
 
 
-def _spell(value: Any, wanted: Type | None) -> str:
+def _spell(value: object, wanted: Type | None) -> str:
     item, key = (wanted.item, wanted.key) if wanted else (None, None)
     if isinstance(value, bool | np.bool_):
         return str(value).lower()

@@ -1,4 +1,4 @@
-"""What to say about a syntax error: the usual slips by name, and otherwise what was expected."""
+"""Explains a syntax error: a common mistake by name, and otherwise what was expected."""
 
 import re
 from collections.abc import Collection
@@ -8,7 +8,7 @@ from mdpc.base.diagnostics import Diagnostic, Span, listing, suggest
 _BROKEN_LINE = "an expression goes on over a line break only inside `( )`"
 _STEP_ON_CONDITION = "a step that depends on a condition is written `if CONDITION { … }`"
 # Each pattern is tried on the line, and counts if it touches the offending token.
-_SLIPS = (
+_COMMON_MISTAKES = (
     (r"^\s*```.*", "remove this line, which marks a code block in Markdown"),
     (r"^\s*(?://|/\*|--|%).*", "a comment starts with `#`"),
     (
@@ -91,15 +91,17 @@ def syntax_error(
     column = min(span.column - 1, _REACH)
     line = text[span.start - column : span.start + _REACH].partition("\n")[0]
     line = line[:column] + line[column:].partition("#")[0]
-    notes = _slip(line, column) or _advice(kind, span.text, expected, line[:column], line[column:])
+    notes = _common_mistake(line, column) or _advice(
+        kind, span.text, expected, line[:column], line[column:]
+    )
     if opener is not None and (opener.line != span.line or kind == "$END"):
         notes = (*notes, f"the `{opener.text}` on line {opener.line} is still open")
     return Diagnostic(f"unexpected {found}", span, notes)
 
 
-def _slip(line: str, column: int) -> tuple[str, ...]:
+def _common_mistake(line: str, column: int) -> tuple[str, ...]:
     """A group called `at` narrows the part that must touch the token."""
-    for pattern, advice in _SLIPS:
+    for pattern, advice in _COMMON_MISTAKES:
         for match in re.finditer(pattern, line):
             start, end = match.span("at" if "at" in match.re.groupindex else 0)
             if start <= column <= end:

@@ -1,5 +1,6 @@
-"""The language's types, and an expression paired with its type."""
+"""The language's types, and `Typed`, a checked expression."""
 
+from collections.abc import Sized
 from typing import Any, NamedTuple
 
 from mdpc.base.numbers.numerals import show_exactly
@@ -69,6 +70,7 @@ POWER = Type("power")
 NUMBER = Type("number")
 BOOL = Type("bool", labels=BOOL_LABELS)
 STRING = Type("string")
+STATE = Type("state")
 ACTION = Type("action")
 # The items of an empty collection.
 NOTHING = Type("nothing")
@@ -86,6 +88,8 @@ _WORDS = {
 
 
 class Typed(NamedTuple):
+    """A checked expression. It is `parametric` if its value may depend on a `param`."""
+
     expr: Expr
     type: Type
     parametric: bool = False
@@ -119,7 +123,7 @@ def typed(expr: Expr, kind: Type, *sources: Typed) -> Typed:
 
 
 def join(first: Type, second: Type) -> Type | None:
-    """The type that holds the values of both, if there is one."""
+    """The least type that holds the values of both (their least upper bound), if there is one."""
     if first == second or second == NOTHING:
         return first
     if first == NOTHING:
@@ -135,7 +139,7 @@ def join(first: Type, second: Type) -> Type | None:
     return Type(first.kind, item, key)
 
 
-def _is_long(items: Any) -> bool:
+def _is_long(items: Sized) -> bool:
     if isinstance(items, range):
         return bool(items[_LONGEST_UNROLLED:])
     return len(items) > _LONGEST_UNROLLED

@@ -1,28 +1,31 @@
-"""Lowers `V(…)`, `Q(…)` and `best(…)`, and the way that they and `start` spell out a state."""
+"""Checks a state that is written out, as in `start x = 0` and in `V(…)`, `Q(…)` and `best(…)`."""
+
+from collections.abc import Sequence
 
 from mdpc.lang.ir.expressions import Apply, Const, Expr
 from mdpc.lang.ir.folding import apply, select, within
-from mdpc.lang.mdp.collections import element
-from mdpc.lang.mdp.names import NAMED_STATE, check_is_variable
-from mdpc.lang.mdp.scope import Scope, gather
-from mdpc.lang.mdp.types import ACTION, INTEGER, NUMBER, POWER, Type, Typed
-from mdpc.lang.parsing import Node
+from mdpc.lang.mdp import syntax
+from mdpc.lang.mdp.check.collections import element
+from mdpc.lang.mdp.check.expressions import state_variable
+from mdpc.lang.mdp.check.scope import NAMED_STATE, Scope, gather
+from mdpc.lang.mdp.types import ACTION, INTEGER, NUMBER, POWER, STATE, Type, Typed
 
+# Each function of a claim, and the method of the oracle that answers it.
 QUERIES = {"V": "value", "Q": "action_value", "best": "best"}
 
 
-def lower_query(call: Node, arguments: list[Node], scope: Scope) -> Typed:
-    name = call.children[0].text
+def check_query(call: syntax.CallExpr, scope: Scope) -> Typed:
+    name, arguments = call.function.text, list(call.arguments)
     if scope.oracle is None:
         scope.fail(f"`{name}(…)` may stand only in a claim", call.span)
     about: list[Expr] = []
     if name == "Q":
-        if not arguments or arguments[-1].kind == "keyword":
+        action = arguments.pop() if arguments else None
+        if not isinstance(action, syntax.Expression):
             scope.fail("`Q` takes a state and then an action", call.span, "as in `Q(x=1, left)`")
-        *arguments, action = arguments
         about = [scope.expect(action, ACTION).expr]
     question = QUERIES[name]
-    if [x.text for x in arguments] == ["start"] and "start" not in scope.declared.state_numbers:
+    if [x.text for x in arguments] == ["start"] and "start" not in scope.context.state_numbers:
         about.insert(0, Const(None))
     else:
         about.insert(0, apply("pack", *_state(call, arguments, scope), whole=False))
@@ -30,8 +33,8 @@ def lower_query(call: Node, arguments: list[Node], scope: Scope) -> Typed:
     return Typed(asked, Type("set", ACTION) if name == "best" else NUMBER)
 
 
-def _state(call: Node, arguments: list[Node], scope: Scope) -> list[Expr]:
-    """Under `for all states`, what is not given is taken from the state at hand."""
+def _state(call: syntax.CallExpr, arguments: list[syntax.Argument], scope: Scope) -> list[Expr]:
+    """Under `for all states`, what is not given is taken from the current state."""
     slots = given_slots(arguments, scope)
     if scope.state is not None:
         return [slots.get(slot, value) for slot, value in enumerate(scope.state)]
@@ -40,11 +43,11 @@ def _state(call: Node, arguments: list[Node], scope: Scope) -> list[Expr]:
     return [slots[slot] for slot in sorted(slots)]
 
 
-def given_slots(arguments: list[Node], scope: Scope) -> dict[int, Expr]:
+def given_slots(arguments: Sequence[syntax.Argument], scope: Scope) -> dict[int, Expr]:
     """The slots that `A, x = 1, up = [true, false]` fills."""
     slots: dict[int, Expr] = {}
 
-    def give(argument: Node) -> None:
+    def give(argument: syntax.Argument) -> None:
         for slot, value in _argument_slots(argument, scope):
             if slot in slots:
                 scope.fail("this part of the state is given twice", argument.span)
@@ -55,49 +58,53 @@ def given_slots(arguments: list[Node], scope: Scope) -> dict[int, Expr]:
 
 
 def missing_variables(slots: dict[int, Expr], scope: Scope) -> str:
-    variables = scope.declared.variables.items()
+    variables = scope.context.variables.items()
     missing = [name for name, variable in variables if not slots.keys() >= set(variable.slots)]
     return ", ".join(f"`{name}`" if name else "the named state" for name in missing)
 
 
-def _argument_slots(argument: Node, scope: Scope) -> list[tuple[int, Expr]]:
-    if argument.kind != "keyword":
-        is_at_hand = argument.text == "state" and "state" not in scope.declared.state_numbers
-        if is_at_hand and scope.state is not None:
+def _argument_slots(argument: syntax.Argument, scope: Scope) -> list[tuple[int, Expr]]:
+    if isinstance(argument, syntax.Expression):
+        is_current = argument.text == "state" and "state" not in scope.context.state_numbers
+        if is_current and scope.state is not None:
             return []
-        if NAMED_STATE not in scope.declared.variables:
-            example = ", ".join(f"{name}=…" for name in scope.declared.variables)
+        if NAMED_STATE not in scope.context.variables:
+            example = ", ".join(f"{name}=…" for name in scope.context.variables)
             advice = f"write `{example}`" + " with a single `=`" * ("==" in argument.text)
             message = "a state is given by the values of its variables"
             scope.fail(message, argument.span, advice)
-        return [(0, scope.expect(argument, Type("state")).expr)]
-    target, value = argument.children
-    name, index = target.children if target.kind == "index" else (target, None)
-    check_is_variable(name, scope)
-    variable = scope.declared.variables[name.text]
+        return [(0, scope.expect(argument, STATE).expr)]
+    value, (name, index) = argument.value, split_index(argument.target)
+    variable = state_variable(name, scope)
     if index is not None and variable.is_array:
-        at = scope.constant(scope.expect(index, INTEGER), index.span)
+        at = scope.integer(index)
         if at not in range(len(variable.slots)):
             scope.fail(f"`{name.text}` has no element {at}", index.span)
         return [(variable.slots[at], scope.expect(value, variable.type).expr)]
     if index is not None:
-        scope.fail(f"`{name.text}` is not an array", target.span)
-    values = slot_values(name.text, scope.lower(value), value, scope)
+        scope.fail(f"`{name.text}` is not an array", argument.target.span)
+    values = slot_values(name.text, scope.infer(value), value, scope)
     return list(zip(variable.slots, values, strict=True))
 
 
-def slot_values(name: str, value: Typed, node: Node, scope: Scope) -> list[Expr]:
+def split_index(target: syntax.Expression) -> tuple[syntax.Expression, syntax.Expression | None]:
+    if isinstance(target, syntax.IndexExpr):
+        return target.collection, target.index
+    return target, None
+
+
+def slot_values(name: str, value: Typed, node: syntax.Expression, scope: Scope) -> list[Expr]:
     """What each slot of a variable gets when the whole variable is given a value."""
-    variable = scope.declared.variables[name]
+    variable = scope.context.variables[name]
     scope.forbid_parameters(value, node.span, "a state's value")
     if not variable.is_array:
-        return [scope.conform(value, variable.type, node.span).expr]
+        return [scope.coerce(value, variable.type, node.span).expr]
     size = len(variable.slots)
     holds_powers = variable.type == INTEGER and value.type == Type("list", POWER)
-    items = value if holds_powers else scope.conform(value, Type("list", variable.type), node.span)
+    items = value if holds_powers else scope.coerce(value, Type("list", variable.type), node.span)
 
-    def fitted(item: Typed) -> Expr:
-        return scope.conform(item, variable.type, node.span).expr
+    def coerced(item: Typed) -> Expr:
+        return scope.coerce(item, variable.type, node.span).expr
 
     def complaint(count: int) -> str:
         return f"`{name}` has {size} elements, but this list has {count}"
@@ -105,7 +112,7 @@ def slot_values(name: str, value: Typed, node: Node, scope: Scope) -> list[Expr]
     if (known := items.elements()) is not None:
         if len(known) != size:
             scope.fail(complaint(len(known)), node.span)
-        return list(map(fitted, known))
+        return list(map(coerced, known))
     count = within(apply("len", items.expr, whole=True), size, size, complaint, node.span)
-    parts = [fitted(element(items, Typed(Const(at), INTEGER), node.span)) for at in range(size)]
+    parts = [coerced(element(items, Typed(Const(at), INTEGER), node.span)) for at in range(size)]
     return [select(apply("subtract", count, Const(size), whole=True), parts[:1]), *parts[1:]]

@@ -1,0 +1,192 @@
+"""What the checker hands to lowering: a spec with names resolved and nothing left to go wrong.
+
+Expressions are already those of the IR. A type here can depend on a value (`N / 2` is an integer if
+it is whole), so the checker has to inline functions and fold constants to find it.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from mdpc.base.diagnostics import Span
+from mdpc.lang.ir.expressions import Expr, Local
+from mdpc.lang.mdp.syntax import Record
+from mdpc.lang.mdp.types import Type, Typed
+from mdpc.model.objectives import Objective
+from mdpc.model.states import Layout
+
+# What a slot holds until `start` sets it. No variable's range reaches down to it.
+UNSET = 1 - 2**63
+
+
+class CheckedStep(Record): ...
+
+
+Steps = tuple[CheckedStep, ...]
+
+
+class SetLocal(CheckedStep):
+    local: Local
+    value: Expr
+
+
+class DrawLocal(CheckedStep):
+    local: Local
+    distribution: Expr
+    span: Span
+
+
+class SetSlots(CheckedStep):
+    """Sets slots of the next state, all at once."""
+
+    values: Mapping[int, Expr]
+    span: Span
+
+
+class SetElement(CheckedStep):
+    """Sets one element of an array of the next state."""
+
+    slots: range
+    position: Expr
+    value: Expr
+    span: Span
+
+
+class SetNamedState(CheckedStep):
+    state: Expr
+
+
+class EndEpisode(CheckedStep): ...
+
+
+class AddReward(CheckedStep):
+    """`noise` is a continuous distribution with the mean `amount`: its name and its spread."""
+
+    amount: Expr
+    is_cost: bool
+    noise: tuple[str, Expr] | None
+
+
+class RandomBranches(CheckedStep):
+    """With `otherwise`, there is one more arm than there are probabilities."""
+
+    probabilities: Sequence[Expr]
+    arms: Sequence[Steps]
+    span: Span
+
+
+class IfElse(CheckedStep):
+    arms: Sequence[tuple[Expr, Steps]]
+
+
+class WhileLoop(CheckedStep):
+    condition: Expr
+    max_rounds: int
+    body: Steps
+    span: Span
+
+
+class LoopVariable(Record):
+    """A register that takes each member of a collection in turn."""
+
+    local: Local
+    items: Typed
+    span: Span
+
+
+class ForLoop(CheckedStep):
+    variable: LoopVariable
+    body: Steps
+
+
+class CheckedBlock(Record):
+    """The steps of an action or of `start`, with a register for each slot that they may set."""
+
+    steps: Steps
+    next_slots: Mapping[int, Local]
+    span: Span
+
+
+class CheckedAction(Record):
+    """`state` is the named state in which it is declared, if any."""
+
+    number: int
+    state: int | None
+    parameters: Sequence[LoopVariable]
+    guard: Expr
+    body: CheckedBlock
+    span: Span
+
+
+class ActionSignature(Record):
+    """What all the actions of one name have in common."""
+
+    number: int
+    parameters: tuple[Type, ...]
+
+
+class StartCondition(Record):
+    """A start that is uniform over the states that meet a condition, which reads `slots`."""
+
+    condition: Expr
+    slots: Sequence[Local]
+
+
+class PolicyRule(Record):
+    """`choice` is an action, a distribution over actions, or None for the uniform one."""
+
+    condition: Expr
+    choice: Expr
+    span: Span
+
+
+class CheckedPolicy(Record):
+    rules: Sequence[PolicyRule]
+    span: Span
+
+
+class CheckedSpec(Record):
+    """The checker has used the registers from -1 down to `-register_count`."""
+
+    layout: Layout
+    objective: Objective
+    start: CheckedBlock | StartCondition
+    start_span: Span
+    terminal: Expr
+    actions: Sequence[CheckedAction]
+    signatures: Mapping[str, ActionSignature]
+    final_reward: Expr | None
+    observation: tuple[Expr, ...]
+    policies: Mapping[str, CheckedPolicy]
+    state_spans: tuple[Span, ...]
+    register_count: int
+
+
+class Claim(NamedTuple):
+    """A condition that gets V, Q and best actions from the object in the register `oracle`.
+
+    `sides` are the operands of a comparison, with their text. `where` is None unless the claim is
+    for all states.
+    """
+
+    span: Span
+    oracle: Local
+    test: Expr
+    sides: tuple[tuple[str, Typed], ...]
+    policy: str | None
+    step: int
+    parameters: tuple[str, ...]
+    where: Expr | None
+
+
+def out_of_range(layout: Layout, is_start: bool, slot: int, value: int) -> str:
+    """The message for a value that a slot of the next state cannot hold."""
+    variable = layout.slots[slot].variable
+    first = [other.variable for other in layout.slots].index(variable)
+    index = "" if variable.length is None else f"[{slot - first}]"
+    if value == UNSET:
+        what = f"`{variable.name}{index}`" if variable.name else "a named state"
+        return f"the start does not set {what}"
+    outside = f"{index} = {value} is outside {variable.low}..{variable.high}"
+    if is_start:
+        return variable.name + outside
+    return f"{variable.name}'{outside}; keep it inside with `clamp`, `min`, `max` or `when`"
