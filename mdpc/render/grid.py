@@ -90,10 +90,6 @@ def symbols(model: Model, grid: Grid) -> list[str]:
     return [_ARROWS[down + 1][along + 1] for down, along in grid.moves.tolist()]
 
 
-def label(variable: Variable, value: int) -> str:
-    return str(value) if variable.labels is None else variable.labels[value]
-
-
 class Axis(NamedTuple):
     variable: Variable
     name: str

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
 
 from mdpc.render.blocks import Block, Figure, Html, Lines, Math, Remark, Section, Table
@@ -62,61 +62,52 @@ def _lines(block: Block) -> Iterable[str]:
 
 
 def as_markdown(sections: Iterable[Section]) -> str:
-    parts = []
-    for section in sections:
-        parts.append(section.title and f"## {_markdown_prose(section.title)}")
-        parts += (part for block in section.blocks for part in _markdown(block))
-    return _paragraphs(parts)
-
-
-def _markdown(block: Block) -> Iterator[str]:
-    match block:
-        case Html() | Figure():
-            return
-        case str(text) | Remark(text):
-            yield _markdown_prose(text)
-        case Lines(lines):
-            yield "\n".join("    " + line for text in lines for line in text.splitlines())
-        case Table():
-            heading, *body = rectangular(block)
-            first, *rest = (f"| {' | '.join(map(_markdown_prose, x))} |" for x in (heading, *body))
-            yield from map(_markdown_prose, block.above)
-            yield "\n".join([first, "|---" * len(heading) + "|", *rest])
-            yield from map(_markdown_prose, block.below)
-        case Math():
-            yield from (f"$$\n{formula}\n$$" for formula in block.formulas())
-
-
-def _markdown_prose(text: str) -> str:
-    return re.sub(r"([\\`*_\[\]<>|$&#~])", r"\\\1", text)
+    return _typeset(sections, _markdown_prose, "## %s", "$$\n%s\n$$", _markdown_table)
 
 
 def as_latex(sections: Iterable[Section]) -> str:
     """A part of a document that loads `amsmath`."""
-    parts = []
+    return _typeset(sections, latex_prose, r"\subsection*{%s}", "\\[\n%s\n\\]", _latex_table)
+
+
+def _typeset(
+    sections: Iterable[Section],
+    prose: Callable[[str], str],
+    title: str,
+    display: str,
+    table: Callable[[list[list[str]]], str],
+) -> str:
+    """In the markup language that escapes text by `prose`, has these templates for a title and a
+    displayed formula, and sets a table of escaped cells by `table`."""
+    parts: list[str] = []
     for section in sections:
-        parts.append(section.title and rf"\subsection*{{{latex_prose(section.title)}}}")
-        parts += (part for block in section.blocks for part in _latex(block))
+        parts.append(section.title and title % prose(section.title))
+        for block in section.blocks:
+            if isinstance(block, Math):
+                parts += (display % formula for formula in block.formulas())
+            elif isinstance(block, Table):
+                cells = [list(map(prose, row)) for row in rectangular(block)]
+                parts += [*map(prose, block.above), table(cells), *map(prose, block.below)]
+            elif isinstance(block, str) and not isinstance(block, Html):
+                parts.append(prose(block))
+            else:
+                parts += (prose(line.strip()) for line in _lines(block))
     return _paragraphs(parts)
 
 
-def _latex(block: Block) -> Iterator[str]:
-    match block:
-        case Html() | Figure():
-            return
-        case str(text) | Remark(text):
-            yield latex_prose(text)
-        case Lines(lines):
-            yield from map(latex_prose, lines)
-        case Table():
-            rows = rectangular(block)
-            first, *rest = (" & ".join(map(latex_prose, row)) + r" \\" for row in rows)
-            begin = rf"\begin{{tabular}}{{{'l' * len(rows[0])}}}"
-            yield from map(latex_prose, block.above)
-            yield "\n".join([begin, first + r" \hline", *rest, r"\end{tabular}"])
-            yield from map(latex_prose, block.below)
-        case Math():
-            yield from (f"\\[\n{formula}\n\\]" for formula in block.formulas())
+def _markdown_table(rows: list[list[str]]) -> str:
+    first, *rest = (f"| {' | '.join(row)} |" for row in rows)
+    return "\n".join([first, "|---" * len(rows[0]) + "|", *rest])
+
+
+def _latex_table(rows: list[list[str]]) -> str:
+    first, *rest = (" & ".join(row) + r" \\" for row in rows)
+    begin = rf"\begin{{tabular}}{{{'l' * len(rows[0])}}}"
+    return "\n".join([begin, first + r" \hline", *rest, r"\end{tabular}"])
+
+
+def _markdown_prose(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|$&#~])", r"\\\1", text)
 
 
 def latex_prose(text: str) -> str:

@@ -73,8 +73,8 @@ class VerdictDocument(ReportDocument):
     def columns(self) -> Mapping[str, object]:
         """A row for each entry of the table that was judged, or else for each diagnosis."""
         if self._comparison is None:
-            found = self._verdict.diagnoses
-            return {"id": [x.id for x in found], "message": [x.message for x in found]}
+            names, messages = np.array(self._verdict.diagnoses, object).reshape(-1, 2).T
+            return {"id": names, "message": messages}
         answer, table, per_action = self._comparison
         model, (positions, choices) = answer.model, choice_rows(answer.model)
         if per_action:

@@ -13,7 +13,7 @@ from mdpc.render.blocks import Block, Figure, Lines, Picture, Remark, Section, T
 from mdpc.render.captions import describe
 from mdpc.render.columns import align, counted, width
 from mdpc.render.document import MOST_NOTEBOOK_ROWS, Detail, Document, Focus
-from mdpc.render.grid import Grid, as_grid, label, symbols
+from mdpc.render.grid import Grid, as_grid, symbols
 from mdpc.solvers.solution import Solution
 from mdpc.solvers.vectors import Bounds, Vector
 from mdpc.solvers.views.numbers import briefly, for_people
@@ -252,7 +252,7 @@ def _grids(solution: Solution) -> list[Table]:
 
 def _grid_table(grid: Grid, cells: list[str], title: str, below: list[str]) -> Table:
     down, along = grid.variables
-    rows = [[f"{down.name}\\{along.name}", *(label(along, value) for value in grid.column_values)]]
+    rows = [[f"{down.name}\\{along.name}", *map(along.label, grid.column_values)]]
     for value, positions in zip(grid.row_values, grid.position.tolist(), strict=True):
-        rows.append([label(down, value), *("·" if at < 0 else cells[at] for at in positions)])
+        rows.append([down.label(value), *("·" if at < 0 else cells[at] for at in positions)])
     return Table(rows, right=range(len(rows[0])), above=[title], below=below)

@@ -18,7 +18,7 @@ from mdpc.render.plots import palette
 from mdpc.render.plots.graphviz import Diagram, escaped
 from mdpc.solvers.solution import Solution
 from mdpc.solvers.views.numbers import for_pictures
-from mdpc.solvers.views.selection import marked_choices
+from mdpc.solvers.views.selection import listed_choices, marked_choices
 
 # Where an arrow leads that ends the episode, and one that stands for the outcomes left out.
 _END, _OTHERS = -1, -2
@@ -204,11 +204,10 @@ class _DotWriter:
     def tree(self, position: int, solution: Solution) -> None:
         self._lines.append("graph [splines=line, ranksep=0.7, nodesep=0.15]")
         self._state("root", position)
-        choices = np.array(self._model.graph.choices(position), int)
+        choices = self._model.graph.choices(position)
         is_timed = solution.step is not None and len(choices) > 0
         later = solution.at_step((solution.step or 0) + 1) if is_timed else solution
-        q = solution.action_values.floats[choices]
-        shown = np.sort(choices[np.lexsort((-q, ~self._marks[choices]))][:_NEAR_CHOICES]).tolist()
+        shown = listed_choices(solution, position, _NEAR_CHOICES).tolist()
         for box in self._action_nodes(shown, min(8, max(3, _NEAR_ARROWS // max(len(shown), 1)))):
             node = self._action("root", box)
             self._edge(

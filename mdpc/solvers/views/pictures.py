@@ -58,7 +58,7 @@ def graph_of(solution: Solution, focus: Focus, most_branches: int = 0) -> Pictur
 
 def error_picture(comparison: Comparison, focus: Focus) -> Picture:
     require_matplotlib()
-    from mdpc.solvers.views.error_maps import error_map
+    from mdpc.solvers.views.plots import error_map
 
     through = None if focus.state is None else locate(comparison.answer, focus.state)
     return error_map(comparison, focus.axes, through)

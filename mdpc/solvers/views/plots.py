@@ -1,5 +1,6 @@
-"""A solution as curves, bars or a heat map. This module loads matplotlib."""
+"""A solution, or an agent's errors, as curves, bars or a heat map. This loads matplotlib."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from mdpc.native.kernels import Array
 from mdpc.render import captions
 from mdpc.render.captions import value_word
 from mdpc.render.columns import shortened
-from mdpc.render.grid import Plane, short_name
+from mdpc.render.grid import Plane, natural_dimensions, plane_of, short_name
 from mdpc.render.numbers import equation, typeset
 from mdpc.render.plots import palette
 from mdpc.render.plots.canvas import (
@@ -27,11 +28,14 @@ from mdpc.render.plots.canvas import (
     size_of,
 )
 from mdpc.render.plots.figures import Plot, Style, legend_beside, new_plot, series_style, styled
+from mdpc.solvers.comparison import Comparison
 from mdpc.solvers.solution import Solution
 from mdpc.solvers.views.numbers import for_pictures
 from mdpc.solvers.views.selection import MOST_BARS, likely_choices, main_actions, marked_choices
 
 _MOST_Q_CURVES, _MOST_DOTTED, _MOST_NAMED_ACTIONS, _MOST_VECTORS = 5, 30, 12, 3_000
+_MOST_ERROR_BARS = 16
+_SUBOPTIMAL = "the greedy action is not a best one"
 
 
 class _Drawn(NamedTuple):
@@ -147,18 +151,18 @@ def value_bars(solution: Solution) -> Plot:
     rest = f"the first {len(positions)} of {model.state_count:,} states"
     below = [captions.setting_of(model), rest * (len(positions) < model.state_count)]
     title = captions.heading(model, _subject(solution))
-    plot = new_plot(title, "; ".join(filter(None, below)), height=bars_height(len(positions)))
+    plot = new_plot(title, "; ".join(filter(None, below)), height=_bars_height(len(positions)))
     axes = plot.subplots()
-    draw_bars(axes, model, positions, solution.V.vector.floats[positions], notes, palette.BLUE)
+    _draw_bars(axes, model, positions, solution.V.vector.floats[positions], notes, palette.BLUE)
     axes.set_xlabel(captions.value_word(model))
     return plot
 
 
-def bars_height(count: int) -> float:
+def _bars_height(count: int) -> float:
     return max(1.7 + 0.29 * count, 3.2)
 
 
-def draw_bars(
+def _draw_bars(
     axes: Axes,
     model: Model,
     positions: Array,
@@ -295,3 +299,70 @@ def _action_title(model: Model) -> str:
     first = model.actions[0]
     is_family = short_name(model, first) != str(first)
     return shortened(str(first).partition("(")[0], 20) if is_family else "action"
+
+
+@styled
+def error_map(comparison: Comparison, axes: Sequence[str] = (), through: int | None = None) -> Plot:
+    """Where an agent's table is wrong: over a plane, along a variable, or in the worst states."""
+    answer, errors, suboptimal = comparison.answer, comparison.errors(), comparison.suboptimal()
+    subject = "each state's worst error in Q" if comparison.per_action else "error in V"
+    subject += "" if answer.step is None else f" at step {answer.step:,}"
+    title = captions.heading(answer.model, subject)
+    if not (axes or natural_dimensions(answer.model)):
+        return _error_bars(comparison, errors, suboptimal, title)
+    plane = plane_of(answer.model, axes or natural_dimensions(answer.model), through)
+    return (_error_line if len(plane.axes) == 1 else _error_plane)(plane, errors, suboptimal, title)
+
+
+def _error_plane(plane: Plane, errors: Array, suboptimal: Array, title: str) -> Plot:
+    shown, inches = plane.position[plane.position >= 0], size_of(plane)
+    notes = [plane.held, f"× where {_SUBOPTIMAL}" * bool(suboptimal[shown].any())]
+    notes += ["grey has no finite entry"] * (not np.isfinite(errors[shown]).all())
+    plot = new_plot(
+        title, "; ".join(filter(None, notes)), max(inches[0] + 2.4, 7.5), inches[1] + 1.8
+    )
+    canvas = Canvas(plot.subplots(), plane, inches)
+    reach = float(np.abs(errors[shown][np.isfinite(errors[shown])]).max(initial=0)) or 1.0
+    canvas.shade(errors, np.isnan(errors), "RdBu_r", "agent − exact", reach)
+    is_numbered = canvas.cell >= NUMBERED_CELL
+    if is_numbered:
+        canvas.write(cell_texts(errors, shown, np.isnan(errors)), 0.8)
+    canvas.cross(np.argwhere(plane.gather(suboptimal, False)), in_corner=is_numbered)
+    return plot
+
+
+def _error_line(plane: Plane, errors: Array, suboptimal: Array, title: str) -> Plot:
+    plot = new_plot(title, plane.held, height=5)
+    axes, heights = plot.subplots(), plane.gather(errors)
+    places = np.arange(len(heights))
+    axes.axhline(0, color=palette.GREY, linewidth=1)
+    axes.plot(places, heights, color=palette.BLUE, marker="o" * (len(places) <= 120), markersize=4)
+    if (marked := plane.gather(suboptimal, False)).any():
+        label = "not a best action"
+        axes.plot(places[marked], heights[marked], "X", color=palette.VERMILION, ms=8, label=label)
+        legend_beside(axes)
+    set_ticks(axes.xaxis, plane.axes[0], 14)
+    axes.set_ylabel("agent − exact")
+    axes.grid(axis="y")
+    return plot
+
+
+def _error_bars(comparison: Comparison, errors: Array, suboptimal: Array, title: str) -> Plot:
+    model = comparison.answer.model
+    acting = np.flatnonzero(~model.graph.is_terminal())
+    worst = acting[np.argsort(-np.abs(errors[acting]), kind="stable")[:_MOST_ERROR_BARS]]
+    notes = [f"the worst {len(worst)} of {len(acting):,} states"] * (len(worst) < len(acting))
+    notes += [f"× where {_SUBOPTIMAL}"] * bool(suboptimal[worst].any())
+    plot = new_plot(title, "; ".join(notes), height=_bars_height(len(worst)))
+    texts = [
+        "no entry"
+        if np.isnan(errors[at])
+        else typeset(errors[at], 3) + "  ×" * bool(suboptimal[at])
+        for at in worst
+    ]
+    colours = np.where(errors[worst] > 0, palette.VERMILION, palette.BLUE).tolist()
+    axes = plot.subplots()
+    _draw_bars(axes, model, worst, errors[worst], texts, colours or palette.BLUE)
+    axes.axvline(0, color=palette.GREY, linewidth=1)
+    axes.set_xlabel("agent − exact")
+    return plot
