@@ -32,11 +32,24 @@ def make_env(
     unavailable: Unavailable = "raise",
     render_mode: str | None = None,
 ) -> SpecEnv:
-    """A `gymnasium.Env` that samples a model, or the spec in a file.
+    """Makes a `gymnasium.Env` that samples a model.
 
-    `terminated` comes from a terminal state, an `end` or the horizon; `max_episode_steps` only
-    truncates. An action that `info["action_mask"]` rules out raises, unless `unavailable="first"`
-    replaces it with the first available one. `reset(options={"state": "A"})` chooses the start.
+    `terminated` comes from a terminal state, an `end` or the horizon. `info["action_mask"]` marks
+    the available actions, and `reset(options={"state": "A"})` chooses the start.
+
+    Args:
+        model: A model, or the path of one.
+        observation: "index", "one_hot", "vector" or "tuple".
+        max_episode_steps: Truncates episodes after so many steps.
+        unavailable: Whether an unavailable action raises, or is replaced by the "first" available.
+        render_mode: "ansi", "human", "rgb_array", "ansi_list" or "rgb_array_list".
+
+    Example:
+        >>> env = mdpc.make_env("specs/invest.mdp")
+        >>> observation, info = env.reset(seed=0)
+        >>> _, reward, terminated, truncated, info = env.step("cash_out")
+        >>> reward, terminated
+        (3.0, True)
     """
     model = as_model(model)
     core = EnvCore(Simulator.of(model), observation, max_episode_steps, unavailable)
@@ -60,7 +73,21 @@ def make_vector_env(
     autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
     render_mode: str | None = None,
 ) -> SpecVectorEnv:
-    """A `gymnasium.vector.VectorEnv` of `num_envs` copies of `make_env`'s environment."""
+    """Makes a `gymnasium.vector.VectorEnv`, whose copies are stepped together as arrays.
+
+    Args:
+        model: A model, or the path of one.
+        num_envs: The number of copies.
+        observation: As in `make_env`, and so are `max_episode_steps` and `unavailable`.
+        autoreset_mode: When a finished copy is reset: "NextStep", "SameStep" or "Disabled".
+        render_mode: "ansi" or "rgb_array".
+
+    Example:
+        >>> envs = mdpc.make_vector_env("specs/invest.mdp", 3)
+        >>> observations, info = envs.reset(seed=0)
+        >>> envs.step([0, 0, 0])[1].tolist()
+        [3.0, 3.0, 3.0]
+    """
     core = EnvCore(Simulator.of(as_model(model)), observation, max_episode_steps, unavailable)
     return SpecVectorEnv(core, num_envs, autoreset_mode, render_mode)
 

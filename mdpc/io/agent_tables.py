@@ -36,11 +36,12 @@ from mdpc.solvers.tables import StateValues
 
 
 class AgentTable(NamedTuple):
-    """`values` has a column for each choice (Q) or position (V), and holds rewards, never costs.
+    """An agent's numbers, in rewards and never costs.
 
-    It has a row for each step of the horizon if `has_steps`, and otherwise one row. An entry that
-    is not `given` is NaN; a terminal state needs none. `unavailable` holds the entries for actions
-    that their state lacks. `epsilon` belongs to the type that the numbers came in.
+    `values` and `given` are [steps, choices] for Q, or [steps, states] for V, with one step unless
+    `has_steps`. An entry that is not `given` is NaN; a terminal state needs none. `unavailable`
+    holds the entries for actions that their state lacks. `epsilon` is the machine epsilon of the
+    type that the numbers came in.
     """
 
     values: Array
@@ -50,16 +51,16 @@ class AgentTable(NamedTuple):
     epsilon: float
 
 
-def read_q(model: Model, given: Any, observation: str | None = None) -> AgentTable:
+def read_q(model: Model, given: object, observation: str | None = None) -> AgentTable:
     """An array with the actions first raises Transposed, which holds the array that would fit."""
     return _read(model, Q, given, observation)
 
 
-def read_v(model: Model, given: Any, observation: str | None = None) -> AgentTable:
+def read_v(model: Model, given: object, observation: str | None = None) -> AgentTable:
     return _read(model, V, given, observation)
 
 
-def read_visits(model: Model, given: Any, *, per_action: bool = True) -> AgentTable:
+def read_visits(model: Model, given: object, *, per_action: bool = True) -> AgentTable:
     """Counts for each choice or each state. An entry that is not given was never visited."""
     table = _read(model, PAIR_VISITS if per_action else STATE_VISITS, given, None)
     counts = np.where(np.isnan(table.values), 0, table.values)
@@ -70,7 +71,7 @@ def read_visits(model: Model, given: Any, *, per_action: bool = True) -> AgentTa
     return table._replace(values=counts)
 
 
-def _read(model: Model, wanted: TableKind, given: Any, observation: str | None) -> AgentTable:
+def _read(model: Model, wanted: TableKind, given: object, observation: str | None) -> AgentTable:
     entries = read_entries(model, wanted, given, observation)
     places, width = entries.positions, model.state_count
     if wanted.is_per_action:
@@ -88,8 +89,10 @@ def _read(model: Model, wanted: TableKind, given: Any, observation: str | None) 
     return AgentTable(values, is_given, entries.steps is not None, unavailable, entries.epsilon)
 
 
-def read_entries(model: Model, wanted: TableKind, given: Any, observation: Any = None) -> Entries:
-    """Each entry once, for the states that can be reached."""
+def read_entries(
+    model: Model, wanted: TableKind, given: Any, observation: str | None = None
+) -> Entries:
+    """Detects the layout of what a user gives, and reads each reachable entry once."""
     source, titles = f"the {wanted.noun}", Titles(model, wanted)
     if isinstance(given, str | os.PathLike):
         source, given = str(given), read_document(given, titles.score)
@@ -122,7 +125,7 @@ def read_entries(model: Model, wanted: TableKind, given: Any, observation: Any =
     return _deduplicated(model, entries)
 
 
-def _only_array(wanted: TableKind, source: str, arrays: dict[str, Any]) -> Any:
+def _only_array(wanted: TableKind, source: str, arrays: Mapping[str, Array]) -> Array:
     known = {*wanted.columns, wanted.noun, f"{wanted.columns[0]}table"} - {"cost", "qcost", "vcost"}
     names = [name for name in arrays if len(arrays) == 1 or plain_name(name) in known]
     if len(names) != 1:

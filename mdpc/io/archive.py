@@ -2,12 +2,14 @@
 
 import json
 import zipfile
+from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import IO, Any, get_args
 
 import numpy as np
 from flint import fmpq, fmpz
 from numpy.lib import format as npy
+from numpy.typing import ArrayLike
 
 from mdpc.base import limits
 from mdpc.base.diagnostics import Diagnostic, MdpcError, SpecError, listing
@@ -46,18 +48,21 @@ _LARGEST_VALUE = 2**61
 
 
 class ArchiveWriter:
-    """`spec` is the model's text, if it has one. The archive holds that too where arrays cannot do
-    the model justice; otherwise `losses` says what they change."""
+    """Writes a model as named arrays. `spec` is its text, if it has one.
+
+    Where arrays cannot hold the model exactly, the archive holds the spec too. Without a spec,
+    `losses` says what they change.
+    """
 
     def __init__(self, model: Model, spec: str | None) -> None:
         self._model, self._fractions = model, dict[str, int]()
         self._arrays: dict[str, Array] = {}
-        self._header: dict[str, Any] = {"format": FORMAT, "version": VERSION}
+        self._header: dict[str, object] = {"format": FORMAT, "version": VERSION}
         self.losses: list[str] = []
         listing = list_outcomes(model) if can_list_exactly(model) else None
         self._is_exact = listing is not None and not listing.losses
         self.holds_spec = spec is not None and not self._is_exact
-        self._put_frame()
+        self._put_structure()
         if listing is not None and self._is_exact:
             self._put_branches(listing.first, listing.successor, listing.ended)
             self._put_numbers("probability", Numbers.of(listing.probability))
@@ -97,7 +102,7 @@ class ArchiveWriter:
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                     npy.write_array(member, array, allow_pickle=False)
 
-    def _put_frame(self) -> None:
+    def _put_structure(self) -> None:
         model, question = self._model, self._model.question
         self._header |= model.objective.stored() | {
             "discount": exact_text(rational(model.objective.discount)),
@@ -126,7 +131,7 @@ class ArchiveWriter:
     def _put_branches(self, first: Array, successor: Array, ended: Array) -> None:
         self._arrays |= {"first_outcome": first, "successor": successor, "ended": ended}
 
-    def _put_law(self, noises: Any, codes: Array) -> None:
+    def _put_law(self, noises: Sequence[Noise], codes: Array) -> None:
         model = self._model
         self._put_states("left_states", model.law.left)
         if list(noises) not in ([], [NO_NOISE]):
@@ -161,7 +166,7 @@ def _utf8_array(text: str) -> Array:
     return np.frombuffer(text.encode(), np.uint8)
 
 
-def read_archive(path: PathLike, discount: Any = None, horizon: Any = None) -> Model | str:
+def read_archive(path: PathLike, discount: object = None, horizon: object = None) -> Model | str:
     """The model or, where the archive holds one, the spec that says it exactly.
 
     An archive of the user's own may hold `from_arrays`'s arguments instead.
@@ -170,7 +175,7 @@ def read_archive(path: PathLike, discount: Any = None, horizon: Any = None) -> M
     try:
         if "header" not in arrays:
             return _from_arguments(path, arrays, discount, horizon)
-        archive = _Archive(arrays)
+        archive = _ArchiveReader(arrays)
         _require(archive.header["format"] == FORMAT, "header")
         if (version := archive.header["version"]) != VERSION:
             raise SpecError(
@@ -187,23 +192,27 @@ def read_archive(path: PathLike, discount: Any = None, horizon: Any = None) -> M
         raise SpecError(f"{path} is damaged: {error}") from None
 
 
-def _from_arguments(path: PathLike, arrays: dict[str, Array], discount: Any, horizon: Any) -> Model:
+def _from_arguments(
+    path: PathLike, arrays: dict[str, Array], discount: object, horizon: object
+) -> Model:
     given: dict[str, Any] = {name: array[()] for name, array in arrays.items()}
     unknown = given.keys() - {"P", "R", "discount", "horizon", "minimize", *_OPTIONS}
     if unknown or not {"P", "R"} <= given.keys():
         message = f"{path} is not a model: it holds {listing(arrays) or 'nothing'}"
         hint = "write one with `mdpc convert`, or save P, R and other arguments of `from_arrays`"
         raise SpecError(Diagnostic(message, notes=(hint,)))
-    overrides = {"discount": discount, "horizon": horizon}
+    overrides: dict[str, Any] = {"discount": discount, "horizon": horizon}
     return from_arrays(**given | {name: x for name, x in overrides.items() if x is not None})
 
 
-def _require(condition: Any, name: str) -> None:
+def _require(condition: ArrayLike, name: str) -> None:
     if not np.all(condition):
         raise ValueError(f"`{name}` is not valid")
 
 
-class _Archive:
+class _ArchiveReader:
+    """Validates every array as it reads it, since an archive may have been edited."""
+
     def __init__(self, arrays: dict[str, Array]) -> None:
         self._arrays = arrays
         self.header = json.loads(self.text("header"))
@@ -216,7 +225,7 @@ class _Archive:
         )
         return self._arrays[name].tobytes().decode()
 
-    def model(self, discount: Any, horizon: Any) -> Model:
+    def model(self, discount: object, horizon: object) -> Model:
         variables = [_variable(fields) for fields in self.header["variables"]]
         width = sum(variable.length or 1 for variable in variables)
         _require(
@@ -287,7 +296,7 @@ class _Archive:
             model = model.replace(question=_question(self.header["question"]))
         return model
 
-    def _objective(self, discount: Any, horizon: Any) -> Objective:
+    def _objective(self, discount: object, horizon: object) -> Objective:
         header = self.header
         minimize, must_end, average = (header[name] for name in _FLAGS)
         _require(all(isinstance(header[name], bool) for name in _FLAGS), "header")

@@ -1,14 +1,24 @@
-"""Models from the arrays that other solvers take."""
+"""Models from and to the arrays of the MDP Toolbox and of QuantEcon."""
 
-from collections.abc import Callable
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable, Mapping
+from fractions import Fraction
+from typing import Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mdpc.base import limits
 from mdpc.base.diagnostics import Diagnostic, LimitError, SpecError
 from mdpc.io.floats import ImportedFloats, ProbabilityRows
-from mdpc.io.matrices import MatrixRows, as_matrix, as_numbers, entries_at, gather, is_sparse
+from mdpc.io.matrices import (
+    Matrix,
+    MatrixRows,
+    as_matrix,
+    as_numbers,
+    entries_at,
+    gather,
+    is_sparse,
+)
 from mdpc.io.options import emit_warnings, read_objective, read_start, read_states
 from mdpc.io.writers.end_components import EndComponentSummary
 from mdpc.model.dynamics import Dynamics
@@ -20,7 +30,7 @@ from mdpc.model.states import StateSpace
 from mdpc.native.kernels import Array
 
 
-class _Pairs(NamedTuple):
+class _StateActionPairs(NamedTuple):
     """Every pair of state and action that the arrays mention, in order of state and then action.
 
     Row `i` of `transitions[k]` is pair `pairs_of_rows[k][i]`. `rewards` has a number for each pair,
@@ -30,30 +40,46 @@ class _Pairs(NamedTuple):
     state_count: int
     states: Array
     actions: Array
-    transitions: list[Any]
+    transitions: list[Matrix]
     pairs_of_rows: list[Array]
-    rewards: Array | list[Any]
+    rewards: Array | list[Matrix]
 
 
 def from_arrays(
-    P: Any,
-    R: Any,
-    discount: Any = None,
+    P: Matrix,
+    R: Matrix,
+    discount: float | Fraction | str | None = None,
     *,
-    state_indices: Any = None,
-    action_indices: Any = None,
-    horizon: Any = None,
-    start: Any = None,
-    terminal: Any = (),
-    final_reward: Any = None,
+    state_indices: ArrayLike | None = None,
+    action_indices: ArrayLike | None = None,
+    horizon: int | None = None,
+    start: ArrayLike | Mapping[int, float] | None = None,
+    terminal: ArrayLike | set[int] | None = (),
+    final_reward: ArrayLike | None = None,
     minimize: bool = False,
     average: bool = False,
 ) -> Model:
-    """A model whose states and actions are numbers. The arrays are copied, and never made dense.
+    """Makes a model whose states and actions are numbers. Arrays are copied, and never made dense.
 
-    `P[a][s, s']` goes with `R[s, a]`, `R[s]` or `R[a][s, s']`, as in the MDP Toolbox. With
-    `state_indices` and `action_indices`, P and R have a row for each pair, as in QuantEcon.
-    A reward of -inf makes an action unavailable. With `minimize`, R and `final_reward` are costs.
+    Args:
+        P: `P[a][s, s']`, dense or sparse, as in the MDP Toolbox. With indices, [pairs, states].
+        R: `R[s, a]`, `R[s]` or `R[a][s, s']`. With indices, [pairs] or [pairs, states]. A reward
+            of -inf makes an action unavailable.
+        discount: From 0 to 1. With a horizon it is 1 by default.
+        state_indices: The state of each row of P, [pairs], as in QuantEcon.
+        action_indices: The action of each row of P, [pairs].
+        horizon: The number of steps.
+        start: A state, or a probability for each. By default, uniform over those not terminal.
+        terminal: The terminal states, as a list or a mask. Their rows are not read.
+        final_reward: The value of each state after the horizon's last step, [states].
+        minimize: Whether `R` and `final_reward` are costs.
+        average: Whether the objective is the long-run average reward.
+
+    Example:
+        >>> P = [[[1, 0], [0, 1]], [[0, 1], [1, 0]]]  # stay, and switch
+        >>> model = mdpc.from_arrays(P, [[0, 0], [1, 0]], discount=0.5)
+        >>> mdpc.solve(model).V.to_numpy().tolist()
+        [1.0, 2.0]
     """
     objective = read_objective(discount, horizon, minimize=minimize, average=average)
     if state_indices is None and action_indices is None:
@@ -101,7 +127,7 @@ def from_arrays(
     return emit_warnings(model.with_warnings(*notices, *start_notices))
 
 
-def _by_action(P: Any, R: Any) -> _Pairs:
+def _by_action(P: Matrix, R: Matrix) -> _StateActionPairs:
     transitions, shape = _matrix_per_action(P, "P")
     if len(shape) != 3 or shape[1] != shape[2] or 0 in shape:
         hint = "for a row per pair of state and action, give state_indices and action_indices"
@@ -120,10 +146,10 @@ def _by_action(P: Any, R: Any) -> _Pairs:
     states = np.repeat(np.arange(count, dtype=INDEX), width)
     actions = np.tile(np.arange(width, dtype=INDEX), count)
     pairs_of_rows = [np.arange(action, count * width, width) for action in range(width)]
-    return _Pairs(count, states, actions, transitions, pairs_of_rows, rewards)
+    return _StateActionPairs(count, states, actions, transitions, pairs_of_rows, rewards)
 
 
-def _matrix_per_action(given: Any, name: str) -> tuple[Any, tuple[int, ...]]:
+def _matrix_per_action(given: Matrix, name: str) -> tuple[Matrix, tuple[int, ...]]:
     """A list of matrices if there are three axes, and otherwise one array, with the shape."""
     is_list = isinstance(given, list | tuple) or getattr(given, "dtype", None) == np.dtype(object)
     if is_list and np.iterable(given) and any(np.ndim(m) == 2 for m in given if hasattr(m, "ndim")):
@@ -135,7 +161,9 @@ def _matrix_per_action(given: Any, name: str) -> tuple[Any, tuple[int, ...]]:
     return list(whole) if whole.ndim == 3 else whole, whole.shape
 
 
-def _by_pair(P: Any, R: Any, state_indices: Any, action_indices: Any) -> _Pairs:
+def _by_pair(
+    P: Matrix, R: Matrix, state_indices: object, action_indices: object
+) -> _StateActionPairs:
     matrix, rewards = as_matrix(P, "P"), as_matrix(R, "R")
     if matrix.ndim != 2 or 0 in matrix.shape:
         raise SpecError(f"with indices, P must have the shape (pairs, states), not {matrix.shape}")
@@ -156,10 +184,10 @@ def _by_pair(P: Any, R: Any, state_indices: Any, action_indices: Any) -> _Pairs:
         states, actions, pair_of_row[order] = states[order], actions[order], np.arange(length)
         rewards = rewards[order] if rewards.ndim == 1 else rewards
     listed = rewards if rewards.ndim == 1 else [rewards]
-    return _Pairs(count, states, actions, [matrix], [pair_of_row], listed)
+    return _StateActionPairs(count, states, actions, [matrix], [pair_of_row], listed)
 
 
-def _indices(given: Any, length: int, limit: int, name: str) -> Array:
+def _indices(given: object, length: int, limit: int, name: str) -> Array:
     indices = as_numbers(() if given is None else given, name)
     if indices.shape != (length,):
         raise SpecError(f"{name} must have one entry for each of the {length:,} rows of P")
@@ -171,8 +199,10 @@ def _indices(given: Any, length: int, limit: int, name: str) -> Array:
     return indices.astype(INDEX)
 
 
-def _available(pairs: _Pairs, is_terminal: Array, unavailable: float) -> _Pairs:
-    """The pairs that are choices."""
+def _available(
+    pairs: _StateActionPairs, is_terminal: Array, unavailable: float
+) -> _StateActionPairs:
+    """Drops the pairs of terminal states, and those whose reward marks them as unavailable."""
     kept = ~is_terminal[pairs.states] if is_terminal.any() else np.ones(len(pairs.states), bool)
     rewards = pairs.rewards
     if not isinstance(rewards, list):
@@ -188,11 +218,11 @@ def _available(pairs: _Pairs, is_terminal: Array, unavailable: float) -> _Pairs:
     )
 
 
-def _blocks(matrices: list[Any], pairs: _Pairs) -> list[MatrixRows]:
+def _blocks(matrices: list[Matrix], pairs: _StateActionPairs) -> list[MatrixRows]:
     return list(map(MatrixRows, matrices, pairs.pairs_of_rows))
 
 
-def _first_choices(pairs: _Pairs, is_terminal: Array) -> Array:
+def _first_choices(pairs: _StateActionPairs, is_terminal: Array) -> Array:
     counts = np.bincount(pairs.states, minlength=pairs.state_count)
     for state in np.flatnonzero((counts == 0) & ~is_terminal)[:1]:
         hint = "if episodes end there, list it in terminal=[...]"
@@ -232,7 +262,7 @@ class Arrays(NamedTuple):
     average reward. The indices are None in the Toolbox's layout.
     """
 
-    P: Any
+    P: Matrix
     R: Array
     discount: float | None
     state_indices: Array | None
@@ -246,8 +276,19 @@ class Arrays(NamedTuple):
 def to_arrays(
     model: Model, layout: Literal["toolbox", "pairs"] = "toolbox", *, sparse: bool = True
 ) -> Arrays:
-    """`P[a][s, s']` and `R[s, a]`, with a reward of -inf for an unavailable action, or QuantEcon's
-    row for each pair of state and action. Rewards are means."""
+    """Gives a model's transition probabilities and mean rewards as arrays of floats.
+
+    Args:
+        model: The model.
+        layout: "toolbox" gives `P[a][s, s']` and `R[s, a]`, where an unavailable action has the
+            reward -inf. "pairs" gives QuantEcon's row for each pair of state and action.
+        sparse: Whether P is made of SciPy's CSR matrices.
+
+    Example:
+        >>> arrays = mdpc.to_arrays(mdpc.load("specs/frozen_lake.mdp"), sparse=False)
+        >>> arrays.P.shape, arrays.R.shape
+        ((4, 16, 16), (16, 4))
+    """
     from scipy.sparse import csr_matrix
 
     if layout not in ("toolbox", "pairs"):

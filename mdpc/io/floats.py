@@ -1,7 +1,7 @@
-"""What imported floats stand for: each is the simplest fraction within a few units in its last
-place, and each row of probabilities is scaled to sum to exactly 1.
+"""Rational reconstruction: the exact numbers that imported floats stand for.
 
-The fractions are worked out only for the entries that someone asks for.
+A float becomes the simplest fraction within four units in its last place (ulps), and each row of
+probabilities is scaled to sum to exactly 1. Fractions are computed only where they are asked for.
 """
 
 import math
@@ -20,17 +20,17 @@ from mdpc.model.graph import entries_of_rows, offsets, reduce_rows
 from mdpc.model.numbers import Numbers, Rounded, objects
 from mdpc.native.kernels import Array, helper, kernel
 
-_UNITS = 4
-# Covers those units in a float64, and the roundings in `_round_fractions` for narrower types.
-_RELATIVE_ERROR = (_UNITS + 1) * EPSILON
+_ULPS = 4
+# Covers those ulps in a float64, and the roundings in `_round_fractions` for narrower types.
+_RELATIVE_ERROR = (_ULPS + 1) * EPSILON
 _MOST_INSPECTED = 10_000
-_HOPELESS_DENOMINATOR = 1 << 256
+_LARGEST_DENOMINATOR = 1 << 256
 
 
 class ImportedFloats(NamedTuple):
-    """Finite numbers as float64, with the epsilon of the type that they came in.
+    """Finite numbers as float64, with the machine epsilon of the type that they came in.
 
-    Where they came as Python numbers, `exact` holds what each stands for.
+    If they came as Python objects, such as Fractions, `exact` holds their exact values.
     """
 
     values: Array
@@ -39,7 +39,7 @@ class ImportedFloats(NamedTuple):
 
     @classmethod
     def of(cls, array: Array) -> "ImportedFloats":
-        exact = objects(map(_stands_for, array)) if array.dtype == object else None
+        exact = objects(map(_exact_value, array)) if array.dtype == object else None
         return cls(array.astype(np.float64), epsilon_of(array.dtype), exact)
 
     def take(self, places: Array) -> "ImportedFloats":
@@ -74,7 +74,7 @@ def epsilon_of(dtype: np.dtype[Any]) -> float:
 
 def is_negative_residue(values: Array, epsilon: float) -> Array:
     """Which probabilities are below 0 only by rounding, as `1 - 0.8 - 0.2` is."""
-    return (values < 0) & (values >= -_UNITS * epsilon)
+    return (values < 0) & (values >= -_ULPS * epsilon)
 
 
 def rounding_residues(first: Array, values: Array, epsilon: float) -> Array:
@@ -85,7 +85,7 @@ def rounding_residues(first: Array, values: Array, epsilon: float) -> Array:
     of the last place of the smallest of those, as their difference has to be.
     """
     is_residue = is_negative_residue(values, epsilon)
-    is_tiny = np.abs(values) <= _UNITS * epsilon
+    is_tiny = np.abs(values) <= _ULPS * epsilon
     if epsilon == EPSILON and len(at := np.flatnonzero(is_tiny & (values > 0))):
         rows = np.searchsorted(first, at, side="right") - 1
         smallest = reduce_rows(np.minimum, np.where(is_tiny, 1, values), first, 1)[rows]
@@ -97,18 +97,18 @@ def rounding_residues(first: Array, values: Array, epsilon: float) -> Array:
 
 @lru_cache(maxsize=1 << 12)
 def simplest_fraction(value: float, epsilon: float = EPSILON) -> Number:
-    """A whole number stands for itself, however large."""
+    """The fraction of least denominator within four ulps. A whole number stays as it is."""
     if value.is_integer():
         return int(value)
     size = Fraction(abs(value))
-    slack = min(_UNITS * Fraction(math.ulp(value) * (epsilon / EPSILON)), size / 2)
+    slack = min(_ULPS * Fraction(math.ulp(value) * (epsilon / EPSILON)), size / 2)
     low, high = size - slack, size + slack
     top, bottom = _simplest_between(*low.as_integer_ratio(), *high.as_integer_ratio())
     return simplify(fmpq(top if value > 0 else -top, bottom))
 
 
 class ProbabilityRows(NamedTuple):
-    """Rows of positive floats that are meant as distributions, with their sums in float64."""
+    """Distributions: row `i` is `floats[first[i]:first[i + 1]]`, and sums to `sums[i]`."""
 
     first: Array
     floats: ImportedFloats
@@ -121,12 +121,12 @@ class ProbabilityRows(NamedTuple):
     def unbalanced(self) -> Array:
         """The rows that miss 1 by more than their type's rounding."""
         epsilon = self.floats.epsilon
-        if self._largest_miss() <= 2 * _UNITS * epsilon:
+        if self._largest_miss() <= 2 * _ULPS * epsilon:
             return np.empty(0, np.intp)
         misses = np.abs(self.sums - 1)
-        doubtful = np.flatnonzero(~(misses <= 2 * _UNITS * epsilon))
+        doubtful = np.flatnonzero(~(misses <= 2 * _ULPS * epsilon))
         lengths = self.first[doubtful + 1] - self.first[doubtful]
-        allowed = np.minimum((2 * _UNITS + lengths) * epsilon, math.sqrt(epsilon))
+        allowed = np.minimum((2 * _ULPS + lengths) * epsilon, math.sqrt(epsilon))
         return np.asarray(doubtful[~(misses[doubtful] <= allowed)])
 
     def _largest_miss(self) -> float:
@@ -135,7 +135,7 @@ class ProbabilityRows(NamedTuple):
     def probabilities(self, name_of: Callable[[int], str]) -> tuple[Numbers, list[Diagnostic]]:
         """The rows scaled to sum to 1, with a notice if that changes them."""
         if len(wrong := self.unbalanced()):
-            raise SpecError(self._refusal(int(wrong[0]), name_of, len(wrong)))
+            raise SpecError(self._sum_error(int(wrong[0]), name_of, len(wrong)))
         numbers = Numbers(len(self.floats.values), self._exact_at, self._rounded, is_rational=True)
         suspects = range(len(self.sums))
         if numbers.size > _MOST_INSPECTED:
@@ -157,11 +157,11 @@ class ProbabilityRows(NamedTuple):
         total = fmpq(0)
         for value in self.floats.values[own].tolist():
             total += simplest_fraction(value, epsilon)
-            if total.q > _HOPELESS_DENOMINATOR:
+            if total.q > _LARGEST_DENOMINATOR:
                 return False
         return bool(total == 1)
 
-    def _refusal(self, row: int, name_of: Callable[[int], str], count: int) -> Diagnostic:
+    def _sum_error(self, row: int, name_of: Callable[[int], str], count: int) -> Diagnostic:
         total = float(self.sums[row])
         shown = f"{total:.16g}"
         if self.floats.exact is not None:
@@ -195,7 +195,7 @@ class ProbabilityRows(NamedTuple):
         )
 
 
-def _stands_for(number: Any) -> Number:
+def _exact_value(number: float | Fraction | np.generic) -> Number:
     if isinstance(number, float | np.floating):
         return simplest_fraction(float(number), epsilon_of(np.dtype(type(number))))
     return from_python(int(number) if isinstance(number, bool | np.bool_) else number)
@@ -203,9 +203,9 @@ def _stands_for(number: Any) -> Number:
 
 @helper
 def _simplest_between(a: Any, b: Any, c: Any, d: Any) -> tuple[Any, Any]:
-    """The simplest fraction from a/b to c/d: the start that their continued fractions share.
+    """The fraction of least denominator from a/b to c/d, by their common continued fraction.
 
-    Remainders of floats are exact, so narrow floats take the same steps as integers.
+    Remainders of floats are exact, so this works on integers and on floats alike.
     """
     top, bottom, last_top, last_bottom = b // b, b - b, b - b, b // b
     while True:
@@ -225,10 +225,10 @@ def _round_fractions(values: Array, units: Array, nearest: Array) -> None:
     for at in range(len(values)):
         size = abs(values[at])
         if size != np.floor(size):
-            slack, scale = _UNITS * units[at], 1 / units[at]
+            slack, scale = _ULPS * units[at], 1 / units[at]
             if scale < 2.0**62:  # integers divide much faster
                 middle, one = int(size * scale), int(scale)
-                top, bottom = _simplest_between(middle - _UNITS, one, middle + _UNITS, one)
+                top, bottom = _simplest_between(middle - _ULPS, one, middle + _ULPS, one)
                 size = top / bottom
             else:
                 above, below = _simplest_between(size - slack, 1.0, size + slack, 1.0)

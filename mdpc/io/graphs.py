@@ -1,4 +1,4 @@
-"""A model as a NetworkX graph."""
+"""A model as a graph: for NetworkX, and as GraphML."""
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
@@ -10,6 +10,7 @@ from flint import fmpq
 
 from mdpc.base import limits, progress
 from mdpc.base.diagnostics import LimitError
+from mdpc.base.numbers.derived import Number
 from mdpc.base.numbers.numerals import to_python
 from mdpc.base.numbers.parametric import current_value
 from mdpc.io.listing import check_float_range, float_outcomes
@@ -32,18 +33,27 @@ _TYPES = {
 _REPORT_EVERY = 10_000
 
 
-def to_networkx(model: Model, *, exact: bool = False) -> "networkx.MultiDiGraph[Any]":
-    """A node for each state, and an edge for each outcome of each action.
+def to_networkx(model: Model, *, exact: bool = False) -> "networkx.MultiDiGraph[Key]":
+    """Makes a multigraph with a node for each state, and an edge for each outcome of each action.
 
     Nodes have `index`, `terminal` and `start` (a probability). Edges have `action`, `probability`,
     `reward` and `ended`, and `reward_variance` where the reward is noisy. An edge that ends the
-    episode leads to the node `"<end>"`. Numbers are floats, or Fractions with `exact`.
-    Where the law of rewards is too large to list, floats give each action's mean reward.
+    episode leads to the node `"<end>"`.
+
+    Args:
+        model: The model.
+        exact: Whether numbers are Fractions. Otherwise they are floats, and each action pays its
+            mean reward if its outcomes are too many to list.
+
+    Example:
+        >>> graph = mdpc.to_networkx(mdpc.load("specs/invest.mdp"))
+        >>> sorted(graph)
+        ['<end>', 'A', 'B']
     """
     import networkx
 
     labelled = LabelledGraph(model, exact)
-    graph: networkx.MultiDiGraph[Any] = networkx.MultiDiGraph(**labelled.attributes)
+    graph: networkx.MultiDiGraph[Key] = networkx.MultiDiGraph(**labelled.attributes)
     graph.add_nodes_from(labelled.nodes())
     for source, target, key, attributes in labelled.edges():
         graph.add_edge(source, target, key, **attributes)
@@ -58,14 +68,14 @@ class LabelledGraph:
             message = f"a graph may have at most {limits.GRAPH_EDGES:,} edges; use .npz"
             raise LimitError(message, limit="GRAPH_EDGES")
         self._model, self._exact = model, exact
-        self._number: Callable[[Any], Any] = to_python if exact else float
+        self._number: Callable[[Number], Any] = to_python if exact else float
         self._keys = model.states.keys(np.arange(model.state_count))
         stored = model.objective.stored()
         stored["discount"] = self._number(current_value(model.objective.discount))
         horizon = stored.pop("horizon")
         self.attributes: dict[str, Any] = stored | ({} if horizon is None else {"horizon": horizon})
 
-    def nodes(self) -> Iterator[tuple[Key, dict[str, Any]]]:
+    def nodes(self) -> Iterator[tuple[Key, dict[str, object]]]:
         model, number = self._model, self._number
         indices, is_terminal = model.states.indices.tolist(), model.graph.is_terminal().tolist()
         starts = [number(0)] * model.state_count
@@ -81,7 +91,7 @@ class LabelledGraph:
         if model.graph.has_end():
             yield END, {"terminal": True, "start": number(0)}
 
-    def edges(self) -> Iterator[tuple[Key, Key, int, dict[str, Any]]]:
+    def edges(self) -> Iterator[tuple[Key, Key, int, dict[str, object]]]:
         model, keys = self._model, self._keys
         owners, actions = model.graph.owners().tolist(), model.action_of_choice.tolist()
         outcomes = enumerate(_outcomes(model, self._exact))
@@ -114,7 +124,10 @@ def _outcomes(model: Model, exact: bool) -> Iterator[tuple[Any, ...]]:
 
 
 class GraphmlWriter:
-    """`losses` says what the text leaves out."""
+    """Streams GraphML, since NetworkX's writer needs 3 kB for each edge.
+
+    `losses` says what the text leaves out.
+    """
 
     def __init__(self, model: Model) -> None:
         self._model, self._graph = model, LabelledGraph(model, exact=False)

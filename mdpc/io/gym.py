@@ -5,6 +5,7 @@ import math
 import warnings
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from fractions import Fraction
 from itertools import compress
 from operator import index
 from typing import Any
@@ -35,18 +36,35 @@ _TABLE_ALONE = "start= gives the real start, and passing `env.unwrapped.P` takes
 
 
 def from_gymnasium(
-    env: Any, discount: Any = None, *, horizon: Any = None, start: Any = None
+    env: object,
+    discount: float | Fraction | str | None = None,
+    *,
+    horizon: int | None = None,
+    start: object = None,
 ) -> Model:
-    """The model in `env.unwrapped.P`, with the environment's own state and action numbers.
+    """Makes a model of the table `env.unwrapped.P`, with the environment's own numbering.
 
-    `env` may also be an id, or the table itself. `start`, a state or a probability for each, takes
-    the place of the environment's start distribution. As with a spec, the model holds the states
-    that can be reached; one that is only ever entered as an episode ends is terminal.
+    The model holds the reachable states, and one that is only ever entered as an episode ends is
+    terminal. An environment is refused if a wrapper, or its own `reset` or `step`, departs from the
+    table.
+
+    Args:
+        env: An environment, its id, or the table itself.
+        discount: From 0 to 1. With a horizon it is 1 by default.
+        horizon: The number of steps. The environment's time limit is not taken as one.
+        start: A state, or a probability for each, in place of `initial_state_distrib`.
+
+    Example:
+        >>> cliff = mdpc.from_gymnasium("CliffWalking-v1", discount=1)
+        >>> print(mdpc.solve(cliff).start_value)
+        -13
     """
     return emit_warnings(import_environment(env, discount, horizon, start))
 
 
-def import_environment(env: Any, discount: Any, horizon: Any, start: Any = None) -> Model:
+def import_environment(
+    env: object, discount: object, horizon: object, start: object = None
+) -> Model:
     env = make_environment(env, {}) if isinstance(env, str) else env
     inner, name = getattr(env, "unwrapped", env), _name(env)
     listed = env if isinstance(env, Mapping | list) else getattr(inner, "P", None)
@@ -92,7 +110,7 @@ def import_environment(env: Any, discount: Any, horizon: Any, start: Any = None)
     return model.with_warnings(*(Diagnostic(notice, severity="note") for notice in notices))
 
 
-def make_environment(name: str, settings: Mapping[str, Any]) -> Any:
+def make_environment(name: str, settings: Mapping[str, object]) -> object:
     """Settings go to the environment's constructor."""
     import gymnasium
 
@@ -106,7 +124,7 @@ def make_environment(name: str, settings: Mapping[str, Any]) -> Any:
         raise SpecError(f"Gymnasium cannot make {name}: {kind}{reason}") from None
 
 
-def _literal(value: Any) -> Any:
+def _literal(value: object) -> Any:
     if not isinstance(value, str):
         return value
     text = value.strip()
@@ -120,7 +138,7 @@ def _literal(value: Any) -> Any:
     return text
 
 
-def _name(env: Any) -> str:
+def _name(env: object) -> str:
     if isinstance(env, Mapping | list):
         return "the table"
     inner = getattr(env, "unwrapped", env)
@@ -128,7 +146,7 @@ def _name(env: Any) -> str:
 
 
 def _time_limit(env: Any, name: str) -> int | None:
-    """Also refuses any wrapper that may change what the table says."""
+    """The least TimeLimit among the wrappers. Refuses any that may change what the table says."""
     limits = []
     while env is not getattr(env, "unwrapped", env):
         wrapper = type(env).__name__
@@ -147,7 +165,7 @@ def _is_gymnasium_class(env: object) -> bool:
 
 
 def read_table(given: Any, name: str) -> GymTable:
-    """Checked, in order, and without the outcomes of probability 0."""
+    """A checked copy of `P`, with sorted actions and without the outcomes of probability 0."""
     place = "P"
     try:
         table: GymTable = []
@@ -191,12 +209,12 @@ def _entry(given: Any, count: int) -> GymOutcome:
     return probability, index(successor), reward, bool(ended)
 
 
-def build_model(table: GymTable, start: Any, objective: Objective) -> Model:
-    is_over = np.array([_is_absorbing(state, options) for state, options in enumerate(table)])
-    beginning, notices = read_start(start, is_over)
-    live, held = _reach(table, beginning.graph.successor.tolist())
+def build_model(table: GymTable, start: object, objective: Objective) -> Model:
+    is_absorbing = np.array([_is_absorbing(state, options) for state, options in enumerate(table)])
+    beginning, notices = read_start(start, is_absorbing)
+    live, held = _reachable(table, beginning.graph.successor.tolist())
     position = np.cumsum(held) - 1
-    acts = live & ~is_over
+    acts = live & ~is_absorbing
     pairs = [(s, a) for s in np.flatnonzero(acts).tolist() for a in table[s]]
     entries = [entry for s, a in pairs for entry in table[s][a]]
     first = offsets([len(table[s][a]) for s, a in pairs])
@@ -230,11 +248,11 @@ def build_model(table: GymTable, start: Any, objective: Objective) -> Model:
 
 
 def _is_absorbing(state: int, options: dict[int, list[GymOutcome]]) -> bool:
-    """Whether all that can happen is to stay, unpaid, and be told that the episode has ended."""
+    """Whether every action stays, pays 0 and terminates."""
     return all(own and all(x[1:] == (state, 0, True) for x in own) for own in options.values())
 
 
-def _reach(table: GymTable, starts: list[int]) -> tuple[Array, Array]:
+def _reachable(table: GymTable, starts: list[int]) -> tuple[Array, Array]:
     """The states in which an episode can go on, and those that it can enter at all."""
     live, held, waiting = set(starts), set(starts), list(starts)
     while waiting:
@@ -248,7 +266,7 @@ def _reach(table: GymTable, starts: list[int]) -> tuple[Array, Array]:
     return np.isin(states, list(live)), np.isin(states, list(held))
 
 
-def _floats(numbers: Iterable[Any]) -> ImportedFloats:
+def _floats(numbers: Iterable[float]) -> ImportedFloats:
     """Each number keeps its own type's precision, and a row may miss 1 by the coarsest."""
     given = objects(numbers)
     kinds = {kind for kind in map(type, given) if issubclass(kind, np.floating)}

@@ -12,6 +12,8 @@ from copy import deepcopy
 from numbers import Integral
 from typing import Any, SupportsFloat
 
+import numpy as np
+
 # `P[state][action]` lists (probability, next state, reward, terminated).
 GymOutcome = tuple[float, int, float, bool]
 GymTable = list[dict[int, list[GymOutcome]]]
@@ -118,7 +120,10 @@ def _find_outcome(
     outcomes: list[GymOutcome], successor: object, reward: SupportsFloat, terminated: object
 ) -> int | None:
     for at, (_, listed, paid, ended) in enumerate(outcomes):
-        is_same = isinstance(successor, Integral) and (listed, ended) == (successor, terminated)
+        is_same = isinstance(successor, int | np.integer) and (listed, ended) == (
+            successor,
+            terminated,
+        )
         if is_same and math.isclose(paid, reward, rel_tol=1e-6, abs_tol=1e-12):
             return at
     return None

@@ -1,4 +1,4 @@
-"""Finds whole columns of states and actions in a model, however each is written."""
+"""Looks up whole columns of states and actions in a model, however users write them."""
 
 import re
 import unicodedata
@@ -50,7 +50,7 @@ def locate_states(
         return _positions(states, words, also)
     distinct, codes = column.distinct()
     words = np.empty((len(distinct.cells), states.layout.word_count), np.int64)
-    for rows, tokens in _alike(distinct):
+    for rows, tokens in _group_by_pattern(distinct):
         own = distinct if len(rows) == len(words) else distinct.take(rows)
         words[rows] = _from_tokens(states, own, tokens, are_indices)
     return np.asarray(_positions(states, words, also)[codes])
@@ -73,26 +73,30 @@ def locate_actions(model: Model, column: Column) -> Array:
 
 
 class ActionNames:
-    """Besides its name and number, an action goes by its name in any case, and `move(up)` by `up`,
-    as long as no other does."""
+    """Finds an action by its name or number, and where that is unambiguous also in another case,
+    or by its argument alone: `up` for `move(up)`."""
 
     def __init__(self, model: Model) -> None:
         self._actions = model.actions
-        self.named = {_squeezed(a): n for n, a in enumerate(model.actions) if isinstance(a, str)}
-        loose = [(name.casefold(), number) for name, number in self.named.items()]
-        loose += [(name.partition("(")[2][:-1], number) for name, number in loose if "(" in name]
-        uses = Counter(name for name, _ in loose)
-        self._loose = {name: n for name, n in loose if uses[name] == 1 and name.isidentifier()}
-        self._loose |= {name: n for name, n in loose[: len(self.named)] if uses[name] == 1}
+        self.named = {
+            _without_spaces(a): n for n, a in enumerate(model.actions) if isinstance(a, str)
+        }
+        aliases = [(name.casefold(), number) for name, number in self.named.items()]
+        aliases += [
+            (name.partition("(")[2][:-1], number) for name, number in aliases if "(" in name
+        ]
+        uses = Counter(name for name, _ in aliases)
+        self._aliases = {name: n for name, n in aliases if uses[name] == 1 and name.isidentifier()}
+        self._aliases |= {name: n for name, n in aliases[: len(self.named)] if uses[name] == 1}
 
     def number(self, text: str) -> int | None:
-        name = _squeezed(text)
+        name = _without_spaces(text)
         if name in self.named:
             return self.named[name]
         tokens = _tokens(text)
         if len(tokens) == 1 and 0 <= (number := _integer(tokens[0])) < len(self._actions):
             return number
-        return self._loose.get(name.casefold())
+        return self._aliases.get(name.casefold())
 
     def hints(self, text: str) -> tuple[str, ...]:
         numbers = f"0 to {len(self._actions) - 1}"
@@ -102,12 +106,12 @@ class ActionNames:
         return *near, f"the actions are {listing(self._actions)}, numbered {numbers}"
 
 
-def _squeezed(text: str) -> str:
+def _without_spaces(text: str) -> str:
     return "".join(unicodedata.normalize("NFKC", text).split()).strip("'\"\u200b\ufeff")
 
 
 def _tokens(text: str) -> list[str]:
-    """Values, and names with their `=`."""
+    """Splits `row=0, col=1` into `row=`, `0`, `col=` and `1`."""
     if "np." in text or "tensor" in text or "array" in text:
         text = _WRAPPERS.sub(" ", text)
     text = text.translate(_PUNCTUATION)
@@ -116,8 +120,8 @@ def _tokens(text: str) -> list[str]:
     return text.replace("=", "= ").split()
 
 
-def _alike(texts: Column) -> list[tuple[Array, list[list[str]]]]:
-    """Groups of cells that follow one pattern, each with its tokens in columns."""
+def _group_by_pattern(texts: Column) -> list[tuple[Array, list[list[str]]]]:
+    """The rows of cells that name the same variables, with their tokens as columns."""
     count = len(texts.cells)
     if count == 0:
         return []
@@ -164,6 +168,7 @@ def _from_tokens(
 
 
 def _from_numbers(states: StateSpace, column: Column, numbers: Array, are_indices: bool) -> Array:
+    """Packed states from bare numbers, which are indices or else the only variable's values."""
     only, is_index = states.layout.variables[0], (numbers >= 0) & (numbers < states.index_count)
     could_be_values = len(states.shape) == 1 and (only.low != 0 or states.is_ranked)
     is_value = (numbers >= only.low) & (numbers <= only.high)

@@ -1,4 +1,4 @@
-"""A model as a plain list of outcomes: what files hold, and what is built from them."""
+"""A model as an explicit list of outcomes, and the numbers and names with which files spell it."""
 
 import math
 import re
@@ -28,14 +28,17 @@ ROUNDED = (
     "numbers are rounded to about 16 digits, since they are irrational, very long or very many"
 )
 MEAN_REWARDS = "each action pays its mean reward, since the law of its rewards is too large to list"
-_LARGEST_TIDY_DENOMINATOR = 10**6
+_LARGEST_SHORT_DENOMINATOR = 10**6
 _MOST_LISTED_BITS = 30_000_000
 _MOST_DECIMALS = 400
 
 
 class OutcomeList(NamedTuple):
-    """Choice `c` has the outcomes `first[c]:first[c + 1]`, in rationals. `losses` says what that
-    does not do justice to."""
+    """Choice `c` has the outcomes `first[c]:first[c + 1]`, whose numbers are rational.
+
+    An outcome's reward has the noise `noises[noise[i]]`. `losses` says how the list differs from
+    the model, for notes to the user.
+    """
 
     first: Array
     probability: Array
@@ -55,7 +58,7 @@ def can_list_exactly(model: Model) -> bool:
 
 
 def list_outcomes(model: Model) -> OutcomeList:
-    """Exactly where that is quick. An outcome may be irrational though no mean is."""
+    """Lists the outcomes exactly if they are few and rational, and otherwise from their floats."""
     if can_list_exactly(model):
         rows = []
         for choice in range(count := model.graph.choice_count):
@@ -81,6 +84,7 @@ def list_outcomes(model: Model) -> OutcomeList:
 
 
 def float_outcomes(model: Model) -> tuple[Outcomes, list[str]]:
+    """The outcomes in floats, with mean rewards if they are too many, and what that loses."""
     if (table := model.law.table) is not None:
         return table, []
     return ListedLaw.from_dynamics(model.states, model.dynamics).table, [MEAN_REWARDS]
@@ -97,7 +101,7 @@ def noises_of(table: Outcomes) -> tuple[list[Noise], Array]:
 
 
 def has_deterministic_rewards(table: Outcomes) -> bool:
-    """Whether each choice's reward is sure."""
+    """Whether all outcomes of each choice pay the same."""
     is_alike = table.reward == table.reward[table.first[row_of_entries(table.first)]]
     return bool(is_alike.all()) and table.spread.shape[1] == 0
 
@@ -109,7 +113,7 @@ def rational(number: Number) -> Number:
 
 
 def is_listed_exactly(numbers: Numbers, longest: float = math.inf) -> bool:
-    """`longest` is the most digits that a format takes in a number."""
+    """Whether these can be written as fractions, in a format that takes `longest` digits."""
     if not _is_short(numbers):
         return False
     return all(fmpq(x).height_bits() <= 3 * longest for x in numbers.exact)
@@ -118,7 +122,7 @@ def is_listed_exactly(numbers: Numbers, longest: float = math.inf) -> bool:
 def exact_or_rounded(
     numbers: Numbers, first: Array | None = None, longest: float = math.inf
 ) -> Array:
-    """Rationals to write down. `first` divides probabilities into their rows."""
+    """Rationals to write. With `first`, they are rows of probabilities that must still sum to 1."""
     if is_listed_exactly(numbers, longest):
         return numbers.exact
     floats = numbers.rounded.values
@@ -150,9 +154,9 @@ def as_distributions(first: Array, floats: Array) -> Array:
     return numbers
 
 
-def factorize(items: Iterable[Any]) -> tuple[list[Any], Array]:
+def factorize(items: Iterable[Noise]) -> tuple[list[Noise], Array]:
     """The distinct items, and the place of each item among them."""
-    places: dict[Any, int] = {}
+    places: dict[Noise, int] = {}
     codes = np.fromiter((places.setdefault(item, len(places)) for item in items), INDEX)
     return list(places), codes
 
@@ -172,7 +176,10 @@ def model_of_outcomes(
     ended: Array,
     **law: Any,
 ) -> Model:
-    """`reward` is for each outcome or for each choice. `law` holds more of a ListedLaw."""
+    """Builds a model from listed outcomes. `law` holds further arguments of ListedLaw.
+
+    `reward` is either [outcomes] or [choices].
+    """
     if reward.size == len(first) - 1:
         mean, reward = reward, reward.take(row_of_entries(first))
     else:
@@ -184,7 +191,7 @@ def model_of_outcomes(
 
 
 def _is_short(numbers: Numbers) -> bool:
-    """Whether writing them all as fractions is quick, to judge by a few."""
+    """Whether writing all of them as fractions is quick, as estimated from a sample."""
     if not numbers.is_rational or numbers.size > limits.EXACTLY_LISTED_OUTCOMES:
         return False
     sample = numbers.exact_at(np.linspace(0, numbers.size - 1, min(numbers.size, 3)).astype(int))
@@ -193,7 +200,7 @@ def _is_short(numbers: Numbers) -> bool:
 
 def _short_rational(value: float) -> Number:
     simplest = simplest_fraction(value)
-    is_short = simplest.denominator <= _LARGEST_TIDY_DENOMINATOR
+    is_short = simplest.denominator <= _LARGEST_SHORT_DENOMINATOR
     return simplest if is_short else from_python(value)
 
 
@@ -223,7 +230,7 @@ def identifiers(
 
 
 def numeral(number: Number) -> str:
-    """Exactly: as a decimal if it has one, and otherwise as a fraction."""
+    """A rational's exact text: a decimal if it has one, and otherwise a fraction."""
     fraction = fmpq(number)
     top, bottom = fraction.p, fraction.q
     places = int(bottom.bit_length())
@@ -234,7 +241,7 @@ def numeral(number: Number) -> str:
 
 
 def numerals(numbers: Array, sign: int = 1) -> list[str]:
-    """Equal numbers are mostly one object, which is spelt once."""
+    """`numeral` of each, computed once for each distinct object."""
     items = numbers.tolist()
     texts = {
         key: numeral(sign * x) for key, x in dict(zip(map(id, items), items, strict=True)).items()

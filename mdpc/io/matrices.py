@@ -1,8 +1,8 @@
-"""Copies the rows of users' matrices, dense or sparse, into one list of branches."""
+"""Gathers the rows of users' matrices, dense or sparse, into one CSR matrix of choices."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -15,12 +15,14 @@ from mdpc.native.kernels import Array, kernel
 from mdpc.native.threads import parallel_for
 
 Arrays = tuple[Array, ...]
+# A NumPy array or a SciPy matrix in CSR form. SciPy is not imported to say so.
+Matrix: TypeAlias = Any
 
 
 class MatrixRows(NamedTuple):
-    """A NumPy or CSR matrix, and the choice that each row is, or -1 for a row to leave out."""
+    """A matrix, and the choice that each of its rows belongs to, or -1 to leave the row out."""
 
-    matrix: Any
+    matrix: Matrix
     choices: Array
 
 
@@ -38,7 +40,7 @@ def as_array(given: Any) -> Array:
     return np.asarray(given)
 
 
-def as_numbers(given: Any, name: str) -> Array:
+def as_numbers(given: object, name: str) -> Array:
     try:
         array = as_array(given)
         if array.dtype == object and np.isnan(array.astype(float)).any():
@@ -50,7 +52,7 @@ def as_numbers(given: Any, name: str) -> Array:
     return array
 
 
-def as_matrix(given: Any, name: str) -> Any:
+def as_matrix(given: Any, name: str) -> Matrix:
     if not is_sparse(given):
         return as_numbers(given, name)
     if given.ndim != 2 or given.dtype.kind == "c":
@@ -103,7 +105,10 @@ def _gather_floats(
 
 
 def _over_rows(
-    blocks: Sequence[MatrixRows], sparse: Callable[..., None], dense: Callable[..., None], into: Any
+    blocks: Sequence[MatrixRows],
+    sparse: Callable[..., None],
+    dense: Callable[..., None],
+    into: Array | Arrays,
 ) -> None:
     for matrix, choices in blocks:
         if is_sparse(matrix):
@@ -114,7 +119,7 @@ def _over_rows(
 
 
 def entries_at(blocks: Sequence[MatrixRows], first: Array, columns: Array) -> Array:
-    """What other matrices hold at the places of gathered entries."""
+    """The entries of these matrices where a gathered one has its nonzeros."""
     found = np.empty(len(columns), np.result_type(*(block.matrix.dtype for block in blocks)))
     for matrix, choices in blocks:
         rows = np.flatnonzero(choices >= 0)
@@ -126,7 +131,7 @@ def entries_at(blocks: Sequence[MatrixRows], first: Array, columns: Array) -> Ar
     return found
 
 
-def _compilable(matrix: Any) -> Any:
+def _compilable(matrix: Matrix) -> Matrix:
     """Kernels are compiled for native float32 and float64 alone."""
     return matrix if matrix.dtype in (np.float32, np.float64) else matrix.astype(np.float64)
 

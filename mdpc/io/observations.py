@@ -1,4 +1,4 @@
-"""What an agent sees of a state, in each of the four forms."""
+"""What an agent observes of a state: an index, a one-hot vector, a vector or a tuple."""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -36,9 +36,10 @@ class SuccessorSpace:
 
 
 class Observer:
-    """An observation is made of features: those of `observe`, or else the state's variables.
+    """Builds observations from features, which are those of `observe` or else the state's
+    variables.
 
-    With a horizon H, the step (0 to H) comes before them, so the index is `step * count + index`.
+    With a horizon H, the step (0 to H) is the first feature, so an index is `step * count + index`.
     """
 
     def __init__(self, successors: SuccessorSpace, form: str = "index") -> None:
@@ -47,12 +48,12 @@ class Observer:
 
     @property
     def indices(self) -> Array:
-        """Each successor's index, leaving the step aside."""
+        """Each successor's observation index at step 0."""
         return self._numbering[0]
 
     @property
     def count(self) -> int:
-        """How many indices there are, leaving the step aside."""
+        """The number of observation indices at one step."""
         return self._numbering[1]
 
     @property
@@ -69,7 +70,9 @@ class Observer:
             self.check_batch(1)
             return spaces.Box(0, 1, (self.size,), np.float32)
         if self.form == "tuple":
-            return spaces.Tuple(spaces.Discrete(b - a + 1, start=a) for a, b in self._bounds)
+            return spaces.Tuple(
+                spaces.Discrete(int(b - a + 1), start=int(a)) for a, b in self._bounds
+            )
         low, high = np.array(self._bounds, self._matrix.dtype).T
         # Gymnasium warns of a box that is flat along some axis.
         return spaces.Box(low, np.where(high > low, high, low + 1), dtype=low.dtype.type)
@@ -98,14 +101,14 @@ class Observer:
         rows[np.arange(len(indices)), indices] = 1
         return rows
 
-    def one_at_a_time(self) -> Callable[[int, int], Any]:
+    def one_at_a_time(self) -> Callable[[int, int], object]:
         """`many` for a single successor and step, without NumPy's cost per call."""
         is_timed = self._horizon is not None
         if self.form in ("vector", "tuple"):
             matrix = self._matrix
 
-            def row(state: int, step: int) -> Any:
-                values = matrix[state].copy()
+            def row(state: int, step: int) -> Array:
+                values: Array = matrix[state].copy()
                 if is_timed:
                     values[0] = step
                 return values
@@ -127,7 +130,7 @@ class Observer:
         successors, states = self._successors, self._successors.states
         if successors.observed:
             layout = Layout([feature.variable for feature in successors.observed])
-            values: Any = np.stack([feature.values for feature in successors.observed], axis=1)
+            values: Array = np.stack([feature.values for feature in successors.observed], axis=1)
             seen = layout.pack(values)
             numbered = StateSpace(layout, seen, np.unique(seen, axis=0))
             return numbered.indices, numbered.index_count
@@ -147,8 +150,8 @@ class Observer:
         return [Feature(slot.variable, x) for slot, x in zip(layout.slots, columns, strict=True)]
 
     @cached_property
-    def _bounds(self) -> list[tuple[Any, Any]]:
-        bounds: list[tuple[Any, Any]] = [] if self._horizon is None else [(0, self._horizon)]
+    def _bounds(self) -> list[tuple[float, float]]:
+        bounds: list[tuple[float, float]] = [] if self._horizon is None else [(0, self._horizon)]
         for variable, _, levels in self._features:
             if levels is None or self.form == "tuple":
                 bounds.append((variable.low, variable.high))
@@ -158,7 +161,7 @@ class Observer:
 
     @cached_property
     def _matrix(self) -> Array:
-        """A row for each successor, with room for the step."""
+        """[successors, features], with a first column for the step if there is a horizon."""
         kind: type = np.int64
         if self.form == "vector":
             is_small = np.abs(np.array(self._bounds, float)).max() <= _LARGEST_EXACT_FLOAT32

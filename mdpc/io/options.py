@@ -1,9 +1,8 @@
-"""What the importers ask for besides the table itself: the objective, and where episodes start."""
+"""Options that the importers share: the objective, the start distribution and sets of states."""
 
 import warnings
 from collections.abc import Mapping
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 from flint import fmpq
@@ -25,7 +24,7 @@ _LONGEST_SETTING = 1000
 
 
 def read_objective(
-    discount: Any, horizon: Any, *, minimize: bool = False, average: bool = False
+    discount: object, horizon: object, *, minimize: bool = False, average: bool = False
 ) -> Objective:
     if average:
         if discount is not None or horizon is not None:
@@ -34,19 +33,19 @@ def read_objective(
     if discount is None and horizon is None:
         hint = "give a discount from 0 to 1 (discount=0.99, or --discount 0.99), or a horizon"
         raise SpecError(Diagnostic("this model has no discount", notes=(hint,)))
-    steps = None if horizon is None else _setting(horizon)
+    steps = None if horizon is None else _parse_number(horizon)
     if horizon is not None and (not isinstance(steps, int) or steps < 1):
         raise SpecError(f"the horizon must be a whole number from 1, not {horizon}")
     if steps is not None and steps > limits.HORIZON:
         raise LimitError(f"the horizon is over the limit of {limits.HORIZON:,}", limit="HORIZON")
-    factor = 1 if discount is None else _setting(discount)
+    factor = 1 if discount is None else _parse_number(discount)
     if factor is None or not 0 <= factor <= 1:
         raise SpecError(f"the discount must be a number from 0 to 1, not {discount}")
     return objective_for(factor, steps, minimize=minimize)
 
 
-def read_states(given: Any, count: int, name: str) -> Array:
-    """Mark the states in a list of numbers, or in a vector with a bool for each state."""
+def read_states(given: object, count: int, name: str) -> Array:
+    """A mask of the states, [count], from a list of their numbers or from a mask."""
     marked = np.zeros(count, bool)
     listed = as_numbers(sorted(given) if isinstance(given, set | frozenset) else given, name)
     if listed.dtype == bool and listed.shape == (count,):
@@ -57,7 +56,7 @@ def read_states(given: Any, count: int, name: str) -> Array:
     return marked
 
 
-def read_start(given: Any, is_terminal: Array) -> tuple[Dynamics, list[Diagnostic]]:
+def read_start(given: object, is_terminal: Array) -> tuple[Dynamics, list[Diagnostic]]:
     """From a state, or a probability for each. By default, uniform over non-terminal states."""
     count = len(is_terminal)
     if given is None or isinstance(given, Integral):
@@ -79,6 +78,7 @@ def read_start(given: Any, is_terminal: Array) -> tuple[Dynamics, list[Diagnosti
 
 
 def starting_in(states: Array, probability: Numbers) -> Dynamics:
+    """A start distribution, as the one choice of a state before the first."""
     graph = Graph(offsets([1]), offsets([len(states)]), states.astype(INDEX))
     return Dynamics(graph, probability, Numbers.of([0]))
 
@@ -90,7 +90,7 @@ def emit_warnings(model: Model, stacklevel: int = 3) -> Model:
     return model
 
 
-def _setting(given: Any) -> Number | None:
+def _parse_number(given: object) -> Number | None:
     text = str(given).strip()
     try:
         if len(text) > _LONGEST_SETTING:

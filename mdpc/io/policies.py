@@ -4,7 +4,6 @@ import os
 import warnings
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -25,16 +24,18 @@ _BYTES_PER_CHOICE = 20
 
 
 def read_policy(
-    model: Model, given: Any, observation: str | None = None, *, one_step: bool = False
+    model: Model, given: object, observation: str | None = None, *, one_step: bool = False
 ) -> Policy | list[Policy]:
-    """From a name, a file, a mapping, an array or a function, which gives an action or a
-    probability per action. A policy that depends on the step is a list, with one for each.
+    """Reads a name, or any layout that gives an action or a probability for each action.
 
-    A state with one action needs no entry, and entries for terminal states are passed over. With
-    `one_step`, so is a table of a single step accepted, and completed by the optimal policy.
+    A policy that depends on the step comes back as a list, with one for each step. A state with one
+    action needs no entry, and entries for terminal states are ignored. With `one_step`, a table of
+    a single step is accepted too, and the optimal policy fills in the others.
     """
-    if isinstance(given, Policy) or _is_list_of(given, Policy):
-        return given if isinstance(given, Policy) else list(given)
+    if isinstance(given, Policy):
+        return given
+    if isinstance(given, list) and given and all(isinstance(x, Policy) for x in given):
+        return list(given)
     if asks_for_a_solve(model.policies, given):
         return policy_to_follow(model, given)[0]
     if isinstance(given, str) and _is_a_name(model, given):
@@ -52,10 +53,8 @@ def read_policy(
     entries = read_entries(model, POLICY, given, observation)
     acts = ~model.graph.is_terminal()[entries.positions] & (entries.actions != NO_ACTION)
     acts &= ~is_negative_residue(entries.values, entries.epsilon)
-    entries, source = (
-        entries.take(acts),
-        str(given) if isinstance(given, str | os.PathLike) else "the policy",
-    )
+    entries = entries.take(acts)
+    source = str(given) if isinstance(given, str | os.PathLike) else "the policy"
     choices = model.find_choices(entries.positions, entries.actions)
     _check_weights(model, entries, choices)
     # NaN marks an unavailable action in the arrays that mdpc itself returns.
@@ -63,10 +62,10 @@ def read_policy(
     entries, choices, notices = entries.take(kept), choices[kept], list[Diagnostic]()
     policy: Policy | list[Policy]
     if entries.steps is None:
-        policy = _policy(model, entries, choices, source, None, notices)
+        policy = _stationary_policy(model, entries, choices, source, None, notices)
     elif one_step and len(only := np.unique(entries.steps).tolist()) == 1:
         policy = [Policy.deterministic(x.choices) for x in solve_model(model).each_step()]
-        policy[only[0]] = _policy(model, entries, choices, source, only[0], notices)
+        policy[only[0]] = _stationary_policy(model, entries, choices, source, only[0], notices)
         message = (
             f"{source} has only step {only[0]}, so the others are taken to be played optimally"
         )
@@ -76,25 +75,29 @@ def read_policy(
         steps, policy = entries.steps[order], []
         for step in range(model.objective.horizon or 0):
             own = order[slice(*np.searchsorted(steps, [step, step + 1]))]
-            policy.append(_policy(model, entries.at(own), choices[own], source, step, notices))
+            policy.append(
+                _stationary_policy(model, entries.at(own), choices[own], source, step, notices)
+            )
     for notice in notices[:1]:
         warnings.warn(SpecWarning(notice), stacklevel=3)
     return policy
 
 
-def asks_for_a_solve(own_names: Collection[str], given: Any) -> bool:
-    is_free = isinstance(given, str) and given not in own_names
-    return is_free and (given == "optimal" or given.startswith("epsilon-greedy="))
+def asks_for_a_solve(own_names: Collection[str], given: object) -> bool:
+    """Whether this names a policy that a solver must find, and not one that the spec defines."""
+    if not isinstance(given, str) or given in own_names:
+        return False
+    return given == "optimal" or given.startswith("epsilon-greedy=")
 
 
-def policy_to_follow(model: Model, given: Any) -> tuple[Policy | list[Policy], Solution | None]:
-    """A policy, or one per step of a horizon, and its solution if finding it gave that too."""
+def policy_to_follow(model: Model, given: object) -> tuple[Policy | list[Policy], Solution | None]:
+    """As `read_policy`, with the policy's solution if finding the policy took a solve."""
     if not asks_for_a_solve(model.policies, given):
         return read_policy(model, given), None
     from mdpc.solvers.epsilon_greedy import epsilon_greedy_fixed_point
 
     check_stepwise(model)
-    epsilon = given.partition("=")[2]
+    epsilon = str(given).partition("=")[2]
     solution = (
         solve_model(model) if given == "optimal" else epsilon_greedy_fixed_point(model, epsilon)
     )
@@ -113,10 +116,6 @@ def check_stepwise(model: Model) -> None:
 
 def _begins_the_horizon(model: Model, solution: Solution) -> bool:
     return solution.step == 0 and solution.model.objective.horizon == model.objective.horizon
-
-
-def _is_list_of(given: Any, kind: type) -> bool:
-    return isinstance(given, list) and bool(given) and all(isinstance(x, kind) for x in given)
 
 
 def _is_a_name(model: Model, text: str) -> bool:
@@ -139,7 +138,7 @@ def _check_weights(model: Model, entries: Entries, choices: Array) -> None:
         raise SpecError(Diagnostic(message, notes=(note,)))
 
 
-def _policy(
+def _stationary_policy(
     model: Model,
     entries: Entries,
     choices: Array,
@@ -148,10 +147,8 @@ def _policy(
     notices: list[Diagnostic],
 ) -> Policy:
     graph = model.graph
-    options, counts = (
-        np.diff(graph.first_choice),
-        np.bincount(entries.positions, minlength=graph.state_count),
-    )
+    options = np.diff(graph.first_choice)
+    counts = np.bincount(entries.positions, minlength=graph.state_count)
     if len(missing := np.flatnonzero((counts == 0) & (options > 1))):
         state = describe(model, step, missing[model.states.indices[missing].argmin()])
         more = f", nor for {len(missing) - 1:,} more" if len(missing) > 1 else ""

@@ -33,12 +33,14 @@ NO_LIMIT = 2**62
 _LONGEST_DEFAULT_ONE_HOT = 2000
 _TRACED_EPISODES = 3
 _TABULAR_SEEDS, _MOST_SEEDS, _MOST_CHECKPOINTS = 5, 1_000_000, 100_000
-# Fewer steps than this, over all seeds, are done before new processes would be of use.
-_BRIEF_STEPS = 3_000_000
+# Fewer steps than this, over all seeds, take less time than starting processes does.
+_LEAST_PARALLEL_STEPS = 3_000_000
 _RETURNS = "start_estimate", "start_exact", "training_return", "greedy_return"
 
 
 class TrainingJob(NamedTuple):
+    """A training run for any seed, which can be pickled and sent to another process."""
+
     agent: str
     simulator: Simulator
     settings: Hyperparameters
@@ -81,10 +83,10 @@ def agent_options(kind: Algorithm, given: Mapping[str, Any]) -> dict[str, Any]:
 def network_options(
     options: Mapping[str, Any], simulator: Simulator, values: Array, q: Array
 ) -> dict[str, Any]:
-    """What a deep agent takes from the size of the exact values, and of the observations.
+    """The defaults of a deep agent that depend on the model: its output scale, δ and observations.
 
-    Beyond its δ the Huber loss learns something nearer a median than a mean, so by default δ is
-    past the errors that a converged agent makes.
+    Beyond δ the Huber loss estimates something nearer a median than a mean, so δ defaults to more
+    than any error that a converged agent makes. `values` and `q` are the exact V and Q.
     """
     unit, rewards = _largest(values), np.zeros(0)
     if isinstance(simulator.law, OutcomeTable):
@@ -144,6 +146,8 @@ class Learning(Result):
         return ByState(model, lambda at: None if choices[at] < 0 else model.action(choices[at]))
 
     def by_index(self, entries: Array) -> Array:
+        """[steps, choices or states] as [steps, indices, actions], without the axes that do not
+        apply."""
         model, indices = self.model, self.model.states.indices
         places, shape = [indices], [model.states.index_count]
         if self.kind.learns == "q":
@@ -173,7 +177,7 @@ def learn(
     steps: int | None = None,
     episodes: int | None = None,
     max_steps: int | None = None,
-    policy: Any = None,
+    policy: object = None,
     seed: int = 0,
     seeds: int | None = None,
     checkpoints: int = 10,
@@ -183,13 +187,28 @@ def learn(
     scheduler: str | None = None,
     **options: Any,
 ) -> Learning:
-    """Train an agent from each of `seeds` seeds, counting up from `seed`.
+    """Trains a reference agent, and measures it against the exact answer at each checkpoint.
 
-    Training stops after `steps` or `episodes`, whichever comes first. A predictor follows `policy`,
-    by default the uniform one. `trace` keeps the updates. The seeds run in local processes if
-    they take long, or as `executor`, `workers` or `scheduler` says, with the same results.
-    `options` are the agent's own, such as `epsilon`, `learning_rate` and `decay`; see
-    docs/agents.md.
+    Args:
+        model: A model, or the path of one.
+        agent: Its name, such as "q-learning", "sarsa", "td" or "dqn"; see docs/agents.md.
+        steps: Training stops after `steps` or `episodes`, whichever comes first.
+        max_steps: Where to truncate an episode, as in `simulate`.
+        policy: The policy that a prediction agent evaluates. By default the uniform one.
+        seed: The first of `seeds` consecutive seeds, with one run for each.
+        checkpoints: The number of points on the learning curve.
+        trace: Whether to keep the first updates.
+        executor: Where the runs happen, as do `workers` and `scheduler`. By default, long runs
+            use local processes. The results are the same either way.
+        options: The agent's hyperparameters, such as `epsilon`, `learning_rate` and `decay`.
+
+    Returns:
+        The learning curve, each run's table, and the exact answer.
+
+    Example:
+        >>> result = mdpc.learn("specs/invest.mdp", "q-learning", steps=2000, seeds=1)
+        >>> result.policy()["A"]
+        'invest'
     """
     model = as_model(model)
     kind = AGENTS[one_of("the agent", agent, AGENTS)]
@@ -223,7 +242,10 @@ def learn(
         most = min(limits.TRACED_UPDATES, budget.steps, budget.episodes * settings.max_steps)
         settings = settings._replace(traced=most)
     job = TrainingJob(agent, simulator, settings, checkpoints)
-    is_brief = not kind.is_deep and min(budget.steps, 100 * budget.episodes) * seeds < _BRIEF_STEPS
+    is_brief = (
+        not kind.is_deep
+        and min(budget.steps, 100 * budget.episodes) * seeds < _LEAST_PARALLEL_STEPS
+    )
     if is_brief and executor is None and scheduler is None and workers is None:
         workers = 1
     runs: list[Run] = []
@@ -234,7 +256,7 @@ def learn(
         for own, snapshots in zip(all_seeds, trained, strict=True):
             curve, before = [], None
             for now, updates in snapshots:  # noqa: B007
-                curve.append(_reported(model, scorer.score(now, before)))
+                curve.append(_as_reported(model, scorer.score(now, before)))
                 before = now
                 progress.report("learning", (len(runs) + len(curve) / checkpoints) / seeds)
             runs.append(Run(own, curve, now.values, now.visits, scorer.greedy(now), updates))
@@ -251,7 +273,7 @@ def _check_learnable(model: Model) -> None:
     check_stepwise(model)
 
 
-def _reported(model: Model, rewards: Checkpoint) -> Checkpoint:
+def _as_reported(model: Model, rewards: Checkpoint) -> Checkpoint:
     if not model.objective.minimize:
         return rewards
     return rewards._replace(**{name: 0 - getattr(rewards, name) for name in _RETURNS})

@@ -1,4 +1,4 @@
-"""How far an agent is from its own exact answer, and what its greedy policy is really worth."""
+"""Measures an agent's error against its exact fixed point, and the regret of its greedy policy."""
 
 import math
 from collections.abc import Sequence
@@ -29,9 +29,11 @@ _ACTOR_RESOLUTION = 2**30
 
 
 class Checkpoint(NamedTuple):
-    """The errors are over the `visited` share of the entries; `weighted_error` is the root mean
-    square with each weighted by its visits. `training_return` is the mean over the episodes that
-    finished since the checkpoint before. What does not apply, or has no value, is NaN.
+    """One point of a learning curve. What does not apply, or has no value, is NaN.
+
+    The errors are over the visited entries, whose share of all is `visited`. `weighted_error` is
+    the root mean square, weighted by visits. `training_return` is the mean over the episodes that
+    have finished since the previous checkpoint.
     """
 
     steps: float
@@ -48,19 +50,19 @@ class Checkpoint(NamedTuple):
 
 
 def entries_of(answer: Solution, kind: Algorithm) -> Array:
-    """The exact values of what such an agent learns, a row for each step."""
+    """The exact Q or V, whichever the algorithm learns: [steps, choices or states]."""
     steps = answer.every_step()
     return np.array([(x.action_values if kind.learns == "q" else x.values).floats for x in steps])
 
 
 class Scorer:
-    """All in rewards. `policy` is the one that a predictor follows."""
+    """Scores snapshots, in rewards and never costs. `policy` is what a prediction agent follows."""
 
     def __init__(
         self, model: Model, kind: Algorithm, epsilon: float, policy: Policy | Sequence[Policy]
     ) -> None:
         self._model, self._kind, self._epsilon, self._policy = model, kind, epsilon, policy
-        self._owners, self._greedy_starts = model.graph.owners(), dict[bytes, tuple[float, float]]()
+        self._owners, self._greedy_values = model.graph.owners(), dict[bytes, tuple[float, float]]()
 
     @cached_property
     def optimum(self) -> Solution:
@@ -79,7 +81,7 @@ class Scorer:
         answer, exact = self.answer, self._exact
         if now.actor is not None:
             answer = solve_model(
-                self._model, self._each_step(map(self._mixed, now.actor)), mode="numeric"
+                self._model, self._each_step(map(self._actor_policy, now.actor)), mode="numeric"
             )
             exact = entries_of(answer, self._kind)
         is_visited = now.visits > 0
@@ -88,7 +90,11 @@ class Scorer:
         if len(errors):
             means = np.average(errors**2, weights=visits), np.mean(errors**2)
             sizes = [*np.sqrt(means).tolist(), float(errors.max())]
-        entries = now.visits.size if self._kind.learns == "q" else len(now.visits) * self._acting
+        entries = (
+            now.visits.size
+            if self._kind.learns == "q"
+            else len(now.visits) * self._nonterminal_count
+        )
         episodes = now.episodes - (before.episodes if before else 0)
         earned = now.earned - (before.earned if before else 0)
         return Checkpoint._make(
@@ -97,12 +103,12 @@ class Scorer:
                 self._start_estimate(now.values[0]),
                 float(answer.start.floats[0]),
                 earned / episodes if episodes else math.nan,
-                *self._greedy_start(self.greedy(now)),
+                *self._greedy_value(self.greedy(now)),
             ]
         )
 
     def greedy(self, now: Snapshot) -> Array | None:
-        """Each step's choice in each state. Ties go to the first action, as with `argmax`."""
+        """The greedy choice, [steps, states]. Ties go to the first action, as with `argmax`."""
         if self._kind.goal == "policy":
             return None
         first, order = self._model.graph.first_choice, self._by_action
@@ -112,21 +118,21 @@ class Scorer:
         bests = (row == reduce_rows(np.maximum, row, first, 0)[self._owners] for row in scores)
         return np.append(order, -1)[[first_marked(is_best, first) for is_best in bests]]
 
-    def _greedy_start(self, choices: Array | None) -> tuple[float, float]:
+    def _greedy_value(self, choices: Array | None) -> tuple[float, float]:
         """The value of a greedy policy, and its regret."""
         if choices is None:
             return math.nan, math.nan
         key = blake2b(choices.tobytes()).digest()
-        if key not in self._greedy_starts:
+        if key not in self._greedy_values:
             policy, best = self._each_step(map(Policy.deterministic, choices)), self.optimum
             try:
                 start = solve_model(self._model, policy).start
-            except SpecError:  # it keeps a loop such as +1, −1, +1, …, which has no total
+            except SpecError:  # it cycles through rewards such as +1, −1, …, which have no total
                 return math.nan, math.nan
             own, top = (x if isinstance(x, Bounds) else x.enclosed() for x in (start, best.start))
             value, could_be_best = float(own.floats[0]), own.upper[0] >= top.lower[0]
-            self._greedy_starts[key] = value, 0.0 if could_be_best else float(top.floats[0]) - value
-        return self._greedy_starts[key]
+            self._greedy_values[key] = value, 0.0 if could_be_best else float(top.floats[0]) - value
+        return self._greedy_values[key]
 
     def _start_estimate(self, values: Array) -> float:
         first, start = self._model.graph.first_choice, self._model.start
@@ -136,7 +142,8 @@ class Scorer:
             values = (1 - share) * reduce_rows(np.maximum, values, first, 0) + share * mean
         return float(values[start.graph.successor] @ start.probability.rounded.values)
 
-    def _mixed(self, probability: Array) -> Policy:
+    def _actor_policy(self, probability: Array) -> Policy:
+        """An actor's probability for each choice as an exact policy, in which none is 0."""
         first = self._model.graph.first_choice
         parts = np.maximum(np.nan_to_num(probability) * _ACTOR_RESOLUTION, 1).astype(np.int64)
         totals = reduce_rows(np.add, parts, first, 1)[self._owners]
@@ -156,7 +163,7 @@ class Scorer:
         return entries_of(self.answer, self._kind)
 
     @cached_property
-    def _acting(self) -> int:
+    def _nonterminal_count(self) -> int:
         return int(np.count_nonzero(~self._model.graph.is_terminal()))
 
     @cached_property

@@ -1,1 +1,1 @@
-"""Environments, targets and reference agents."""
+"""Sampling a model: Gymnasium environments, rollouts under a policy, and learning targets."""

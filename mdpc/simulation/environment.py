@@ -1,12 +1,12 @@
-"""A simulator under an environment's settings, with quick ways to handle one state at a time.
+"""A single Gymnasium environment that samples a model.
 
-Those read the simulator's arrays in place, through memoryviews, so memory stays bounded.
+A step avoids NumPy's cost per call by reading the simulator's arrays through memoryviews.
 """
 
 import os
 import textwrap
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from fractions import Fraction
 from functools import lru_cache
@@ -27,9 +27,9 @@ from mdpc.native.kernels import Array
 from mdpc.simulation.simulator import ActionSets, Categorical, OutcomeTable, Simulator
 
 Unavailable = Literal["raise", "first"]
-_Draw = tuple[int, float, Any]
-_LEVELS_AT_ONCE = 64
-_STOCKED_CHOICES, _STOCK_PER_CHOICE = 5000, 32
+_Sample = tuple[int, float, Any]
+_UNIFORMS_AT_ONCE = 64
+_PRESAMPLED_CHOICES, _SAMPLES_PER_CHOICE = 5000, 32
 _NO_LIMIT = 2**62
 _REMEMBERED_MASK_BYTES, _BYTES_PER_ARRAY = 2**22, 200
 RENDER_MODES = ["ansi", "human", "rgb_array", "ansi_list", "rgb_array_list"]
@@ -38,17 +38,22 @@ _FRAME_SIZE, _FRAME_COLUMNS, _FONT_SIZE = (512, 128), 60, 16
 
 
 class RandomStream:
-    """One environment's generator, and what has been drawn from it ahead of need, since a call
-    costs much the same for one draw as for many. `stock` has outcomes, for a law with no table."""
+    """One environment's generator, with buffers, since one draw costs about as much as many.
+
+    `presampled` holds outcomes by choice, for a model whose outcomes are too many to tabulate.
+    """
 
     def __init__(self, generator: np.random.Generator) -> None:
         self.generator = generator
-        self.levels: list[float] = []
-        self.presampled: dict[int, list[_Draw]] = {}
+        self.uniforms: list[float] = []
+        self.presampled: dict[int, list[_Sample]] = {}
 
 
 class EnvCore:
-    """It never changes, so copies of an environment share it."""
+    """A simulator under an environment's options, with fast scalar functions to step and observe.
+
+    It never changes, so copies of an environment and vector environments share it.
+    """
 
     def __init__(
         self,
@@ -59,7 +64,9 @@ class EnvCore:
     ) -> None:
         self._arguments = simulator, observation, max_episode_steps, unavailable
         self.simulator, self.observer = simulator, Observer(simulator, observation)
-        self.replaces = one_of("unavailable", unavailable, get_args(Unavailable)) == "first"
+        self.replaces_unavailable = (
+            one_of("unavailable", unavailable, get_args(Unavailable)) == "first"
+        )
         self.limit = _NO_LIMIT
         if max_episode_steps is not None:
             self.limit = whole("max_episode_steps", max_episode_steps)
@@ -69,33 +76,33 @@ class EnvCore:
         self.horizon, self._starts = simulator.horizon, simulator.starts.data
         self._numbers = {name: number for number, name in enumerate(simulator.actions)}
         self.observe, self.mask = self.observer.one_at_a_time(), _mask_function(action_sets)
-        self.draw, self._pick_start = (
+        self.draw, self._sample_start = (
             _outcome_sampler(simulator),
             _categorical_sampler(simulator.start),
         )
 
     def begin(self, stream: RandomStream) -> int:
-        return self._starts[self._pick_start(0, stream)]
+        return self._starts[self._sample_start(0, stream)]
 
     def number_of(self, state: int, name: object) -> int:
         if not (isinstance(name, str) and name in self._numbers):
-            raise self.simulator.refusal(state, name)
+            raise self.simulator.action_error(state, name)
         return self._numbers[name]
 
-    def place(self, state: int, action: int) -> int:
-        """Where an action is in the menus; -1 in an episode that began in a terminal state."""
+    def find_action(self, state: int, action: int) -> int:
+        """The action's place in ActionSets, or -1 in an episode that began in a terminal state."""
         first, end = self.first[state], self.first[state + 1]
         at = bisect_left(self.actions, action, first, end)
         if at < end and self.actions[at] == action:
             return at
         if 0 <= action < self.simulator.action_sets.action_count and (
-            first == end or self.replaces
+            first == end or self.replaces_unavailable
         ):
             return first if first < end else -1
-        raise self.simulator.refusal(state, action)
+        raise self.simulator.action_error(state, action)
 
-    def start(self, options: Mapping[str, Any]) -> tuple[Any, int]:
-        """The state that `reset` is asked for, if any, and the step."""
+    def start(self, options: Mapping[str, object]) -> tuple[object, int]:
+        """The state, if any, and the step that the options of `reset` ask for."""
         horizon = self.horizon
         for name in options:
             one_of("an option of reset", name, ["state"] if horizon is None else ["state", "step"])
@@ -109,45 +116,45 @@ class EnvCore:
         ahead = f"actions: {listing(actions)}" if actions else "the episode is over"
         return f"step {step}: {self.simulator.name(state)}\n{ahead}"
 
-    def __deepcopy__(self, memo: Any) -> "EnvCore":
+    def __deepcopy__(self, memo: object) -> "EnvCore":
         return self
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return EnvCore, self._arguments
 
 
 def _categorical_sampler(categorical: Categorical) -> Callable[[int, RandomStream], int]:
     first, cumulative = categorical.first.data, categorical.cumulative.data
 
-    def pick(row: int, stream: RandomStream) -> int:
+    def sample_entry(row: int, stream: RandomStream) -> int:
         low, last = first[row], first[row + 1] - 1
         if low == last:
             return low
-        if not stream.levels:
-            stream.levels = stream.generator.random(_LEVELS_AT_ONCE).tolist()
-        return bisect_right(cumulative, stream.levels.pop(), low, last)
+        if not stream.uniforms:
+            stream.uniforms = stream.generator.random(_UNIFORMS_AT_ONCE).tolist()
+        return bisect_right(cumulative, stream.uniforms.pop(), low, last)
 
-    return pick
+    return sample_entry
 
 
-def _outcome_sampler(simulator: Simulator) -> Callable[[int, RandomStream], _Draw]:
+def _outcome_sampler(simulator: Simulator) -> Callable[[int, RandomStream], _Sample]:
     law = simulator.law
 
-    def walk(choice: int, stream: RandomStream) -> _Draw:
+    def walk(choice: int, stream: RandomStream) -> _Sample:
         if not (presampled := stream.presampled).get(choice):
-            if len(presampled) == _STOCKED_CHOICES:
+            if len(presampled) == _PRESAMPLED_CHOICES:
                 presampled.clear()
-            drawn = law.walk(np.full(_STOCK_PER_CHOICE, choice), stream.generator)
+            drawn = law.walk(np.full(_SAMPLES_PER_CHOICE, choice), stream.generator)
             presampled[choice] = list(zip(*(column.tolist() for column in drawn), strict=True))
         return presampled[choice].pop()
 
     if not isinstance(law, OutcomeTable):
         return walk
-    pick, is_noisy = _categorical_sampler(law.categorical), law.spread.size > 0
+    sample_entry, is_noisy = _categorical_sampler(law.categorical), law.spread.size > 0
     successor, reward, ended = law.successor.data, law.reward.data, law.ended.data
 
-    def look_up(choice: int, stream: RandomStream) -> _Draw:
-        at = pick(choice, stream)
+    def look_up(choice: int, stream: RandomStream) -> _Sample:
+        at = sample_entry(choice, stream)
         paid: float = reward[at]
         if is_noisy:
             row = slice(at, at + 1)
@@ -221,7 +228,7 @@ class SpecEnv(gymnasium.Env[Any, Any]):
         self._spec = spec
 
     @property
-    def action_names(self) -> tuple[str | int, ...]:
+    def action_names(self) -> Sequence[str | int]:
         return self._core.simulator.actions
 
     @property
@@ -260,7 +267,7 @@ class SpecEnv(gymnasium.Env[Any, Any]):
         first = core.first
         at = first[state] + number
         if not (number >= 0 and at < first[state + 1] and core.actions[at] == number):
-            at = core.place(state, number)
+            at = core.find_action(state, number)
         if at < 0:
             reward, terminated = 0.0, True
         else:

@@ -1,12 +1,12 @@
-"""A simulator as kernels see it, for loops that take one step after another.
+"""Rollouts in compiled kernels: the step that tabular agents share, and episodes under a policy.
 
-A law with no table cannot be sampled inside a kernel. Each choice then has a stock of outcomes
-drawn beforehand, and the kernel returns for more when one runs out.
+A kernel can sample only a table of outcomes. Where a model has too many to tabulate, outcomes are
+presampled for each choice, and the kernel returns to Python for more when they run out.
 """
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,24 +15,29 @@ from mdpc.base.arguments import whole
 from mdpc.model.dynamics import Policy
 from mdpc.model.graph import INDEX, offsets
 from mdpc.native.kernels import Array, helper, kernel, next_uniform
-from mdpc.simulation.simulator import Categorical, OutcomeTable, Simulator, pick
+from mdpc.simulation.simulator import Categorical, OutcomeTable, Simulator, sample_entry
 
-# Where a run stands. `choice` is the next one to take, or -1 if that is still to be decided;
-# `state` is -1 between episodes. `gain` is this episode's return, and `earned` sums the others.
+# The mutable state of a rollout. `choice` is the next one to take, or -1 if it is not yet chosen,
+# and `state` is -1 between episodes. `weight` is γ to the power of the step, `gain` the return of
+# this episode so far, and `earned` the sum of the returns of those that have finished.
 _WHOLE = "state", "step", "choice", "length", "steps", "episodes", "rows"
 _CURSOR = np.dtype(
     [("seed", np.uint64)]
     + [(name, np.int64) for name in _WHOLE]
     + [(name, float) for name in ("weight", "gain", "earned")]
 )
-_STOCKED_OUTCOMES, _LEAST_STOCK, _MOST_STOCK = 2**20, 2, 256
+_PRESAMPLED_OUTCOMES, _FEWEST_SAMPLES, _MOST_SAMPLES = 2**20, 2, 256
 _NEGLIGIBLE_WEIGHT, _FEWEST_STEPS, _MOST_STEPS = 1e-6, 100, 10_000
-# Pieces start small, since the kernel is interpreted until that stops paying.
-_FIRST_PIECE, _LARGEST_PIECE = 1024, 2**18
+# Batches start small, since a kernel is interpreted until compiling it pays.
+_FIRST_BATCH, _LARGEST_BATCH = 1024, 2**18
 
 
 class Rollout(NamedTuple):
-    """`stock` says how many outcomes each choice has left, and is empty if `table` is the law."""
+    """A simulator as plain arrays, with the rollout's mutable state in `cursor[0]`.
+
+    `presampled` counts the unused samples that `table` holds for each choice. It is empty if
+    `table` is the distribution itself. `horizon` is -1 if there is none.
+    """
 
     first_choice: Array
     table: OutcomeTable
@@ -50,7 +55,7 @@ class Rollout(NamedTuple):
         table, presampled = simulator.law, np.zeros(0, np.int64)
         if not isinstance(table, OutcomeTable):
             presampled = np.zeros(table.choice_count, np.int64)
-            each = min(max(_STOCKED_OUTCOMES // len(presampled), _LEAST_STOCK), _MOST_STOCK)
+            each = min(max(_PRESAMPLED_OUTCOMES // len(presampled), _FEWEST_SAMPLES), _MOST_SAMPLES)
             size, rows = (
                 each * len(presampled),
                 Categorical(offsets(presampled + each), np.empty(0)),
@@ -73,7 +78,7 @@ class Rollout(NamedTuple):
         )
 
     def presample(self, simulator: Simulator, generator: np.random.Generator) -> None:
-        """Draw more outcomes for the next choice, if it needs them."""
+        """Samples more outcomes for the next choice, if it has run out."""
         now, table = self.cursor[0], self.table
         choice = now["choice"]
         if (
@@ -89,7 +94,7 @@ class Rollout(NamedTuple):
 
 
 class BehaviourPolicy(NamedTuple):
-    """A policy to sample. The row for a state at a step is `step * stride + state`."""
+    """A policy to sample from. A state's distribution at a step is `step * stride + state`."""
 
     categorical: Categorical
     choices: Array
@@ -106,7 +111,10 @@ class BehaviourPolicy(NamedTuple):
 
 
 def step_limit(simulator: Simulator, given: int | None) -> int:
-    """By default the horizon, or else until the discount leaves a millionth, within reason."""
+    """The steps after which an episode is truncated.
+
+    By default this is the horizon, or else the t at which γᵗ falls to 1e-6, from 100 to 10,000.
+    """
     horizon, discount = simulator.horizon, simulator.discount
     if given is not None:
         given = whole("max_steps", given, most="EPISODE_STEPS")
@@ -118,25 +126,25 @@ def step_limit(simulator: Simulator, given: int | None) -> int:
 
 
 @helper
-def uniform(rollout: Rollout) -> Any:
+def uniform(rollout: Rollout) -> float:
     now = rollout.cursor[0]
-    now["seed"], level = next_uniform(now["seed"])
-    return level
+    now["seed"], u = next_uniform(now["seed"])
+    return u
 
 
 @helper
-def sample_action(rollout: Rollout, behaviour: BehaviourPolicy) -> Any:
+def sample_action(rollout: Rollout, behaviour: BehaviourPolicy) -> np.int64:
     """The policy's choice in the current state."""
     now = rollout.cursor[0]
     row = now["step"] * behaviour.stride + now["state"]
-    return np.int64(behaviour.choices[pick(behaviour.categorical, row, uniform(rollout))])
+    return np.int64(behaviour.choices[sample_entry(behaviour.categorical, row, uniform(rollout))])
 
 
 @helper
 def begin_episode(rollout: Rollout) -> bool:
     """Start an episode, and say whether there is anything to do in it."""
     now = rollout.cursor[0]
-    state = np.int64(rollout.starts[pick(rollout.start, 0, uniform(rollout))])
+    state = np.int64(rollout.starts[sample_entry(rollout.start, 0, uniform(rollout))])
     now["state"], now["step"], now["choice"], now["length"] = state, 0, -1, 0
     now["weight"], now["gain"] = 1.0, 0.0
     return bool(rollout.first_choice[state] < rollout.first_choice[state + 1])
@@ -148,16 +156,17 @@ def needs_presampling(rollout: Rollout) -> bool:
 
 
 @helper
-def advance(rollout: Rollout) -> tuple[Any, Any, Any]:
-    """Take the cursor's choice. Gives the reward, and whether it terminated and truncated."""
+def advance(rollout: Rollout) -> tuple[float, bool, bool]:
+    """Takes the cursor's choice, and returns the reward, `terminated` and `truncated`."""
     now, table = rollout.cursor[0], rollout.table
     if len(rollout.presampled):
         rollout.presampled[now["choice"]] -= 1
         at = table.categorical.first[now["choice"]] + rollout.presampled[now["choice"]]
     else:
-        at = pick(table.categorical, now["choice"], uniform(rollout))
+        at = sample_entry(table.categorical, now["choice"], uniform(rollout))
     state, reward, terminated = np.int64(table.successor[at]), table.reward[at], table.ended[at]
     if table.spread.shape[1]:
+        # A normal by the Box-Muller transform, and then the uniform terms.
         radius = math.sqrt(-2 * math.log(1 - uniform(rollout)))
         reward += table.spread[at, 0] * radius * math.cos(math.tau * uniform(rollout))
         for column in range(1, table.spread.shape[1]):
@@ -183,7 +192,7 @@ def finish_episode(rollout: Rollout) -> None:
 
 
 class Steps(NamedTuple):
-    """Transitions in the order that they happened. States are successors, as in the law."""
+    """A batch of transitions in the order that they happened. Each column is [T]."""
 
     episode: Array
     step: Array
@@ -201,7 +210,7 @@ class Steps(NamedTuple):
 
 
 class EpisodeRunner:
-    """Iterating runs them in pieces, and fills in `returns`, `lengths` and `terminated`."""
+    """Iterating yields batches of transitions, and fills `returns`, `lengths` and `terminated`."""
 
     def __init__(
         self,
@@ -218,20 +227,20 @@ class EpisodeRunner:
         self.terminated = np.ones(count, bool)
 
     def __iter__(self) -> Iterator[Steps]:
-        rollout, size, count = self._rollout, _FIRST_PIECE, len(self.returns)
+        rollout, size, count = self._rollout, _FIRST_BATCH, len(self.returns)
         now, totals = rollout.cursor[0], (self.returns, self.lengths, self.terminated)
         while now["episodes"] < count:
-            piece, now["rows"] = Steps.blank(size), 0
+            batch, now["rows"] = Steps.blank(size), 0
             while now["rows"] < size and now["episodes"] < count:
                 rollout.presample(self._simulator, self._generator)
-                _play(rollout, self._behaviour, piece, *totals)
-            yield Steps._make(column[: now["rows"]] for column in piece)
+                _run_episodes(rollout, self._behaviour, batch, *totals)
+            yield Steps._make(column[: now["rows"]] for column in batch)
             progress.report("simulating", now["episodes"] / count)
-            size = min(2 * size, _LARGEST_PIECE)
+            size = min(2 * size, _LARGEST_BATCH)
 
 
 @kernel
-def _play(
+def _run_episodes(
     rollout: Rollout,
     behaviour: BehaviourPolicy,
     log: Steps,

@@ -1,10 +1,9 @@
-"""Episodes under a policy, beside the exact value that they estimate."""
+"""Monte Carlo estimation of a policy's value, beside the exact value."""
 
 import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -81,17 +80,31 @@ class Simulation(Result):
 
 def simulate(
     model: Model | PathLike,
-    policy: Any = "optimal",
+    policy: object = "optimal",
     *,
     episodes: int = 1000,
     seed: int = 0,
     max_steps: int | None = None,
     record: Callable[[Iterator[Steps]], object] | None = None,
 ) -> Simulation:
-    """Sample episodes under "optimal", "epsilon-greedy=E", or anything that `evaluate` takes.
+    """Samples episodes under a policy, and gives their exact expected return to compare with.
 
-    `max_steps` is by default the horizon, or else enough for the discount to fade, from 100 to
-    10,000. `record` is called once, with the transitions in pieces.
+    Args:
+        model: A model, or the path of one.
+        policy: "optimal", "epsilon-greedy=E", or anything that `evaluate` takes.
+        episodes: How many to sample.
+        seed: The same seed gives the same episodes.
+        max_steps: Where to truncate an episode. By default the horizon, or else enough for the
+            discount to fade, from 100 to 10,000.
+        record: Called once, with an iterator over batches of the transitions.
+
+    Returns:
+        Each episode's return and length, a confidence interval for the mean, and the exact mean.
+
+    Example:
+        >>> result = mdpc.simulate("specs/invest.mdp", episodes=100)
+        >>> len(result.returns), round(result.expected_return, 6)
+        (100, 4.5)
     """
     model = as_model(model)
     episodes = whole("episodes", episodes, most="EPISODES")
@@ -112,7 +125,7 @@ def simulate(
     for _ in pieces:
         pass
     scale = model.objective.sign / (max_steps if model.objective.is_per_step else 1)
-    expected = _within(model, followed, max_steps, scale)
+    expected = _truncated_return(model, followed, max_steps, scale)
     if expected is None:
         notes.append("the exact value within the step limit would take too long; lower the limit")
     returns = run.returns * scale + 0.0
@@ -122,17 +135,18 @@ def simulate(
     )
 
 
-def _within(
+def _truncated_return(
     model: Model, policy: Policy | Sequence[Policy], steps: int, scale: float
 ) -> Bounds | None:
-    """The expected return of so many steps, times a scale."""
+    """`scale` times the expected return of the first `steps` steps, by backward induction.
+
+    None if that would take too many backups.
+    """
     objective, values = model.objective, Bounds(*np.zeros((3, model.state_count)))
     if model.final_reward is not None and steps == objective.horizon:
         values = Bounds.of(model.final_reward)
-    stretches = (
-        [(policy, steps)] if isinstance(policy, Policy) else [(x, 1) for x in policy[:steps]]
-    )
-    for each, count in reversed(stretches):
+    segments = [(policy, steps)] if isinstance(policy, Policy) else [(x, 1) for x in policy[:steps]]
+    for each, count in reversed(segments):
         chain = model.dynamics.under(each)
         if len(chain.graph.successor) * count > _MOST_BACKUPS:
             return None

@@ -1,7 +1,7 @@
-"""Rows of probabilities to draw from: a choice's outcomes, the start, or a policy's choices."""
+"""A model in floats, ready to be sampled by environments, rollouts and agents."""
 
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -20,7 +20,10 @@ _simulators: WeakKeyDictionary[Model, "Simulator"] = WeakKeyDictionary()
 
 
 class Categorical(NamedTuple):
-    """Row `i` has the entries `first[i]:first[i + 1]`; `cumulative` starts afresh in each row."""
+    """Many categorical distributions in CSR form, sampled by inverting their cumulative sums.
+
+    Distribution `i` has the entries `first[i]:first[i + 1]`, and `cumulative` restarts in each.
+    """
 
     first: Array
     cumulative: Array
@@ -32,19 +35,20 @@ class Categorical(NamedTuple):
         return categorical
 
     def draw(self, rows: Array, generator: np.random.Generator) -> Array:
-        """One entry of each of these rows, none of which may be empty."""
+        """Samples one entry from each of these distributions, none of which may be empty."""
         entries = rows.astype(np.int64)
-        _pick_each(self, generator.random(len(rows)), entries)
+        _sample_entries(self, generator.random(len(rows)), entries)
         return entries
 
 
 @helper
-def pick(categorical: Categorical, row: Any, level: Any) -> Any:
-    """The entry that a level in [0, 1) falls on. The last takes what rounding leaves over."""
+def sample_entry(categorical: Categorical, row: int, u: float) -> np.int64:
+    """The entry that a uniform `u` in [0, 1) falls on, by bisection. The last takes any
+    rounding."""
     low, high = np.int64(categorical.first[row]), np.int64(categorical.first[row + 1]) - 1
     while low < high:
         middle = (low + high) >> 1
-        if categorical.cumulative[middle] <= level:
+        if categorical.cumulative[middle] <= u:
             low = middle + 1
         else:
             high = middle
@@ -52,9 +56,9 @@ def pick(categorical: Categorical, row: Any, level: Any) -> Any:
 
 
 @kernel
-def _pick_each(categorical: Categorical, levels: Array, rows: Array) -> None:
+def _sample_entries(categorical: Categorical, uniforms: Array, rows: Array) -> None:
     for at in range(len(rows)):
-        rows[at] = pick(categorical, rows[at], levels[at])
+        rows[at] = sample_entry(categorical, rows[at], uniforms[at])
 
 
 @kernel
@@ -66,8 +70,11 @@ def _accumulate(categorical: Categorical) -> None:
 
 
 class ActionSets:
-    """Successor `s` offers `actions[first[s]:first[s + 1]]`, in ascending order, and `choices` has
-    the choice of each. A state that only an `end` reaches offers none."""
+    """The available actions A(s), for agents that know an action by its number.
+
+    State `s` has `actions[first[s]:first[s + 1]]`, in ascending order, and `choices` holds the
+    model's choice for each. A state that only an `end` reaches has none.
+    """
 
     def __init__(self, model: Model) -> None:
         self.action_count = max(len(model.actions), 1)
@@ -77,7 +84,7 @@ class ActionSets:
         self.actions = model.action_of_choice[self.choices].astype(INDEX)
 
     def masks(self, states: Array) -> Array:
-        """A row for each state, with 1 for its actions, in the type that Gymnasium samples by."""
+        """[states, actions], with 1 where available. It is int8, as `Space.sample` requires."""
         if self._grid is not None:
             return np.asarray(self._grid.take(states, axis=0) >= 0).view(np.int8)
         first, entries = entries_of_rows(self.first, states)
@@ -105,7 +112,7 @@ class ActionSets:
 
     @cached_property
     def _grid(self) -> Array | None:
-        """The choices by state and action, unless that would be mostly empty."""
+        """The choice of each [state, action], or None where such a table would be mostly empty."""
         rows = len(self.first) - 1
         if rows * self.action_count > max(_SMALL_GRID, _CELLS_PER_CHOICE * len(self.choices)):
             return None
@@ -115,7 +122,7 @@ class ActionSets:
 
 
 class OutcomeTable(NamedTuple):
-    """The joint law, listed. The columns are those of `Outcomes`."""
+    """The joint distribution of next state, reward and ending, with the columns of `Outcomes`."""
 
     categorical: Categorical
     successor: Array
@@ -136,10 +143,11 @@ class StepResult(NamedTuple):
 
 
 class Simulator(SuccessorSpace):
-    """States are successors, as in `mdpc.model.outcomes`. It never changes, so copies share it.
+    """Samples a model's transitions. States are numbered as in SuccessorSpace.
 
-    `final` is what each state adds to the reward of the last step before the horizon. It is already
-    discounted once, so that the expected return is the value.
+    `final[s]` is added to the reward of a step that reaches `s` at the horizon. It is the final
+    reward discounted once, so that the expected return is the value. A simulator never changes, so
+    copies of an environment share it.
     """
 
     def __init__(self, model: Model) -> None:
@@ -161,7 +169,7 @@ class Simulator(SuccessorSpace):
 
     @staticmethod
     def of(model: Model) -> "Simulator":
-        """The one simulator of a model."""
+        """The model's simulator, which is built once."""
         if model not in _simulators:
             _simulators[model] = Simulator(model)
         return _simulators[model]
@@ -172,7 +180,7 @@ class Simulator(SuccessorSpace):
     def advance(
         self, choices: Array, steps: Array | int, generator: np.random.Generator
     ) -> StepResult:
-        """Take each choice, in episodes that have taken `steps` steps before it."""
+        """Samples a step for each of `choices`, [B], in episodes that are `steps` steps old."""
         successor, reward, ended = self.law.walk(choices, generator)
         terminated = ended | self.is_terminal[successor]
         if self.horizon is not None:
@@ -192,7 +200,7 @@ class Simulator(SuccessorSpace):
 
     def available(self, successor: int) -> list[str | int]:
         numbers = np.flatnonzero(self.action_sets.masks(np.array([successor])))
-        return [self.actions[number] for number in numbers]
+        return [self.actions[number] for number in numbers.tolist()]
 
     def locate(self, key: object) -> int:
         try:
@@ -200,7 +208,7 @@ class Simulator(SuccessorSpace):
         except KeyError as error:
             raise SpecError(error.args[0]) from None
 
-    def refusal(self, state: int, action: object, where: str = "") -> SpecError:
+    def action_error(self, state: int, action: object, where: str = "") -> SpecError:
         """The error for an action that a state does not offer."""
         count = self.action_sets.action_count
         if not isinstance(action, int) or not 0 <= action < count:
@@ -214,5 +222,5 @@ class Simulator(SuccessorSpace):
             'choose by info["action_mask"], or make the environment with unavailable="first"'
         )
 
-    def __deepcopy__(self, memo: Any) -> "Simulator":
+    def __deepcopy__(self, memo: object) -> "Simulator":
         return self

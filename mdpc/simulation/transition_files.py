@@ -16,7 +16,7 @@ SUFFIXES = (".csv", ".jsonl", ".ndjson", ".npz")
 
 
 def write_transitions(path: PathLike, simulator: Simulator, pieces: Iterator[Steps]) -> None:
-    """Text has names, and is written as it comes. An .npz has numbers, where those are clear."""
+    """Text holds names, and is streamed. An `.npz` holds indices, unless those are ambiguous."""
     suffix = checked_suffix(path, SUFFIXES)
     with replacing(path) as file:
         if suffix == ".npz":

@@ -1,5 +1,6 @@
 """Many copies of an environment, stepped together as arrays, with Gymnasium's autoreset modes."""
 
+from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any
 
@@ -8,6 +9,7 @@ from gymnasium import spaces
 from gymnasium.error import ResetNeeded
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
+from numpy.typing import ArrayLike
 
 from mdpc.base.arguments import one_of, whole
 from mdpc.base.diagnostics import SpecError
@@ -48,7 +50,7 @@ class SpecVectorEnv(VectorEnv[Any, Any, Any]):
         self._is_done, self._has_begun = np.zeros(count, bool), False
 
     @property
-    def action_names(self) -> tuple[str | int, ...]:
+    def action_names(self) -> Sequence[str | int]:
         return self._simulator.actions
 
     @property
@@ -74,7 +76,7 @@ class SpecVectorEnv(VectorEnv[Any, Any, Any]):
         self, *, seed: int | list[int] | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         options = dict(options or {})
-        which = self._marked(options.pop("reset_mask", None))
+        which = self._masked_copies(options.pop("reset_mask", None))
         key, step = self._core.start(options)
         state = None if key is None else self._simulator.locate(key)
         if isinstance(seed, list | tuple | np.ndarray):
@@ -88,7 +90,7 @@ class SpecVectorEnv(VectorEnv[Any, Any, Any]):
         self._has_begun = True
         return self._observations(), self._info()
 
-    def step(self, actions: Any) -> tuple[Any, Array, Array, Array, dict[str, Any]]:
+    def step(self, actions: ArrayLike) -> tuple[Any, Array, Array, Array, dict[str, Any]]:
         self._check_has_begun()
         simulator, waiting = self._simulator, np.flatnonzero(self._is_done)
         if self.autoreset_mode is AutoresetMode.DISABLED and len(waiting):
@@ -120,7 +122,7 @@ class SpecVectorEnv(VectorEnv[Any, Any, Any]):
         texts = map(self._core.describe, self._states, self._steps, self._is_done)
         return tuple(render_frame(text, self.render_mode) for text in texts)
 
-    def _choices(self, given: Any, acting: Array) -> Array:
+    def _choices(self, given: ArrayLike, acting: Array) -> Array:
         action_sets, actions = self._simulator.action_sets, np.asarray(given)
         if actions.shape != (self.num_envs,) or actions.dtype.kind not in "iu":
             raise SpecError(
@@ -130,15 +132,15 @@ class SpecVectorEnv(VectorEnv[Any, Any, Any]):
         states, actions = self._states[acting], actions[acting]
         choices = action_sets.find(states, actions)
         if (wrong := choices < 0).any():
-            if self._core.replaces:
+            if self._core.replaces_unavailable:
                 choices[wrong] = action_sets.choices[action_sets.first[states[wrong]]]
                 wrong = (actions < 0) | (actions >= action_sets.action_count)
             for at in np.flatnonzero(wrong)[:1]:
                 where = f" in environment {acting[at]}"
-                raise self._simulator.refusal(states[at], int(actions[at]), where)
+                raise self._simulator.action_error(states[at], int(actions[at]), where)
         return choices
 
-    def _marked(self, mask: Any) -> Array:
+    def _masked_copies(self, mask: ArrayLike | None) -> Array:
         if mask is None:
             return np.arange(self.num_envs)
         mask = np.asarray(mask)

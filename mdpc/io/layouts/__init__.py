@@ -1,1 +1,1 @@
-"""The forms that an agent's table or policy comes in, each read into the same list of entries."""
+"""The layouts of an agent's table or policy. Each is read into the same `Entries`."""

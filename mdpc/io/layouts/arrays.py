@@ -1,5 +1,6 @@
-"""Arrays: an optional axis for the step, one for the state or for each variable, and the action."""
+"""Tables from arrays: [step, state, action], where a state may take an axis per variable."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ Shape = tuple[int, ...]
 class Transposed(SpecError):
     """The array would fit with its last axis first. `turned` is the array that fits."""
 
-    turned: Any
+    turned: Array
 
 
 def from_array(model: Model, wanted: TableKind, source: str, given: Any) -> Entries:
@@ -40,7 +41,7 @@ def from_array(model: Model, wanted: TableKind, source: str, given: Any) -> Entr
         return _entries(model, source, array, by_action[array.shape], width, picks=False)
     if array.shape in by_state:
         return _entries(model, source, array, by_state[array.shape], None, picks=wanted is POLICY)
-    raise _misfit(
+    raise _shape_error(
         wanted, source, array, [*by_action, *(s for s in by_state if s[-1:] != (1,))], by_action
     )
 
@@ -65,7 +66,7 @@ def _state_shapes(model: Model, tail: Shape) -> dict[Shape, tuple[int | None, bo
 
 
 def _holds_probabilities(model: Model, source: str, array: Array) -> bool:
-    """For a policy whose shape fits both an action per step and a probability per action."""
+    """Decides for a policy whose shape fits both [step, state] and [state, action]."""
     if array.dtype.kind not in "biuf":
         return array.dtype.kind == "O" and not any(isinstance(x, str) for x in array.flat)
     if array.dtype.kind == "f" and (array != np.floor(array))[~np.isnan(array)].any():
@@ -106,8 +107,8 @@ def _entries(
     return Entries(steps, positions, actions, values, lambda _: source, epsilon_of(array.dtype))
 
 
-def _misfit(
-    wanted: TableKind, source: str, array: Array, shapes: list[Shape], by_action: dict[Shape, Any]
+def _shape_error(
+    wanted: TableKind, source: str, array: Array, shapes: list[Shape], by_action: Collection[Shape]
 ) -> SpecError:
     message = f"{source} has the shape {array.shape}, which fits no {wanted.noun} of this model"
     notes = [f"the shapes that fit are {', '.join(map(str, dict.fromkeys(shapes)))}"]

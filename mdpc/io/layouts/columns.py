@@ -1,4 +1,4 @@
-"""Sheets: a row for each entry, a row for each state with a column per action, or bare numbers."""
+"""Tables from sheets, in long format, in wide format (a column per action) or as bare numbers."""
 
 import re
 import warnings
@@ -28,9 +28,9 @@ _STATE = ("state", "states", "statename", "observation", "obs", "s")
 _INDEX = ("index", "stateindex", "stateid")
 _ACTION = ("action", "actions", "actionindex", "a")
 _STEP = ("step", "timestep", "t")
-_PICK = ("policy", "bestaction", "greedyaction")
+_GREEDY = ("policy", "bestaction", "greedyaction")
 _COSTS = ("cost", "qcost", "vcost")
-_CONTRACT = frozenset(
+_STANDARD_TITLES = frozenset(
     ["state", "index", "action", "step", "value", "cost", "policy", "probability"]
 )
 # What people put around an action in a column's title: `action_0`, `a0`, `Q left`, `Q(s, left)`.
@@ -42,7 +42,8 @@ _DECORATED_ACTION = re.compile(
 
 
 class Titles:
-    """What the titles of columns mean for one model. Its own names outrank mere abbreviations."""
+    """Interprets column titles for one model. A variable called `s` or `a` is that variable, not
+    an abbreviation of state or action."""
 
     def __init__(self, model: Model, wanted: TableKind) -> None:
         self.model, self.wanted = model, wanted
@@ -53,20 +54,24 @@ class Titles:
         return ActionNames(self.model)
 
     @cached_property
-    def _taken(self) -> set[str]:
+    def _model_names(self) -> set[str]:
         first = self.model.states.layout.variables[0]
         labels = () if first.name else first.labels or ()
-        return set(map(plain_name, [*self.variables, *self.actions.named, *labels])) - _CONTRACT
+        return (
+            set(map(plain_name, [*self.variables, *self.actions.named, *labels])) - _STANDARD_TITLES
+        )
 
     def find(self, sheet: Sheet, names: tuple[str, ...]) -> int | None:
-        solved = "state" in sheet.names and "action" in sheet.names
-        return sheet.find(n for n in names if n not in self._taken or (solved and n == "v"))
+        has_standard_keys = "state" in sheet.names and "action" in sheet.names
+        return sheet.find(
+            n for n in names if n not in self._model_names or (has_standard_keys and n == "v")
+        )
 
-    def is_record(self, fields: Mapping[Any, Any]) -> bool:
+    def is_record(self, fields: Mapping[Any, object]) -> bool:
         """Whether a mapping's keys are titles, not states or actions."""
         names = {plain_name(str(key)) for key in fields}
         has_variables = bool(self.variables) and names >= set(map(plain_name, self.variables))
-        return has_variables or bool((names - self._taken) & {*_STATE, *_INDEX})
+        return has_variables or bool((names - self._model_names) & {*_STATE, *_INDEX})
 
     def is_frame(self, fields: Mapping[Any, Any]) -> bool:
         """Whether a mapping holds a column for each title, as pandas writes one."""
@@ -85,7 +90,7 @@ class Titles:
             titles = [match[match.lastindex or 0] if match else "" for match in matches]
             numbers = [self.actions.number(title) for title in titles]
             digits = [title for title in titles if title.isdecimal()]
-            if 0 < len(digits) < len(self.model.actions):
+            if 0 < len(digits) < len(self.model.actions) and "0" not in digits:
                 return [None] * len(titles)  # they might count from either 0 or 1
         from_one = [str(n + 1) for n in range(len(self.model.actions))]
         if [title for title in titles if title.isdecimal()] == from_one:
@@ -104,8 +109,8 @@ class Titles:
 
     def score(self, titles: list[str]) -> int:
         """How well these cells would do as the header; 0 for not at all."""
-        known = {*_STATE, *_INDEX, *_ACTION, *_PICK, *self.wanted.columns, *Q.columns, *V.columns}
-        known = (known - self._taken) | set(map(plain_name, self.variables))
+        known = {*_STATE, *_INDEX, *_ACTION, *_GREEDY, *self.wanted.columns, *Q.columns, *V.columns}
+        known = (known - self._model_names) | set(map(plain_name, self.variables))
         names = [plain_name(title) for title in titles]
         strong = len(known.intersection(names))
         words = [title.strip() for title in titles if not is_number(title)]
@@ -138,11 +143,11 @@ def _with_header(titles: Titles, sheet: Sheet) -> Entries:
     action = titles.find(sheet, _ACTION) if wanted.is_per_action else None
     number = _number_column(titles, sheet, keys)
     if wanted is POLICY and (number is None or action is None):
-        pick = titles.find(sheet, _PICK)
-        pick = keys.series if pick is None else pick
-        number = titles.find(sheet, ("value",)) if pick is None and action is not None else None
-        if number is None and (pick := action if pick is None else pick) is not None:
-            entries, _ = keys.read(pick, [])
+        greedy = titles.find(sheet, _GREEDY)
+        greedy = keys.series if greedy is None else greedy
+        number = titles.find(sheet, ("value",)) if greedy is None and action is not None else None
+        if number is None and (greedy := action if greedy is None else greedy) is not None:
+            entries, _ = keys.read(greedy, [])
             return entries
     if number is not None and (action is not None or not wanted.is_per_action):
         entries, (column,) = keys.read(action, [number])
@@ -154,7 +159,7 @@ def _with_header(titles: Titles, sheet: Sheet) -> Entries:
         return entries._replace(values=values).take(filled)
     is_one_column = keys.series is not None and len(titles.model.actions) > 1
     if wanted.is_per_action and action is None and not is_one_column:
-        return _wide(titles, sheet, keys)
+        return _from_wide_format(titles, sheet, keys)
     raise _unrecognised(titles, sheet)
 
 
@@ -212,7 +217,14 @@ def _variable_columns(titles: Titles, sheet: Sheet, state: int | None) -> dict[i
         name = plain_name(variable.name)
         if not variable.name:
             place = None if titles.model.states.is_counted else state
-        elif state is not None and name in {*_CONTRACT, "v", "exact", "lower", "upper", "best"}:
+        elif state is not None and name in {
+            *_STANDARD_TITLES,
+            "v",
+            "exact",
+            "lower",
+            "upper",
+            "best",
+        }:
             place = state if name == "state" and len(titles.variables) > 1 else None
         elif variable.name in sheet.header:
             place = sheet.header.index(variable.name)
@@ -239,13 +251,13 @@ def _check_actions(model: Model, blank: Entries) -> None:
         raise SpecError(f"{blank.where(at)}: this row has a number, but no action")
 
 
-def _wide(titles: Titles, sheet: Sheet, keys: _KeyColumns) -> Entries:
+def _from_wide_format(titles: Titles, sheet: Sheet, keys: _KeyColumns) -> Entries:
     free = [
         at for at, title in enumerate(sheet.header) if at not in keys.places and sheet.names[at]
     ]
     found = dict(zip(free, titles.action_numbers([sheet.header[at] for at in free]), strict=True))
     numbers = {at: number for at, number in found.items() if number is not None}
-    unnamed = [at for at in free if sheet.names[at] not in {*V.columns, *_PICK}]
+    unnamed = [at for at in free if sheet.names[at] not in {*V.columns, *_GREEDY}]
     is_in_order = titles.are_in_order([sheet.header[at] for at in unnamed])
     if is_in_order:
         numbers = {at: number for number, at in enumerate(unnamed)}
@@ -318,4 +330,8 @@ def _unrecognised(titles: Titles, sheet: Sheet) -> SpecError:
     found = f"its columns are {listing(map(quoted, sheet.header))}"
     found = found if any(sheet.header) else "no header was found"
     message = f"{sheet.source} is not laid out as a {wanted.noun}: {found}"
-    return SpecError(Diagnostic(message, notes=(f"the header should be {expected}",)))
+    notes = [f"the header should be {expected}"]
+    if wanted.is_per_action and not titles.actions.named:
+        count = len(titles.model.actions)
+        notes.append(f"the actions have only numbers, so words can title exactly {count} columns")
+    return SpecError(Diagnostic(message, notes=tuple(notes)))

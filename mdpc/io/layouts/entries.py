@@ -1,4 +1,4 @@
-"""What every layout is read into, and what a reader is asked for."""
+"""The sparse list of (step, state, action, value) entries that every layout is read into."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -13,7 +13,8 @@ from mdpc.native.kernels import Array
 
 
 class TableKind(NamedTuple):
-    """`columns` are the plain names that its numbers may stand under, the likeliest first."""
+    """What a reader is asked for. `columns` are the titles that its numbers may have, best
+    first."""
 
     noun: str
     is_per_action: bool
@@ -30,9 +31,10 @@ POLICY = TableKind("policy", True, ("probability", "prob", "p", "pi", "weight"))
 
 
 class Entries(NamedTuple):
-    """Parallel arrays. A policy that names its action has the value 1 for it.
+    """Parallel arrays, each [entries]. A deterministic policy has the value 1 for its action.
 
-    `steps` is None if no entry has one. `epsilon` belongs to the type that the values came in.
+    `steps` is None if no entry has one. `where` names an entry's place in the source, for errors,
+    and `epsilon` is the machine epsilon of the type that the values came in.
     """
 
     steps: Array | None
@@ -60,6 +62,7 @@ def locate_entries(
     *,
     are_indices: bool = False,
 ) -> Entries:
+    """Entries from columns of steps, states and actions as users write them."""
     positions = locate_states(model.states, states, are_indices=are_indices)
     numbers = np.full(len(values), NO_ACTION) if actions is None else locate_actions(model, actions)
     return Entries(read_steps(model, steps), positions, numbers, values, states.where)
@@ -76,7 +79,7 @@ def read_steps(model: Model, column: Column | None) -> Array | None:
 
 
 def are_filled(column: Column, numbers: Array) -> Array:
-    """Which cells say something, if only NaN."""
+    """Which cells are not blank. A written NaN counts as filled."""
     filled = np.ones(len(numbers), bool)
     empty = np.flatnonzero(np.isnan(numbers))
     filled[empty] = [cell != "" and not is_blank(cell) for cell in column.take(empty).cells]
@@ -84,7 +87,7 @@ def are_filled(column: Column, numbers: Array) -> Array:
 
 
 def reachable_entries(model: Model, entries: Entries) -> Entries:
-    """Without the states that cannot be reached, and the step after the last."""
+    """Drops the entries for unreachable states, and for the step after the last."""
     kept = entries.positions != UNREACHABLE
     if entries.steps is not None:
         kept &= entries.steps != model.objective.horizon

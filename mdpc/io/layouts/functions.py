@@ -1,4 +1,4 @@
-"""Functions, which are asked about every state in which the agent acts."""
+"""Tables from functions, which are called for every state that is not terminal."""
 
 import inspect
 from collections.abc import Callable, Iterator
@@ -27,8 +27,11 @@ def from_function(
     function: Callable[..., object],
     observation: str | None,
 ) -> Entries:
-    """Parameters named after a variable, or `step`, get those. The others get the state and then
-    the action. With `observation`, the state is given as an environment would show it."""
+    """Calls the function, with arguments chosen by the names of its parameters.
+
+    A parameter named after a variable, or `step`, gets that. The others get the state and then the
+    action. With `observation`, the state is given as an environment would show it.
+    """
     if hasattr(function, "named_parameters"):
         function, observation = _on_tensors(function), observation or "one_hot"
     variables = model.states.layout.variables
@@ -110,7 +113,7 @@ def _variable_arguments(
             else arguments.make("state", variable.labels[value], value)
         )
 
-    rest, given = iter(values), {}
+    rest, given = iter(values), dict[str, object]()
     for variable in variables:
         own = [shown(variable, next(rest)) for _ in range(variable.length or 1)]
         given[variable.name] = own[0] if variable.length is None else own
@@ -118,6 +121,7 @@ def _variable_arguments(
 
 
 def _on_tensors(network: Any) -> Callable[[object], object]:
+    """A PyTorch module as a function of one observation."""
     import torch
 
     example = next(network.parameters(), torch.zeros(0))

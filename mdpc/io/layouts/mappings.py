@@ -16,8 +16,8 @@ from mdpc.io.sheets.sheet import Column, quoted, read_numbers
 from mdpc.model.model import Model
 from mdpc.model.numbers import objects
 
-# A step or None, a state, and what is said of it: a number, an action, or a number per action.
-Item = tuple[Any, Any, Any]
+# A step or None, a state, and its content: a number, an action, or a number per action.
+Item = tuple[object, object, object]
 
 _SCALARS = (float, int, str)
 
@@ -25,20 +25,23 @@ _SCALARS = (float, int, str)
 def from_items(
     model: Model, wanted: TableKind, source: str, items: Iterable[Item], are_indices: bool = False
 ) -> Entries:
-    steps: list[Any] = []
-    states: list[Any] = []
+    """Entries from one item for each state, or for each pair of state and action."""
+    steps: list[object] = []
+    states: list[object] = []
     counts: list[int] = []
-    actions: list[Any] = []
+    actions: list[object] = []
     cells: list[Any] = []
-    types, width = set[Any](), len(model.actions)
-    for step, state, said in items:
-        if type(said) not in (dict, *_SCALARS):
-            types.add(getattr(as_array(said) if hasattr(said, "detach") else said, "dtype", None))
-            said = _plain(said)
-        if isinstance(said, dict) and not _is_number(said):
-            own_actions, own_cells = list(said), list(said.values())
+    types, width = set[object](), len(model.actions)
+    for step, state, content in items:
+        if type(content) not in (dict, *_SCALARS):
+            types.add(
+                getattr(as_array(content) if hasattr(content, "detach") else content, "dtype", None)
+            )
+            content = _plain(content)
+        if isinstance(content, dict) and not _is_number(content):
+            own_actions, own_cells = list(content), list(content.values())
         else:
-            own_actions, own_cells = _by_number(said, wanted, width, f"{source}, state {state}")
+            own_actions, own_cells = _by_number(content, wanted, width, f"{source}, state {state}")
         if own_actions and not wanted.is_per_action and own_actions != [None]:
             raise SpecError(f"{source}, state {state}: a {wanted.noun} has one number for a state")
         steps.append(step)
@@ -100,7 +103,7 @@ def from_mapping(
     return entries._replace(values=0 - entries.values) if are_costs else entries
 
 
-def from_steps(model: Model, wanted: TableKind, source: str, mappings: Iterable[Any]) -> Entries:
+def from_steps(model: Model, wanted: TableKind, source: str, mappings: Iterable[object]) -> Entries:
     keys = _KeyParser(model, wanted)
     items = (item for step, mapping in enumerate(mappings) for item in keys.at_step(step, mapping))
     return from_items(model, wanted, source, items)
@@ -140,38 +143,40 @@ class _KeyParser:
             and all(len(column) > self._width for column in mapping.values())
         )
 
-    def at_step(self, step: Any, mapping: Any) -> Iterator[Item]:
+    def at_step(self, step: object, mapping: object) -> Iterator[Item]:
         if not isinstance(mapping, Mapping):
             raise SpecError(f"step {step} holds {quoted(mapping)}, not a mapping from states")
-        return ((step, *self._item(key, said)[1:]) for key, said in mapping.items())
+        return ((step, *self._item(key, content)[1:]) for key, content in mapping.items())
 
-    def _is_a_step(self, said: Any) -> bool:
-        """Whether it has one more level than what is said of a state."""
-        if not isinstance(said, Mapping) or not said or _is_number(said):
+    def _is_a_step(self, content: object) -> bool:
+        """Whether it has one level of nesting more than a state's content."""
+        if not isinstance(content, Mapping) or not content or _is_number(content):
             return False
-        key, inner = next(iter(said.items()))
+        key, inner = next(iter(content.items()))
         if not self._wanted.is_per_action or isinstance(key, tuple):
             return True
         if isinstance(inner, str):
             return self._wanted is POLICY and "".join(inner.split()) in self._actions
         return np.iterable(inner) and not _is_number(inner)
 
-    def _item(self, key: Any, said: Any) -> Item:
-        if self._wanted.is_per_action and (type(said) in _SCALARS or not np.iterable(said)):
+    def _item(self, key: object, content: object) -> Item:
+        if self._wanted.is_per_action and (type(content) in _SCALARS or not np.iterable(content)):
             if isinstance(key, str) and key.startswith("(") and self._wanted is not POLICY:
                 key = key[1:].removesuffix(")").rpartition(",")[::2]
-            if isinstance(key, tuple) and len(key) > 1 and self._ends_in_action(key, said):
-                key, said = key[0] if len(key) == 2 else key[:-1], {key[-1]: said}
-        return *self._split(key), said
+            if isinstance(key, tuple) and len(key) > 1 and self._ends_in_action(key, content):
+                key, content = key[0] if len(key) == 2 else key[:-1], {key[-1]: content}
+        return *self._split(key), content
 
-    def _ends_in_action(self, key: tuple[Any, ...], said: Any) -> bool:
+    def _ends_in_action(self, key: tuple[object, ...], content: object) -> bool:
         if self._wanted is not POLICY:
             return True
-        if said is None or (isinstance(said, str) and "".join(said.split()) in self._actions):
+        if content is None or (
+            isinstance(content, str) and "".join(content.split()) in self._actions
+        ):
             return False
-        return key[-1] in self._actions or not isinstance(said, Integral | str)
+        return key[-1] in self._actions or not isinstance(content, Integral | str)
 
-    def _split(self, key: Any) -> tuple[Any, Any]:
+    def _split(self, key: object) -> tuple[object, object]:
         if not (self._has_steps and isinstance(key, tuple)):
             return None, key
         if len(key) == 2 and (self._slots != 2 or isinstance(key[1], tuple) or "=" in str(key[1])):
@@ -179,38 +184,46 @@ class _KeyParser:
         return (key[0], key[1:]) if len(key) == self._slots + 1 else (None, key)
 
 
-def _plain(said: Any) -> Any:
-    if isinstance(said, Mapping):
-        return dict(said)
-    if hasattr(said, "detach") or isinstance(said, np.ndarray | np.generic):
-        return as_array(said).squeeze().tolist()
-    if isinstance(said, tuple) and len(said) == 2 and said[1] is None and hasattr(said[0], "dtype"):
+def _plain(content: object) -> object:
+    """Tensors, arrays and other containers as Python's own numbers, lists and dicts."""
+    if isinstance(content, Mapping):
+        return dict(content)
+    if hasattr(content, "detach") or isinstance(content, np.ndarray | np.generic):
+        return as_array(content).squeeze().tolist()
+    if (
+        isinstance(content, tuple)
+        and len(content) == 2
+        and content[1] is None
+        and hasattr(content[0], "dtype")
+    ):
         # Stable-Baselines3 predicts an action and a recurrent state.
-        return _plain(said[0])
-    return list(said) if isinstance(said, tuple) else said
+        return _plain(content[0])
+    return list(content) if isinstance(content, tuple) else content
 
 
-def _is_number(said: Any) -> bool:
+def _is_number(content: object) -> bool:
     """Whether it is a number as mdpc writes one in JSON."""
     return (
-        isinstance(said, dict)
-        and "value" in said
-        and ("exact" in said or "lower" in said or (len(said) == 1))
+        isinstance(content, dict)
+        and "value" in content
+        and ("exact" in content or "lower" in content or (len(content) == 1))
     )
 
 
-def _by_number(said: Any, wanted: TableKind, width: int, place: str) -> tuple[list[Any], list[Any]]:
+def _by_number(
+    content: object, wanted: TableKind, width: int, place: str
+) -> tuple[list[object], list[object]]:
     """The actions and cells in a list, a number or a chosen action."""
-    if isinstance(said, list) and wanted.is_per_action and len(said) == width:
-        return list(range(width)), said
-    if isinstance(said, list) and len(said) == 1:
-        said = said[0]
-    if said is None or said == []:
+    if isinstance(content, list) and wanted.is_per_action and len(content) == width:
+        return list(range(width)), content
+    if isinstance(content, list) and len(content) == 1:
+        content = content[0]
+    if content is None or content == []:
         return [], []
-    if not isinstance(said, list):
+    if not isinstance(content, list):
         if wanted is POLICY:
-            return [said], [1]
+            return [content], [1]
         if not wanted.is_per_action or width == 1:
-            return [0 if wanted.is_per_action else None], [said]
+            return [0 if wanted.is_per_action else None], [content]
     expected = f"a number for each of {width} actions" if wanted.is_per_action else "one number"
-    raise SpecError(f"{place}: a {wanted.noun} needs {expected}, not {quoted(said)}")
+    raise SpecError(f"{place}: a {wanted.noun} needs {expected}, not {quoted(content)}")

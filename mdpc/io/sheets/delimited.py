@@ -1,4 +1,4 @@
-"""CSV and its relatives: finds the header and the separator, and passes over what is not data."""
+"""CSV and its relatives: finds the header and the separator, and skips what is not data."""
 
 import csv
 import io
@@ -54,7 +54,7 @@ def parse_sheet(source: str, text: str, score: HeaderScore) -> Sheet:
             line, _ = next(islice(_rows(source, text, form, keeps_empty_rows), row, None))
             return f"{source}:{line}"
 
-        columns = _scanned(text, form, places) or _read(
+        columns = _scan_natively(text, form, places) or _read(
             source, text, form, places, keeps_empty_rows
         )
         return [
@@ -66,7 +66,7 @@ def parse_sheet(source: str, text: str, score: HeaderScore) -> Sheet:
     return Sheet(source, titles, load, is_comment)
 
 
-def _scanned(text: str, form: _Dialect, places: Sequence[int]) -> Sequence[list[str]] | None:
+def _scan_natively(text: str, form: _Dialect, places: Sequence[int]) -> Sequence[list[str]] | None:
     if len(text) < _LEAST_SCANNED:
         return None
     start = sum(map(len, islice(_lines(text), form.skipped_lines)))
@@ -144,7 +144,7 @@ def _without_header(source: str, lines: list[str]) -> _Dialect:
 
 
 def _lines(text: str) -> Iterator[str]:
-    """A StringIO splits at any line end, but takes four bytes a character."""
+    """Splits at any line end, in parts, since a StringIO takes four bytes for each character."""
     return chain.from_iterable(io.StringIO(part, newline="") for part in _parts(text, 0, 1 << 20))
 
 
@@ -162,13 +162,13 @@ def _split(line: str, separator: str) -> list[str]:
         return []
     while cells and not cells[-1].strip():
         cells.pop()
-    return _rejoined(cells, separator)
+    return _rejoin_states(cells, separator)
 
 
 def _batches(
     source: str, text: str, form: _Dialect, keeps_empty_rows: bool
 ) -> Iterator[list[list[str]]]:
-    """What `_rows` gives, but with no Python code run for a row until one is irregular."""
+    """The rows of `_rows` in batches, with no Python code for each row until one is irregular."""
     plain, done = filter(None, _reader(text, form)), 0
     with suppress(csv.Error):
         while rows := list(islice(plain, _ROWS_AT_ONCE)):
@@ -204,7 +204,7 @@ def _rows(
             if len(row) != width:
                 if not "".join(row).strip() or row[0].startswith("#"):
                     continue
-                row = _fitted(row, form, f"{source}:{skipped + reader.line_num}")
+                row = _fit_to_width(row, form, f"{source}:{skipped + reader.line_num}")
             # Logs that were appended to each other repeat their header.
             if (any(row) or keeps_empty_rows) and row != header:
                 yield skipped + reader.line_num, row
@@ -217,9 +217,9 @@ def _is_comment(row: list[str]) -> bool:
     return row[0] == "#" or row[0].startswith("# ")
 
 
-def _fitted(row: list[str], form: _Dialect, place: str) -> list[str]:
+def _fit_to_width(row: list[str], form: _Dialect, place: str) -> list[str]:
     if len(row) > form.width:
-        row = _rejoined(row, form.separator)
+        row = _rejoin_states(row, form.separator)
     if len(row) >= form.width and not "".join(row[form.width :]).strip():
         return row[: form.width]
     notes = []
@@ -233,7 +233,7 @@ def _fitted(row: list[str], form: _Dialect, place: str) -> list[str]:
     raise SpecError(Diagnostic(message, notes=tuple(notes)))
 
 
-def _rejoined(cells: list[str], separator: str) -> list[str]:
+def _rejoin_states(cells: list[str], separator: str) -> list[str]:
     """Undo the splitting of `(0, 1)` and `row=0,col=1` where they were printed with no quotes."""
     groups: list[list[str]] = []
     depth, assigned = 0, set[str]()
@@ -253,7 +253,12 @@ def _rejoined(cells: list[str], separator: str) -> list[str]:
 def scan_columns(
     parts: Iterable[str], separator: str, width: int, places: Sequence[int]
 ) -> list[CodedCells] | None:
-    """Each part of the text holds whole lines."""
+    """Splits a long, regular text in a kernel, and makes a string only for each distinct cell.
+
+    Each part holds whole lines. It reads as the `csv` module does, and returns None at anything
+    unusual: a row of another width or with no content, or a quoted cell that holds a quotation mark
+    or a line end.
+    """
     found = []
     for part in parts:
         if separator == " " or "\0" in part or len(part) >= _LONGEST_PART:
@@ -323,7 +328,7 @@ def _ends_line(byte: int) -> bool:
 def _number_cells(
     text: Array, spans: Array, place: int, register: InternTable, codes: Array
 ) -> None:
-    """A cell is registered as its bytes and a line feed, eight to a word."""
+    """Interns each cell of a column, as its bytes and a line feed, packed eight to a word."""
     for row in range(len(spans)):
         end, word, shift = next_word(register), np.int64(0), 0
         for at in range(spans[row, place, 0], spans[row, place, 1]):

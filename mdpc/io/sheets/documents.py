@@ -28,7 +28,7 @@ _UNREAD = {
     **dict.fromkeys([".xlsx", ".xls", ".ods"], "a workbook"),
     **dict.fromkeys([".parquet", ".feather", ".h5", ".mat", ".gz", ".zip"], "a binary file"),
 }
-_SPACE = re.compile(r"\s*")
+_NOT_SPACE = re.compile(r"\S")
 _DAMAGE = (
     *(ValueError, EOFError, TypeError, OverflowError, SyntaxError, TokenError),
     *(zipfile.BadZipFile, zlib.error, RuntimeError),
@@ -101,8 +101,8 @@ def _read_array(file: IO[bytes], name: str, most_bytes: int) -> Array:
     return np.asarray(npy.read_array(file, allow_pickle=False))
 
 
-def _parse_json(source: str, text: str) -> Any:
-    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _parse_json(source: str, text: str) -> object:
+    def unique(pairs: list[tuple[str, object]]) -> dict[str, object]:
         fields = dict(pairs)
         if len(fields) < len(pairs):
             keys = sorted(key for key, _ in pairs)
@@ -112,8 +112,8 @@ def _parse_json(source: str, text: str) -> Any:
 
     decoder, values, at = json.JSONDecoder(object_pairs_hook=unique), [], 0
     try:
-        while (at := _SPACE.match(text, at).end()) < len(text):  # type: ignore[union-attr]
-            value, at = decoder.raw_decode(text, at)
+        while start := _NOT_SPACE.search(text, at):
+            value, at = decoder.raw_decode(text, start.start())
             values.append(value)
     except SpecError:
         raise
@@ -125,11 +125,11 @@ def _parse_json(source: str, text: str) -> Any:
     if not values:
         raise SpecError(f"{source} is empty")
     is_lines = len(values) > 1 or source.lower().endswith(_JSON_SUFFIXES[1:])
-    return values if is_lines else _unsplit(source, values[0])
+    return values if is_lines else _from_split_frame(source, values[0])
 
 
-def _unsplit(source: str, value: Any) -> Any:
-    """A frame that pandas wrote with orient="split", as it writes one by default."""
+def _from_split_frame(source: str, value: object) -> object:
+    """Converts a frame that pandas wrote with orient="split" to its default form, by column."""
     if not isinstance(value, dict) or value.keys() - {"index"} != {"columns", "data"}:
         return value
     try:

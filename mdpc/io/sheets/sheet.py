@@ -1,4 +1,4 @@
-"""Named columns of cells, whose errors say where a cell came from."""
+"""Named columns of cells, and the numbers and flags in them as programs and people write those."""
 
 import math
 import re
@@ -33,7 +33,7 @@ _SPACE_WITHIN_DIGITS = re.compile(r"\d\s+(?!\d{3}(?!\d))\d")
 
 
 class CodedCells(list[str]):
-    """The cells `texts[codes]`, which are not to be changed. Each text differs from the others."""
+    """A dictionary-encoded column, `texts[codes]`, with distinct texts. It must not be changed."""
 
     def __init__(self, texts: list[str], codes: Array) -> None:
         super().__init__(np.array(texts, object)[codes].tolist())
@@ -41,13 +41,13 @@ class CodedCells(list[str]):
 
     @classmethod
     def joined(cls, pieces: Sequence[tuple[list[str], Array]]) -> "CodedCells":
-        texts, places = _numbered([*chain.from_iterable(texts for texts, _ in pieces)])
+        texts, places = _factorize([*chain.from_iterable(texts for texts, _ in pieces)])
         starts = accumulate((len(texts) for texts, _ in pieces), initial=0)
         codes = [places[at:][codes] for at, (_, codes) in zip(starts, pieces, strict=False)]
         return cls(texts, np.concatenate(codes))
 
 
-def _numbered(cells: Any) -> tuple[list[str], Array]:
+def _factorize(cells: Any) -> tuple[list[str], Array]:
     if isinstance(cells, CodedCells):
         return cells.texts, cells.codes
     texts = cells.tolist() if isinstance(cells, np.ndarray) else cells
@@ -77,13 +77,13 @@ class Column(NamedTuple):
 
     def distinct(self) -> tuple["Column", Array]:
         """Each different cell once, as text, and the place of every row among those."""
-        texts, codes = _numbered(self.cells)
+        texts, codes = _factorize(self.cells)
         return self._replace(
             cells=texts, where=lambda place: self.where(int(np.argmax(codes == place)))
         ), codes
 
     def read(self, meaning: Callable[[str], _T | None], problem: str, *notes: str) -> Array:
-        """What each cell means, for a column with few different ones. None is an error."""
+        """Applies `meaning` once to each distinct cell. A result of None is an error."""
         distinct, codes = self.distinct()
         meanings = [meaning(text) for text in distinct.cells]
         if None in meanings:
@@ -106,7 +106,7 @@ class Sheet:
         self.names = [plain_name(title) for title in header]
 
     @classmethod
-    def of_columns(cls, source: str, columns: Mapping[Any, Any]) -> "Sheet":
+    def of_columns(cls, source: str, columns: Mapping[Any, object]) -> "Sheet":
         header = [str(title) for title in columns]
         whole = [
             Column(title, cells, lambda row: f"{source}, row {row + 1}")
@@ -132,7 +132,7 @@ class Sheet:
         return cls.of_columns(source, dict(zip(columns, cells, strict=True)))
 
     def columns(self, places: Sequence[int], *, keeps_empty_rows: bool = False) -> list[Column]:
-        """A row of empty cells matters only where a row's place says what it is about."""
+        """Reads these columns. Empty rows are kept where a row's position identifies its state."""
         return self._load(places, keeps_empty_rows)
 
     def find(self, names: Iterable[str]) -> int | None:
@@ -166,7 +166,7 @@ def read_numbers(*columns: Column) -> list[Array]:
     if all(found is not None for found in numbers):
         return [found for found in numbers if found is not None]
     parts = [column.distinct() for column in columns]
-    texts = [[_bare(text) for text in distinct.cells] for distinct, _ in parts]
+    texts = [[_normalized(text) for text in distinct.cells] for distinct, _ in parts]
     mark = _decimal_mark([distinct for distinct, _ in parts], texts)
     results = []
     for (distinct, codes), own in zip(parts, texts, strict=True):
@@ -186,7 +186,7 @@ def read_whole_numbers(column: Column) -> Array:
 
 def read_flags(column: Column) -> Array:
     def flag(text: str) -> bool | None:
-        text = _bare(text).removeprefix("np.").removesuffix("_")
+        text = _normalized(text).removeprefix("np.").removesuffix("_")
         number = _FLAGS.get(text, _number(text.replace(",", "."), "."))
         return bool(number) if number in (0, 1) else None
 
@@ -196,16 +196,16 @@ def read_flags(column: Column) -> Array:
 
 
 def is_blank(cell: object) -> bool:
-    return cell is None or (isinstance(cell, str) and _bare(cell) in _BLANKS)
+    return cell is None or (isinstance(cell, str) and _normalized(cell) in _BLANKS)
 
 
 def is_number(text: str) -> bool:
-    text = _bare(text)
+    text = _normalized(text)
     return text not in _BLANKS and any(_number(text, mark) is not None for mark in ".,")
 
 
 def _plain_numbers(column: Column) -> Array | None:
-    """The quick way, for cells that Python reads as they are and that can mean nothing else."""
+    """The fast path, for cells that `float` reads. None if some cell needs more."""
     cells = column.cells
     if isinstance(cells, CodedCells):
         numbers = _plain_numbers(column._replace(cells=cells.texts))
@@ -219,7 +219,7 @@ def _plain_numbers(column: Column) -> Array | None:
     return None
 
 
-def _bare(text: str) -> str:
+def _normalized(text: str) -> str:
     text = unicodedata.normalize("NFKC", text).translate(_SPELLINGS).strip().lstrip("'").lower()
     if not _SPACE_WITHIN_DIGITS.search(text):
         text = "".join(text.split())
@@ -228,7 +228,7 @@ def _bare(text: str) -> str:
 
 
 def _decimal_mark(columns: list[Column], texts: list[list[str]]) -> str:
-    """The mark that the cells which leave no doubt agree on."""
+    """The decimal mark of the unambiguous cells. Raises if it stays in doubt."""
     evidence: dict[str, tuple[Column, int]] = {}
     doubtful = None
     for column, own in zip(columns, texts, strict=True):

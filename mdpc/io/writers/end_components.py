@@ -1,4 +1,4 @@
-"""At discount 1, formats differ on what going on for ever is worth. This finds if that matters."""
+"""At discount 1, formats differ on the value of never ending. This finds whether that matters."""
 
 from typing import NamedTuple
 
@@ -9,10 +9,11 @@ from mdpc.solvers.graph.structure import Structure
 
 
 class EndComponentSummary(NamedTuple):
-    """Whether some policy can go on for ever, or do so unpaid, and the signs that rewards have."""
+    """Whether an undiscounted model has end components, or ones of zero reward, and the signs of
+    its rewards."""
 
     exist: bool
-    are_free: bool
+    have_zero_reward: bool
     has_gains: bool
     has_losses: bool
 
@@ -33,8 +34,8 @@ class EndComponentSummary(NamedTuple):
 
     @property
     def always_lose(self) -> bool:
-        """Whether going on for ever costs infinitely much, under either meaning."""
-        return not (self.has_gains or self.are_free)
+        """Whether never ending is worth minus infinity, under PRISM's meaning and under mdpc's."""
+        return not (self.has_gains or self.have_zero_reward)
 
     def need_must_end(self, model: Model) -> bool:
         """Whether values rest on PRISM's rule that never ending is worth infinity."""

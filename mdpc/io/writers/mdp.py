@@ -127,14 +127,12 @@ class SpecWriter:
 
     def _changes(self, keys: list[str | int]) -> Iterator[str]:
         model = self._model
-        for noun, old, new in (
-            ("state", keys, self._states),
-            ("action", model.actions, self._actions),
-        ):
-            for before, after in [
-                pair for pair in zip(old, new, strict=True) if pair[0] != pair[1]
-            ][:1]:
-                yield f"{noun}s get plain names: `{before}` is now `{after}`"
+        renamings = ("state", keys, self._states), ("action", model.actions, self._actions)
+        for noun, old, new in renamings:
+            for before, after in zip(old, new, strict=True):
+                if before != after:
+                    yield f"{noun}s get plain names: `{before}` is now `{after}`"
+                    break
         if (model.states.indices[self._order] != np.arange(model.state_count)).any():
             yield "states get new indices, in the same order, as the unreachable ones are left out"
         if (np.bincount(model.action_of_choice) == 0).any():

@@ -63,8 +63,8 @@ class PrismWriter:
         )
         self._values = model.states.values(np.arange(model.state_count))
         self._discount = rational(model.objective.discount)
-        self._horizon, loops = model.objective.horizon, EndComponentSummary.of(model)
-        self._sign, self.property = _property(model, loops)
+        self._horizon, components = model.objective.horizon, EndComponentSummary.of(model)
+        self._sign, self.property = _property(model, components)
         longest = _LONGEST_NUMBER
         self._chances = _numerals(exact_or_rounded(probability, graph.first_branch, longest))
         self._amounts = _numerals(exact_or_rounded(reward, None, longest), self._sign)
@@ -175,30 +175,30 @@ class PrismWriter:
             yield "`observe` is left out"
 
 
-def _property(model: Model, loops: EndComponentSummary) -> tuple[int, str]:
+def _property(model: Model, components: EndComponentSummary) -> tuple[int, str]:
     """The sign that rewards are written with, and the question that gives the start value.
 
     PRISM refuses negative rewards. Storm takes them, but its default iteration then stops at wrong
     values, so with both signs the question is about enough steps, which needs no stopping rule.
     """
     objective, path = model.objective, 'F "done"'
-    sign, is_mixed = objective.sign, loops.has_gains and loops.has_losses
-    if loops.has_gains != loops.has_losses and not objective.must_end:
-        sign = 1 if loops.has_gains else -1
+    sign, is_mixed = objective.sign, components.has_gains and components.has_losses
+    if components.has_gains != components.has_losses and not objective.must_end:
+        sign = 1 if components.has_gains else -1
     if objective.is_per_step:
         path = "S"
     elif is_mixed and objective.horizon is not None:
         path = f"C<={objective.horizon + 2}"
     elif is_mixed and (rest := to_float(1 - objective.discount)) > _LEAST_STOPPING_CHANCE:
         path = f"C<={math.ceil(-math.log(_NEGLIGIBLE * rest) / rest) + 1}"
-    elif loops.exist and not objective.must_end:
+    elif components.exist and not objective.must_end:
         if is_mixed:
             message = "PRISM cannot hold this model's total reward"
             why = "at discount 1 it has rewards of both signs, and episodes that need not end"
             raise SpecError(
                 Diagnostic(message, notes=(why, "give a discount below 1, or a horizon"))
             )
-        path = path if loops.always_lose and sign < 0 else "C"
+        path = path if components.always_lose and sign < 0 else "C"
     return sign, f"R{'max' if sign > 0 else 'min'}=? [ {path} ]"
 
 

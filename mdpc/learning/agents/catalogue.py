@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from mdpc.base.arguments import require
 from mdpc.learning.agents import update_rules as rules
@@ -15,14 +15,16 @@ AgentFactory = Callable[[Simulator, Hyperparameters, int], ReferenceAgent]
 
 
 class Algorithm(NamedTuple):
-    """`goal` names the exact answer: Q* or the ε-greedy fixed point's Q; or the V of the policy
-    that it follows, or of its own actor. `defaults` has every option that it takes, and
-    `steps` is how long it trains unless told."""
+    """A reference agent: how to make it, and what it should converge to.
+
+    `goal` is Q*, the Q of the ε-greedy fixed point, the V of a given policy, or the V of its own
+    actor. `defaults` holds every option that it takes, and `steps` its default length of training.
+    """
 
     title: str
     goal: Goal
     make: AgentFactory
-    defaults: Mapping[str, Any]
+    defaults: Mapping[str, float | None]
     steps: int = 200_000
     is_deep: bool = False
 
@@ -31,7 +33,7 @@ class Algorithm(NamedTuple):
         return "v" if self.goal in ("policy", "actor") else "q"
 
 
-def _tabular(title: str, goal: Goal, rule: int, **own: Any) -> Algorithm:
+def _tabular(title: str, goal: Goal, rule: int, **own: float) -> Algorithm:
     predicts = goal == "policy"
     defaults = {"learning_rate": 1.0, "decay": 0.65, "initial_value": 0.0}
     defaults |= {"exploring_starts": False} | ({} if predicts else {"epsilon": 0.1})

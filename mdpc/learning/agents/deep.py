@@ -1,6 +1,7 @@
-"""What the deep agents share: environments to act in, networks, and the books that are kept."""
+"""The deep reference agents, in PyTorch: DQN, and an actor-critic that is also PPO."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from copy import deepcopy
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -25,7 +26,9 @@ _REPLAY, _BATCH = 2**17, 256
 _STEPS_PER_TARGET = 16 * COPIES
 # Exploration falls from 1 to ε over this share of the training.
 _EXPLORING_SHARE = 0.5
-_q_learning = torch.vmap(targets.q_learning, in_dims=(0, None, 0, 0))
+# The target for one transition, which only indexes and adds, so it also takes tensors.
+_target: Callable[..., Any] = targets.q_learning
+_q_learning = torch.vmap(_target, in_dims=(0, None, 0, 0))
 _ROLLOUT = 16
 # Clipping is what makes it safe to learn from one rollout several times.
 _CLIPPED_EPOCHS = 4
@@ -34,7 +37,7 @@ _ENTROPY = 0.1
 
 
 class Transitions(NamedTuple):
-    """States and steps stand in for observations, which `DeepAgent.see` makes of them."""
+    """A batch with [B] columns. It holds states and steps, from which observations are made."""
 
     episode: Array
     step: Array
@@ -45,35 +48,39 @@ class Transitions(NamedTuple):
     terminated: Array
     truncated: Array
 
-    def at(self, rows: Any) -> "Transitions":
+    def at(self, rows: Array | slice) -> "Transitions":
         return Transitions._make(column[rows] for column in self)
 
 
 class DeepAgent(ABC):
-    """Networks give values in units of `settings.unit`, so that their outputs stay near 1."""
+    """What the deep agents share: a vector environment, networks, visit counts and the trace.
+
+    Networks give values in multiples of `settings.unit`, so that their outputs stay near 1.
+    """
 
     optimizer: torch.optim.Optimizer
 
     def __init__(self, simulator: Simulator, settings: Hyperparameters, seed: int) -> None:
         self.simulator, self.settings = simulator, settings
         self.generator = np.random.default_rng(seed)
-        form: Any = settings.observation
-        core = EnvCore(simulator, form, settings.max_steps)
-        self._observer, self._envs = (
-            core.observer,
-            SpecVectorEnv(core, COPIES, AutoresetMode.DISABLED),
-        )
+        core = EnvCore(simulator, settings.observation, settings.max_steps)
+        self._observer = core.observer
+        self._envs = SpecVectorEnv(core, COPIES, AutoresetMode.DISABLED)
         self._envs.reset(seed=int(self.generator.integers(2**63)))
         space: Any = self._observer.space
         self._low, self._range = space.low, space.high - space.low
         self.steps = self._episodes = 0
-        self._earned, self._gains, self._numbers = 0.0, np.zeros(COPIES), np.arange(COPIES)
+        self._earned, self._returns, self._episode_numbers = (
+            0.0,
+            np.zeros(COPIES),
+            np.arange(COPIES),
+        )
         self._visits = np.zeros((simulator.horizon or 1, len(simulator.action_of_choice)), np.int64)
-        self._trace: list[tuple[Any, ...]] = []
+        self._trace: list[tuple[float, ...]] = []
 
     @abstractmethod
     def training_step(self) -> None:
-        """Act for a while, and learn from it."""
+        """Collects transitions, and updates the networks from them."""
 
     @abstractmethod
     def estimates(self, visits: Array) -> tuple[Array, Array, Array | None]:
@@ -111,10 +118,8 @@ class DeepAgent(ABC):
             fan_in = 1 if not layers and self._observer.form == "one_hot" else inputs
             spread = 0 if len(layers) == 4 else fan_in**-0.5
             weights = self.generator.normal(0, spread, (size, inputs))
-            layer.weight, layer.bias = (
-                nn.Parameter(tensor(weights)),
-                nn.Parameter(torch.zeros(size)),
-            )
+            layer.weight = nn.Parameter(tensor(weights))
+            layer.bias = nn.Parameter(torch.zeros(size))
             layers += [layer, nn.Tanh()]
         return nn.Sequential(*layers[:-1])
 
@@ -142,19 +147,19 @@ class DeepAgent(ABC):
         return self._envs.states, self._envs.steps
 
     def act(self, actions: Array) -> Transitions:
-        """Step every environment, and restart those that finish. Rewards come back in units."""
-        simulator, (states, steps), numbers = self.simulator, self.now, self._numbers.copy()
+        """Steps every environment and resets those that finish. Rewards are divided by `unit`."""
+        simulator, (states, steps), numbers = self.simulator, self.now, self._episode_numbers.copy()
         _, rewards, terminated, truncated, _ = self._envs.step(actions)
         next_states, done = self._envs.states, terminated | truncated
         choices = simulator.action_sets.find(states, actions)
         np.add.at(self._visits, (steps[choices >= 0] % len(self._visits), choices[choices >= 0]), 1)
-        self._gains += simulator.discount**steps * rewards
+        self._returns += simulator.discount**steps * rewards
         self.steps += COPIES
         if done.any():
-            self._numbers[done] = COPIES + self._episodes + np.arange(done.sum())
+            self._episode_numbers[done] = COPIES + self._episodes + np.arange(done.sum())
             self._episodes += int(done.sum())
-            self._earned += float(self._gains[done].sum())
-            self._gains[done] = 0
+            self._earned += float(self._returns[done].sum())
+            self._returns[done] = 0
             self._envs.reset(options={"reset_mask": done})
         rewards = rewards / self.settings.unit
         return Transitions(
@@ -174,8 +179,8 @@ class DeepAgent(ABC):
             rows = zip(*(column.tolist() for column in columns), strict=True)
             self._trace += [(*row, rate) for row in rows if row[2] >= 0][:room]
 
-    def on_all_states(self, function: Any) -> Array:
-        """`function(observations, states)` for every step and state."""
+    def on_all_states(self, function: Callable[[Tensor, Array], Tensor]) -> Array:
+        """`function(observations, states)` over the whole model: [steps, states, ...]."""
         count = len(self.simulator.states)
         pieces = np.array_split(np.arange(count), -(-count // _STATES_AT_ONCE))
         with torch.no_grad():
@@ -195,6 +200,8 @@ def tensor(array: Array) -> Tensor:
 
 
 class DQN(DeepAgent):
+    """Deep Q-learning with replay, a target network and the Huber loss (Mnih et al. 2015)."""
+
     def __init__(self, simulator: Simulator, settings: Hyperparameters, seed: int) -> None:
         super().__init__(simulator, settings, seed)
         self.online = self.network(simulator.action_sets.action_count)
@@ -203,19 +210,19 @@ class DQN(DeepAgent):
         self.replay: Transitions | None = None
 
     def training_step(self) -> None:
-        batch = self._remember_and_sample(self.act(self._epsilon_greedy()))
+        batch = self._store_and_sample(self.act(self._epsilon_greedy()))
         q = self.online(self.observe(batch.state, batch.step))
         predictions = q[torch.arange(_BATCH), batch.action]
         next_q = self.target(self.observe(batch.next_state, batch.step + 1))
-        wanted = _q_learning(
+        target_values = _q_learning(
             tensor(batch.reward),
             self.simulator.discount,
             tensor(batch.terminated),
             self.masked(next_q, batch.next_state),
         )
         delta = self.settings.huber_delta / self.settings.unit
-        self.gradient_step(torch.nn.functional.huber_loss(predictions, wanted, delta=delta))
-        self.record(batch.at(slice(1)), predictions[:1], wanted[:1])
+        self.gradient_step(torch.nn.functional.huber_loss(predictions, target_values, delta=delta))
+        self.record(batch.at(slice(1)), predictions[:1], target_values[:1])
         if self.steps % _STEPS_PER_TARGET == 0:
             self.target.load_state_dict(self.online.state_dict())
 
@@ -232,7 +239,7 @@ class DQN(DeepAgent):
         scores = np.where(explores, self.generator.random(q.shape), q)
         return np.asarray(np.where(self.allowed(states), scores, -np.inf).argmax(axis=1))
 
-    def _remember_and_sample(self, newest: Transitions) -> Transitions:
+    def _store_and_sample(self, newest: Transitions) -> Transitions:
         if self.replay is None:
             self.replay = Transitions._make(np.zeros(_REPLAY, column.dtype) for column in newest)
         first = (self.steps - COPIES) % _REPLAY
@@ -242,6 +249,8 @@ class DQN(DeepAgent):
 
 
 class ActorCritic(DeepAgent):
+    """Actor-critic with GAE (Schulman et al. 2016), and PPO's clipping (2017) if `clip` is set."""
+
     def __init__(self, simulator: Simulator, settings: Hyperparameters, seed: int) -> None:
         super().__init__(simulator, settings, seed)
         self.actor, self.critic = self.network(simulator.action_sets.action_count), self.network(1)
@@ -252,25 +261,28 @@ class ActorCritic(DeepAgent):
         with torch.no_grad():
             steps = [self.act(self._sample()) for _ in range(_ROLLOUT)]
             batch = Transitions._make(map(np.concatenate, zip(*steps, strict=True)))
-            seen, taken = (
-                self.observe(batch.state, batch.step),
-                (np.arange(len(batch.state)), batch.action),
-            )
-            values = self.critic(seen)[:, 0]
+            observations = self.observe(batch.state, batch.step)
+            taken = np.arange(len(batch.state)), batch.action
+            values = self.critic(observations)[:, 0]
             advantages = self._advantages(batch, values)
-            wanted, before = values + advantages, self._log_policy(seen, batch.state)[taken]
+            target_values, old_log_policy = (
+                values + advantages,
+                self._log_policy(observations, batch.state)[taken],
+            )
             advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-3)
-        self.record(batch, values, wanted)
+        self.record(batch, values, target_values)
         clip = self.settings.clip
         for _ in range(1 if clip is None else _CLIPPED_EPOCHS):
-            log_policy = self._log_policy(seen, batch.state)
-            ratio = (log_policy[taken] - before).exp()
-            gain = ratio * advantages
+            log_policy = self._log_policy(observations, batch.state)
+            ratio = (log_policy[taken] - old_log_policy).exp()
+            surrogate = ratio * advantages
             if clip is not None:
-                gain = torch.minimum(gain, ratio.clamp(1 - clip, 1 + clip) * advantages)
+                surrogate = torch.minimum(surrogate, ratio.clamp(1 - clip, 1 + clip) * advantages)
             entropy = -(log_policy.exp() * log_policy).sum(dim=1)
-            error = self.critic(seen)[:, 0] - wanted
-            self.gradient_step((error**2 - gain - _ENTROPY * (1 - self.progress) * entropy).mean())
+            error = self.critic(observations)[:, 0] - target_values
+            self.gradient_step(
+                (error**2 - surrogate - _ENTROPY * (1 - self.progress) * entropy).mean()
+            )
 
     def estimates(self, visits: Array) -> tuple[Array, Array, Array]:
         values = self.on_all_states(lambda observations, _: self.critic(observations)[:, 0])
@@ -284,7 +296,7 @@ class ActorCritic(DeepAgent):
         return self.masked(self.actor(observations), states).log_softmax(dim=1)
 
     def _sample(self) -> Array:
-        """The largest logit after Gumbel noise is a draw from the softmax."""
+        """Samples the softmax policy by the Gumbel-max trick."""
         states, steps = self.now
         logits = self._log_policy(self.observe(states, steps), states).numpy()
         return np.asarray((logits + self.generator.gumbel(size=logits.shape)).argmax(axis=1))

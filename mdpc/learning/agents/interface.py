@@ -1,9 +1,10 @@
-"""What every agent is given, and what it tells."""
+"""The interface of the reference agents: hyperparameters in, snapshots and traced updates out."""
 
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from mdpc.io.observations import Form
 from mdpc.native.kernels import Array
 from mdpc.simulation.rollouts import BehaviourPolicy
 
@@ -22,8 +23,11 @@ class TrainingBudget(NamedTuple):
 
 
 class Hyperparameters(NamedTuple):
-    """See `mdpc.learn`. `behaviour` is the policy that a predictor follows, and `unit` the size of
-    a large value, by which a network's outputs are multiplied."""
+    """The options of `mdpc.learn`, as an agent receives them.
+
+    `behaviour` is the policy that a prediction agent follows, and `traced` the number of updates to
+    keep. A network's outputs are multiplied by `unit`, the size of a large value.
+    """
 
     budget: TrainingBudget
     max_steps: int
@@ -39,14 +43,14 @@ class Hyperparameters(NamedTuple):
     huber_delta: float = 1.0
     lam: float = 0.95
     clip: float | None = None
-    observation: str | None = None
+    observation: Form = "one_hot"
 
 
 class Snapshot(NamedTuple):
-    """`earned` sums the returns of all finished episodes.
+    """An agent at a checkpoint. `earned` is the sum of the returns of all finished episodes.
 
-    The arrays have a row for each step of a horizon, or else one row. `values` and `visits` have a
-    column per choice, or per state if the agent learns V. `actor` has each choice's probability.
+    `values` and `visits` are [steps, choices] for Q, or [steps, states] for V, with one step if
+    there is no horizon. `actor` is the probability of each choice, [steps, choices].
     """
 
     steps: int

@@ -1,6 +1,6 @@
-"""The loop that all tabular agents share: choose, step, update."""
+"""Tabular agents, and the compiled loop that they share: choose an action, step, update."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,16 +22,17 @@ from mdpc.simulation.rollouts import (
 )
 from mdpc.simulation.simulator import Simulator
 
-# Calls start short, since the kernel is interpreted until that stops paying, and stay short enough
-# for Ctrl-C to be heard.
+# Calls start short, since a kernel is interpreted until compiling it pays, and stay short enough
+# for Ctrl-C to take effect.
 _FIRST_CALL, _LONGEST_CALL = 256, 2**21
 
 
 class Actor(NamedTuple):
-    """A choice's cell is `step * stride + cell[choice]`, where the stride is 0 with no horizon.
+    """How an agent acts: by `behaviour` if it `predicts`, and otherwise ε-greedily.
 
-    A predictor follows its `behaviour`; the others are ε-greedy. With exploring starts, `owners`
-    has each choice's state. `seen` is room for one state's values, in two rows.
+    A choice updates the cell `step * stride + cell[choice]`, where the stride is 0 with no horizon.
+    `owners` has each choice's state with exploring starts, and is otherwise empty. `q_buffer` is
+    scratch space for one state's values, [2, actions].
     """
 
     rule: int
@@ -40,34 +41,34 @@ class Actor(NamedTuple):
     cell: Array
     stride: int
     owners: Array
-    seen: Array
+    q_buffer: Array
 
 
 @helper
-def _look(rollout: Rollout, actor: Actor, learner: TabularLearner) -> Any:
-    """Copy the current state's values into `seen`, and say how many there are."""
+def _load_q(rollout: Rollout, actor: Actor, learner: TabularLearner) -> int:
+    """Copies the current state's values into `q_buffer`, and returns how many there are."""
     now = rollout.cursor[0]
     first = np.int64(rollout.first_choice[now["state"]])
-    count = 1 if actor.predicts else np.int64(rollout.first_choice[now["state"] + 1]) - first
+    count = 1 if actor.predicts else int(np.int64(rollout.first_choice[now["state"] + 1]) - first)
     for table in range(len(learner.tables)):
         for action in range(count):
             cell = now["step"] * actor.stride + actor.cell[first + action]
-            actor.seen[table, action] = learner.tables[table, cell]
+            actor.q_buffer[table, action] = learner.tables[table, cell]
     return count
 
 
 @helper
-def _choose(rollout: Rollout, actor: Actor, learner: TabularLearner) -> Any:
+def _choose_action(rollout: Rollout, actor: Actor, learner: TabularLearner) -> np.int64:
     """ε-greedy for the sum of the tables, with ties broken at random."""
     if actor.predicts:
         return sample_action(rollout, actor.behaviour)
-    count, seen = _look(rollout, actor, learner), actor.seen
+    count, q_buffer = _load_q(rollout, actor, learner), actor.q_buffer
     first = np.int64(rollout.first_choice[rollout.cursor[0]["state"]])
     if uniform(rollout) < learner.epsilon:
         return first + int(uniform(rollout) * count)
     best, most, ties = 0, -np.inf, 0
     for action in range(count):
-        value = seen[0, action] + seen[len(learner.tables) - 1, action]
+        value = q_buffer[0, action] + q_buffer[len(learner.tables) - 1, action]
         if value > most:
             best, most, ties = action, value, 1
         elif value == most:
@@ -77,7 +78,7 @@ def _choose(rollout: Rollout, actor: Actor, learner: TabularLearner) -> Any:
 
 
 @helper
-def _start(rollout: Rollout, actor: Actor) -> bool:
+def _start_episode(rollout: Rollout, actor: Actor) -> bool:
     can_act, now = begin_episode(rollout), rollout.cursor[0]
     if len(actor.owners) == 0:
         return can_act
@@ -89,18 +90,18 @@ def _start(rollout: Rollout, actor: Actor) -> bool:
 
 @helper
 def _update(
-    rollout: Rollout, actor: Actor, learner: TabularLearner, terminated: Any, is_last: Any
+    rollout: Rollout, actor: Actor, learner: TabularLearner, terminated: bool, is_last: bool
 ) -> None:
     now, rule = rollout.cursor[0], actor.rule
     t, count, next_action = now["length"] - 1, 1, 0
     if terminated:
-        actor.seen[0, 0] = actor.seen[1, 0] = 0
+        actor.q_buffer[0, 0] = actor.q_buffer[1, 0] = 0
     else:
-        count = _look(rollout, actor, learner)
+        count = _load_q(rollout, actor, learner)
         if not actor.predicts and (rule == rules.SARSA or (rule == rules.MONTE_CARLO and is_last)):
-            now["choice"] = _choose(rollout, actor, learner)
+            now["choice"] = _choose_action(rollout, actor, learner)
             next_action = now["choice"] - np.int64(rollout.first_choice[now["state"]])
-    next_q = actor.seen[0, :count]
+    next_q = actor.q_buffer[0, :count]
     if rule == rules.MONTE_CARLO:
         rules.monte_carlo(learner, t, terminated, is_last, next_q[next_action])
     elif rule == rules.TD:
@@ -110,27 +111,27 @@ def _update(
     elif rule == rules.SARSA:
         rules.sarsa(learner, t, terminated, next_q, next_action)
     elif rule == rules.EXPECTED_SARSA:
-        rules.expected_sarsa(learner, t, terminated, next_q, actor.seen[1])
+        rules.expected_sarsa(learner, t, terminated, next_q, actor.q_buffer[1])
     elif rule == rules.Q_LEARNING:
         rules.q_learning(learner, t, terminated, next_q)
     else:
-        rules.double_q(learner, t, terminated, actor.seen[:, :count], int(uniform(rollout) * 2))
+        rules.double_q(learner, t, terminated, actor.q_buffer[:, :count], int(uniform(rollout) * 2))
 
 
 @kernel
 def run_training(
     rollout: Rollout, actor: Actor, learner: TabularLearner, steps: int, episodes: int
 ) -> None:
-    """Go on until either total is reached, or the world needs restocking."""
+    """Trains until either total is reached, or more outcomes must be presampled."""
     now = rollout.cursor[0]
     while now["steps"] < steps and now["episodes"] < episodes:
-        if now["state"] < 0 and not _start(rollout, actor):
+        if now["state"] < 0 and not _start_episode(rollout, actor):
             # As in an environment, an episode that begins in a terminal state uses up a step.
             now["steps"] += 1
             finish_episode(rollout)
             continue
         if now["choice"] < 0:
-            now["choice"] = _choose(rollout, actor, learner)
+            now["choice"] = _choose_action(rollout, actor, learner)
         if needs_presampling(rollout):
             return
         t, step, choice = now["length"], now["step"], now["choice"]
@@ -146,7 +147,7 @@ def run_training(
 
 
 class TabularAgent:
-    """It has a cell for each observation and action or, if it `predicts`, each observation."""
+    """Learns a Q table over observations and actions or, if it `predicts`, a V table."""
 
     def __init__(
         self, rule: int, predicts: bool, simulator: Simulator, settings: Hyperparameters, seed: int
@@ -168,7 +169,7 @@ class TabularAgent:
             cell,
             stride=0 if simulator.horizon is None else width,
             owners=owners if settings.exploring_starts else owners[:0],
-            seen=np.zeros((2, simulator.action_sets.action_count)),
+            q_buffer=np.zeros((2, simulator.action_sets.action_count)),
         )
         shape = 2 if rule == DOUBLE_Q else 1, rows * width
         self._learner = TabularLearner(
