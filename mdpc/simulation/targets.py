@@ -21,7 +21,7 @@ Value = TypeVar("Value", float, Array)
 
 
 @helper
-def td(reward: Value, discount: float, terminated: Value, next_value: Value) -> Value:
+def td(reward: Value | float, discount: float, terminated: Value, next_value: Value) -> Value:
     """The TD(0) target, r + γ(1 − d)V(s′): equation 6.2.
 
     Args:
