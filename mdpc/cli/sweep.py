@@ -19,7 +19,7 @@ from mdpc.cli.options import (
 )
 from mdpc.render.document import Detail, Focus, require_matplotlib
 from mdpc.solvers.views.numbers import digits_for
-from mdpc.sweeps.points import Failed
+from mdpc.sweeps.results import Failed
 from mdpc.sweeps.sweep import Sweep, sweep
 from mdpc.sweeps.views import GrowingTable, failures_text
 

@@ -17,7 +17,7 @@ from mdpc.base.numbers.numerals import exact_text, from_python, show, to_python
 _NUMBER = r"\s*([-+]?(?:\d+(?:\.\d+)?|\.\d+)(?:[eE][-+]?\d{1,3})?|[-+]?\d+/0*[1-9]\d*)\s*"
 _RANGE = re.compile(rf"{_NUMBER}\.\.{_NUMBER}(?:([:@]){_NUMBER})?")
 _WITH_COLONS = re.compile(rf"{_NUMBER}(?::{_NUMBER})+")
-_PIECE = re.compile(r'"(?:\\.|[^"\\])*"|.', re.DOTALL)
+_TOKEN = re.compile(r'"(?:\\.|[^"\\])*"|.', re.DOTALL)
 _LONGEST_NUMBER = 1000
 _FORMS = (
     "a list is written 0.1,0.5,0.9, and the integers from 2 to 9 are 2..9",
@@ -26,14 +26,16 @@ _FORMS = (
 
 
 class Setting(NamedTuple):
-    """`value` is a Fraction if it is a plain number, and otherwise what the user gave. Equal values
-    have the same `text`."""
+    """One value of a swept name: a Fraction if it is a plain number, or else what the user gave.
+
+    Equal values have the same `text`.
+    """
 
     text: str
     value: Any
 
     @classmethod
-    def of(cls, given: Any) -> "Setting":
+    def of(cls, given: object) -> "Setting":
         is_numeral = (
             isinstance(given, str) and len(given) < _LONGEST_NUMBER and re.fullmatch(_NUMBER, given)
         )
@@ -42,19 +44,19 @@ class Setting(NamedTuple):
                 number = from_python(given)
                 text = exact_text(number) if "≈" in show(number) else show(number)
                 return cls(text, to_python(number))
-        return cls(given.strip() if isinstance(given, str) else spelt(given), given)
+        return cls(given.strip() if isinstance(given, str) else canonical_text(given), given)
 
     @property
     def is_number(self) -> bool:
         return isinstance(self.value, Fraction)
 
     @property
-    def for_spec(self) -> Any:
+    def for_spec(self) -> object:
         return self.text if self.is_number else self.value
 
 
-def read_axis(name: str, given: Any) -> list[Setting]:
-    """In the order given, without repeats."""
+def read_axis(name: str, given: object) -> list[Setting]:
+    """The values of one name, in the order given, without repeats."""
     if isinstance(given, str):
         given = (value for item in _items(name, given) for value in _expanded(name, item))
     elif not isinstance(given, Iterable):
@@ -76,16 +78,20 @@ def check_count(count: int) -> None:
         )
 
 
-def spelt(value: Any) -> str:
-    """Any setting as text that tells it from every other."""
+def canonical_text(value: object) -> str:
+    """Text that is the same for equal settings, and differs for all others."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{spelt(k)}: {spelt(v)}" for k, v in value.items()) + "}"
+        return (
+            "{"
+            + ", ".join(f"{canonical_text(k)}: {canonical_text(v)}" for k, v in value.items())
+            + "}"
+        )
     if isinstance(value, Set):
-        return "{" + ", ".join(sorted(map(spelt, value))) + "}"
+        return "{" + ", ".join(sorted(map(canonical_text, value))) + "}"
     if isinstance(value, list | tuple):
-        return "[" + ", ".join(map(spelt, value)) + "]"
+        return "[" + ", ".join(map(canonical_text, value)) + "]"
     return json.dumps(value, ensure_ascii=False) if isinstance(value, str | bool) else str(value)
 
 
@@ -93,19 +99,19 @@ def _items(name: str, text: str) -> list[str]:
     """Split at the commas that are outside brackets and strings."""
     items: list[list[str]] = [[]]
     depth = 0
-    for piece in _PIECE.findall(text):
-        depth += (piece in "([{") - (piece in ")]}")
-        if piece in ",，" and depth == 0:
+    for token in _TOKEN.findall(text):
+        depth += (token in "([{") - (token in ")]}")
+        if token in ",，" and depth == 0:
             items.append([])
         else:
-            items[-1].append(piece)
-    found = [item for pieces in items if (item := "".join(pieces).strip())]
+            items[-1].append(token)
+    found = [item for tokens in items if (item := "".join(tokens).strip())]
     if "..." in found or "…" in found:
         raise _refusal(name, text, "cannot guess what the dots stand for")
     return found
 
 
-def _expanded(name: str, item: str) -> Iterator[Any]:
+def _expanded(name: str, item: str) -> Iterator[str | Fraction]:
     if _WITH_COLONS.fullmatch(item):
         raise _refusal(name, item, "programs disagree on what colons alone mean")
     match = _RANGE.fullmatch(item) if len(item) < _LONGEST_NUMBER else None

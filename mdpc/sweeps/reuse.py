@@ -1,4 +1,4 @@
-"""What one point of a line leaves for the next: the explored graph, and a guess at the values."""
+"""Work that is reused along a line of a sweep: the explored model, and a warm start."""
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -24,13 +24,14 @@ from mdpc.solvers.solution import Solution
 
 _REMEMBERED, _SAMPLED_STATES = 8, 2_000
 # An extrapolation that magnifies errors more than this is worse than one of lower order.
-_MOST_GAIN = 300
+_MOST_AMPLIFICATION = 300
 
-Span = tuple[int, int]
-Known = list[tuple[Fraction, Array]]
+# The indices of two anchors.
+Bracket = tuple[int, int]
+Samples = list[tuple[Fraction, Array]]
 
 
-class OneGraph:
+class FixedModel:
     """For a line along which only the objective changes."""
 
     def __init__(self, model: Model) -> None:
@@ -40,27 +41,34 @@ class OneGraph:
         return self._constant.at(0, objective)
 
 
-class Graphs:
-    """Interpolates within the widest span of anchors over which the graph stays the same. It
-    changes where a probability reaches 0, which is usually at an end of the line."""
+class ModelInterpolator:
+    """Gives the model at a parameter's value by Lagrange interpolation, instead of exploring it.
+
+    The model's numbers are polynomials of known degree in the parameter, so `degree + 1` explored
+    models with the same graph determine them. The graph changes where a probability reaches 0,
+    usually at an end of the line. So the whole line is tried, then its interior, then halves.
+    """
 
     def __init__(
         self, anchors: Sequence[Fraction], degree: int, explore: Callable[[Fraction], Model]
     ) -> None:
         self._anchors, self._degree, self._explore = anchors, degree, explore
-        self._uneven: set[Span] = set()
-        self._in_hand: tuple[Span, Interpolation] | None = None
+        self._graph_changes: set[Bracket] = set()
+        self._current: tuple[Bracket, Interpolation] | None = None
 
     def model_at(self, value: Fraction, objective: Objective) -> Model | None:
         """None where the point has to be explored."""
-        for span in self._spans_around(value):
-            if span not in self._uneven and (found := self._over(span)) is not None:
+        for bracket in self._brackets_around(value):
+            if (
+                bracket not in self._graph_changes
+                and (found := self._interpolation(bracket)) is not None
+            ):
                 with suppress(Cancelled):
                     return found.at(from_python(value), objective)
                 break
         return None
 
-    def _spans_around(self, value: Fraction) -> Iterator[Span]:
+    def _brackets_around(self, value: Fraction) -> Iterator[Bracket]:
         anchors, fewest = self._anchors, 2 * (self._degree + 1)
         low, high, is_whole = 0, len(anchors) - 1, True
         while high - low + 1 >= fewest and anchors[low] <= value <= anchors[high]:
@@ -71,9 +79,9 @@ class Graphs:
             else:
                 low, high = (low, middle) if value <= anchors[middle] else (middle, high)
 
-    def _over(self, span: Span) -> Interpolation | None:
-        if self._in_hand is None or self._in_hand[0] != span:
-            nodes = self._nodes(*(self._anchors[end] for end in span))
+    def _interpolation(self, bracket: Bracket) -> Interpolation | None:
+        if self._current is None or self._current[0] != bracket:
+            nodes = self._nodes(*(self._anchors[end] for end in bracket))
             models: list[Model] = []
             with suppress(MdpcError):
                 for model in map(self._explore, nodes):
@@ -81,26 +89,29 @@ class Graphs:
                         break
                     models.append(model)
             if len(models) < len(nodes):
-                self._uneven.add(span)
+                self._graph_changes.add(bracket)
                 return None
-            self._in_hand = span, Interpolation(list(map(from_python, nodes)), models)
-        return self._in_hand[1]
+            self._current = bracket, Interpolation(list(map(from_python, nodes)), models)
+        return self._current[1]
 
     def _nodes(self, low: Fraction, high: Fraction) -> list[Fraction]:
-        """Near Chebyshev's, which keep the weights small."""
+        """Short fractions near the Chebyshev nodes, which keep the Lagrange weights small."""
         shares = [(1 - cos(pi * nth / self._degree)) / 2 for nth in range(self._degree + 1)]
         return [low + (high - low) * Fraction(round(64 * share), 64) for share in shares]
 
 
-class Guesses:
-    """Extrapolates the last few solutions. A solver proves its answer whatever the guess."""
+class ValueExtrapolator:
+    """Warm starts, by polynomial extrapolation of the last few solutions.
+
+    A bad one costs only time, since the solver proves its answer from any start.
+    """
 
     def __init__(self) -> None:
         self._words: Array | None = None
         self._known: deque[tuple[Fraction | None, Array]] = deque(maxlen=_REMEMBERED)
 
-    def learn(self, value: Fraction | None, solution: Solution) -> None:
-        if not self._fits(solution.model):
+    def add(self, value: Fraction | None, solution: Solution) -> None:
+        if not self._has_same_states(solution.model):
             self._known.clear()
         floats = solution.values.floats
         if np.isfinite(floats).all() and (value is None or value not in dict(self._known)):
@@ -108,7 +119,7 @@ class Guesses:
             self._known.append((value, floats))
 
     def guess(self, value: Fraction | None, model: Model) -> Array | None:
-        if not (self._known and self._fits(model)):
+        if not (self._known and self._has_same_states(model)):
             return None
         known = [(at, floats) for at, floats in self._known if at is not None]
         if value is None or not known:
@@ -116,15 +127,15 @@ class Guesses:
         guesses = (_extrapolated(known[-count:], value) for count in range(_order(known), 0, -1))
         return next(guess for guess in guesses if guess is not None)
 
-    def _fits(self, model: Model) -> bool:
+    def _has_same_states(self, model: Model) -> bool:
         words = model.states.words
         return self._words is not None and (
             words is self._words or np.array_equal(words, self._words)
         )
 
 
-def _order(known: Known) -> int:
-    """How many solutions to use: as many as would have best foretold the last. Smooth values allow
+def _order(known: Samples) -> int:
+    """How many solutions to use: as many as would have best predicted the last. Smooth values allow
     many, and a policy that keeps changing only two or three."""
     stride = 1 + len(known[0][1]) // _SAMPLED_STATES
     *before, (at, last) = ((at, floats[::stride]) for at, floats in known)
@@ -134,8 +145,10 @@ def _order(known: Known) -> int:
     return best + 1 if best == len(errors) else best
 
 
-def _extrapolated(known: Known, value: Fraction) -> Array | None:
+def _extrapolated(known: Samples, value: Fraction) -> Array | None:
     nodes, rows = zip(*known, strict=True)
     exact = lagrange_weights(list(map(from_python, nodes)), from_python(value))
     weights = np.array(list(map(to_float, exact)))
-    return combined(weights, np.array(rows)) if np.abs(weights).sum() <= _MOST_GAIN else None
+    return (
+        combined(weights, np.array(rows)) if np.abs(weights).sum() <= _MOST_AMPLIFICATION else None
+    )

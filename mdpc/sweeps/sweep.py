@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import closing
 from fractions import Fraction
@@ -19,17 +19,16 @@ from mdpc.lang.mdp.settings import Settings
 from mdpc.model.model import Model
 from mdpc.render.document import USUAL, Detail, Document, Result
 from mdpc.solvers.request import DEFAULT_TOLERANCE, check_tolerance
-from mdpc.sweeps import dispatch
 from mdpc.sweeps.axes import Setting, check_count, read_axis
-from mdpc.sweeps.journal import open_journal
-from mdpc.sweeps.planning import plan
-from mdpc.sweeps.points import Failed, Solved
+from mdpc.sweeps.job import plan
+from mdpc.sweeps.results import Failed, Solved, open_journal
+from mdpc.sweeps.worker import solve_all
 
 _MOST_WARNINGS = 10
 
 
 class Point(NamedTuple):
-    """One solve. `was_journalled` says that an earlier run did it."""
+    """One solve of a sweep. `was_journalled` says that an earlier run solved it."""
 
     at: Mapping[str, Setting]
     result: Solved | Failed
@@ -37,7 +36,7 @@ class Point(NamedTuple):
 
     @property
     def settings(self) -> dict[str, Any]:
-        """Numbers are Fractions."""
+        """The value of each swept name. Numbers are Fractions."""
         return {name: setting.value for name, setting in self.at.items()}
 
     @property
@@ -91,15 +90,15 @@ class Sweep(Result):
 
 def sweep(
     spec: PathLike | Model,
-    over: Mapping[str, Any],
-    settings: Mapping[str, Any] | None = None,
+    over: Mapping[str, object],
+    settings: Mapping[str, object] | None = None,
     *,
-    discount: Any = None,
-    horizon: Any = None,
+    discount: object = None,
+    horizon: object = None,
     property: str | int | None = None,
     properties: PathLike | None = None,
     policy: PathLike | None = None,
-    states: Any = (),
+    states: str | int | Iterable[object] = (),
     mode: str | None = None,
     tolerance: float = DEFAULT_TOLERANCE,
     relative: bool = True,
@@ -111,22 +110,41 @@ def sweep(
     reuse: bool = True,
     on_point: Callable[[Point], None] | None = None,
 ) -> Sweep:
-    """Solve a spec at every combination of the values in `over`, which maps a parameter, a
-    constant, "discount" or "horizon" to a list, a range, or text such as "0..1:0.1".
+    """Solve a spec at every combination of some values of its parameters.
 
-    Each point keeps its start value, and V, Q and the best actions of `states`, a list or "all".
-    Points run in local processes, or through `executor`, or on the Dask `scheduler` at an address;
-    one worker means this process. A point that fails holds its error. Results go into the file
-    `journal` and to `on_point` as they arrive, and those already there are not solved again.
+    Args:
+        spec: A model, or whatever `load` takes.
+        over: Maps a parameter, a constant, "discount" or "horizon" to a list, a range, or text
+            such as "0..1:0.1".
+        settings, discount, horizon, property, properties: As for `load`, at every point.
+        policy: The name or file of a policy to evaluate, instead of optimising.
+        states: The states whose V, Q and best actions are kept, or "all".
+        mode, tolerance, relative, step: As for `solve`.
+        executor: A `concurrent.futures` executor to run the points.
+        workers: Or a number of local processes, by default one per core. 1 means this process.
+        scheduler: Or the address of a Dask scheduler.
+        journal: A file that results are added to. Those already in it are not solved again.
+        reuse: Whether neighbouring points share an explored model and warm starts.
+        on_point: Called with each `Point` as it arrives.
+
+    Returns:
+        The points, each with its start value. One that has failed holds its error instead.
+
+    Example:
+        >>> result = sweep("specs/invest.mdp", {"gamma": "0..1:0.5"}, workers=1)
+        >>> [float(point.start_value) for point in result]
+        [3.0, 3.0, 5.0]
     """
     if not over:
         raise SpecError("a sweep needs at least one name to go over")
     check_tolerance(tolerance)
     axes = {name: read_axis(name, values) for name, values in over.items()}
     check_count(math.prod(map(len, axes.values())))
-    how = {"mode": mode, "tolerance": tolerance, "relative": relative, "step": step}
+    options = {"mode": mode, "tolerance": tolerance, "relative": relative, "step": step}
     fixed = Settings(settings or {}, discount, horizon)
-    job = plan(spec, axes, fixed, property, properties, policy, states, how)._replace(reuse=reuse)
+    job = plan(spec, axes, fixed, property, properties, policy, states, options)._replace(
+        reuse=reuse
+    )
     grid = list(product(*axes.values()))
     done: dict[int, Point] = {}
 
@@ -145,7 +163,7 @@ def sweep(
         todo = {n: grid[n] for n in _by_line(list(axes.values()), job.along) if n not in done}
         with (
             open_executor(len(todo), executor, workers, scheduler) as pool,
-            closing(dispatch.results(job, todo, pool)) as arriving,
+            closing(solve_all(job, todo, pool)) as arriving,
         ):
             for number, result in arriving:
                 if kept and isinstance(result, Solved):
@@ -158,8 +176,7 @@ def sweep(
 
 
 def _by_line(axes: list[list[Setting]], along: int) -> list[int]:
-    """The points' numbers, with each line's together."""
-
+    """The points' numbers, reordered so that the axis `along` changes fastest."""
     numbers = np.arange(math.prod(map(len, axes))).reshape([len(axis) for axis in axes])
     order: list[int] = np.moveaxis(numbers, along, -1).ravel().tolist()
     return order

@@ -26,7 +26,7 @@ from mdpc.render.encoding import Raw, Row, csv_row
 from mdpc.solvers.vectors import Bounds
 from mdpc.solvers.views.numbers import for_people
 from mdpc.sweeps.axes import Setting
-from mdpc.sweeps.points import Failed, Solved, Value
+from mdpc.sweeps.results import Failed, Solved, Value
 from mdpc.sweeps.sweep import Point, Sweep
 
 _OF_START = ("mode", "state_count", *(f"start_{part}" for part in Value._fields), "best", "error")

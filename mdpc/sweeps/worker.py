@@ -1,38 +1,45 @@
-"""Solves points of a sweep, wherever it runs, and remembers what the next point can reuse."""
+"""Solves the points of a sweep, in this process or in batches on an executor."""
 
 import threading
 import warnings
-from collections.abc import Sequence
-from concurrent.futures import CancelledError
+from collections import deque
+from collections.abc import Generator, Mapping, Sequence
+from concurrent.futures import CancelledError, Executor, Future
 from fractions import Fraction
 from functools import cached_property, partial
+from queue import SimpleQueue
 from time import perf_counter
 
 from mdpc import __version__
+from mdpc.base import limits
 from mdpc.base.diagnostics import Fault, LimitError, MdpcError, SpecError, SpecWarning
 from mdpc.base.numbers.parametric import Parameter
 from mdpc.explore.interpolation import degree_in
 from mdpc.io.loading import build, load
-from mdpc.lang.mdp.characters import read_source
-from mdpc.lang.mdp.parser import parse
+from mdpc.io.policies import read_policy
 from mdpc.lang.mdp.spec import Spec
 from mdpc.lang.mdp.syntax import SyntaxTree
 from mdpc.lang.nesting import deep_recursion
-from mdpc.lang.parsing import building_trees
 from mdpc.model.model import Model
 from mdpc.solvers.questions import answer
 from mdpc.sweeps.axes import Setting
-from mdpc.sweeps.job import File, Job, Text, unpacked
-from mdpc.sweeps.points import Failed, Solved
-from mdpc.sweeps.reuse import Graphs, Guesses, OneGraph
+from mdpc.sweeps.job import File, Job, Text, parsed, unpacked
+from mdpc.sweeps.results import Failed, Solved
+from mdpc.sweeps.reuse import FixedModel, ModelInterpolator, ValueExtrapolator
 
-Point = tuple[Setting, ...]
-Result = Solved | Failed
+Coordinates = tuple[Setting, ...]
+PointResult = Solved | Failed
+_Batch = tuple[list[PointResult], float]
+
+# Enough to keep a large cluster busy, unless each carries a large file.
+_MOST_IN_FLIGHT, _BYTES_IN_FLIGHT, _FEWEST_IN_FLIGHT = 512, 500_000_000, 8
+# Quick points are sent in batches that take about this long.
+_BATCH_SECONDS = 0.2
 
 _this_thread = threading.local()
 
 
-def solve_batch(job: Job, points: Sequence[Point]) -> tuple[list[Result], float]:
+def solve_batch(job: Job, points: Sequence[Coordinates]) -> _Batch:
     """What an executor runs: the results, and the seconds that they took."""
     if job.version != __version__:
         raise SpecError(f"this worker has mdpc {__version__}, but the sweep has {job.version}")
@@ -54,53 +61,46 @@ def failure(error: BaseException) -> Failed:
     return Failed(f"error: {type(error).__name__}: {error}".removesuffix(": "), True)
 
 
-def parsed(spec: Text) -> SyntaxTree:
-    with building_trees():
-        return parse(read_source(*spec))
-
-
 def _identity(job: Job) -> object:
     return job.fingerprint(), job.names, job.along, job.anchors, job.reuse
 
 
 class Worker:
+    """Solves points one after another, and keeps what the next on the same line can reuse."""
+
     def __init__(self, job: Job) -> None:
         self._job, self.identity = job, _identity(job)
         self._line: list[str] | None = None
-        self._guesses = Guesses()
-        self._graphs: Graphs | OneGraph | None = None
+        self._warm_starts = ValueExtrapolator()
+        self._models: ModelInterpolator | FixedModel | None = None
 
-    def solve(self, point: Point) -> Result:
+    def solve(self, point: Coordinates) -> PointResult:
         job = self._job
         line = [x.text for nth, x in enumerate(point) if nth != job.along]
         if line != self._line or not job.reuse:
-            self._line, self._guesses, self._graphs = line, Guesses(), None
-        with unpacked(job.spec, job.properties, job.policy) as paths:
-            try:
-                return self._solve(point, paths)
-            except Exception as error:
-                failed = failure(error)
+            self._line, self._warm_starts, self._models = line, ValueExtrapolator(), None
+        paths: dict[str, str] = {}
+        try:
+            with unpacked(job.spec, job.properties, job.policy) as paths:
+                is_spec = isinstance(job.spec, Text)
+                model = self._model(point) if is_spec else self._loaded(point, paths)
+                given = paths[job.policy.name] if isinstance(job.policy, File) else job.policy
+                policy = None if given is None else read_policy(model, given)
+            setting = point[job.along]
+            value = setting.value if setting.is_number else None
+            hint = self._warm_starts.guess(value, model)
+            solution = answer(model, policy, hint=hint, **job.solver_options)
+            if solution.mode == "numeric":
+                self._warm_starts.add(value, solution)
+            return Solved.of(solution, job.states)
+        except Exception as error:
+            failed = failure(error)
         names = paths | {f"--over {name}:": f"--set {name}:" for name in job.names}
         for users_name, own in names.items():
             failed = failed._replace(error=failed.error.replace(own, users_name))
         return failed
 
-    def _solve(self, point: Point, paths: dict[str, str]) -> Solved:
-        job, moving = self._job, point[self._job.along]
-        value = moving.value if moving.is_number else None
-        model = self._model(point) if isinstance(job.spec, Text) else self._loaded(point, paths)
-        policy = None
-        if job.policy is not None:
-            from mdpc.io.policies import read_policy
-
-            given = paths[job.policy.name] if isinstance(job.policy, File) else job.policy
-            policy = read_policy(model, given)
-        solution = answer(model, policy, hint=self._guesses.guess(value, model), **job.how)
-        if solution.mode == "numeric":
-            self._guesses.learn(value, solution)
-        return Solved.of(solution, job.states)
-
-    def _loaded(self, point: Point, paths: dict[str, str]) -> Model:
+    def _loaded(self, point: Coordinates, paths: dict[str, str]) -> Model:
         job = self._job
         values, discount, horizon = job.settings_at(point)
         with warnings.catch_warnings():
@@ -120,29 +120,33 @@ class Worker:
         assert isinstance(self._job.spec, Text)
         return parsed(self._job.spec)
 
-    def _spec(self, point: Point) -> Spec:
+    def _spec(self, point: Coordinates) -> Spec:
         return Spec(self._tree, self._job.settings_at(point))
 
-    def _model(self, point: Point) -> Model:
-        """Compiling checks the point's own values, even where nothing is explored."""
-        spec, moving = self._spec(point), point[self._job.along]
-        if self._graphs is not None and moving.is_number:
-            reused = self._graphs.model_at(moving.value, spec.program.objective)
+    def _model(self, point: Coordinates) -> Model:
+        """The spec is compiled even if the model is reused, which checks the point's values."""
+        spec, setting = self._spec(point), point[self._job.along]
+        if self._models is not None and setting.is_number:
+            reused = self._models.model_at(setting.value, spec.program.objective)
             if reused is not None:
                 return reused
         model = build(spec)
-        if self._graphs is None and self._job.reuse and moving.is_number:
+        if self._models is None and self._job.reuse and setting.is_number:
             degree, explore = self._degree(spec), partial(self._explore, point)
             anchors = () if degree is None else self._job.anchors
-            self._graphs = OneGraph(model) if degree == 0 else Graphs(anchors, degree or 1, explore)
+            self._models = (
+                FixedModel(model)
+                if degree == 0
+                else ModelInterpolator(anchors, degree or 1, explore)
+            )
         return model
 
-    def _explore(self, point: Point, value: Fraction) -> Model:
+    def _explore(self, point: Coordinates, value: Fraction) -> Model:
         along = self._job.along
         return build(self._spec((*point[:along], Setting.of(value), *point[along + 1 :])))
 
     def _degree(self, spec: Spec) -> int | None:
-        """Of the model's numbers in the name that moves along a line."""
+        """The degree of the model's numbers in the line's name; None unless polynomial."""
         job, program = self._job, spec.program
         name = job.names[job.along]
         if name in job.objective:
@@ -154,3 +158,49 @@ class Worker:
             return None
         with deep_recursion(spec.source.name):
             return degree_in(program, name, job.policy if isinstance(job.policy, str) else None)
+
+
+def solve_all(
+    job: Job, points: Mapping[int, Coordinates], executor: Executor | None
+) -> Generator[tuple[int, PointResult], None, None]:
+    """Each point's number and result, as they arrive. A failed batch is retried point by point."""
+    if executor is None:
+        worker = Worker(job)
+        yield from ((number, worker.solve(point)) for number, point in points.items())
+        return
+    size = sum(len(part.content) for part in job if isinstance(part, File))
+    most = min(_MOST_IN_FLIGHT, max(_BYTES_IN_FLIGHT // (size + 1), _FEWEST_IN_FLIGHT))
+    waiting = deque(points)
+    in_flight: dict[Future[_Batch], list[int]] = {}
+    finished: SimpleQueue[Future[_Batch]] = SimpleQueue()
+    solve, batch_size = limits.with_current_limits(solve_batch), 1
+
+    def send(numbers: list[int]) -> None:
+        try:
+            future = executor.submit(solve, job, [points[number] for number in numbers])
+        except Exception as error:
+            (future := Future()).set_exception(error)
+        in_flight[future] = numbers
+        future.add_done_callback(finished.put)
+
+    try:
+        while waiting or in_flight:
+            while waiting and len(in_flight) < most:
+                send([waiting.popleft() for _ in range(min(batch_size, len(waiting)))])
+            future = finished.get()
+            numbers = in_flight.pop(future)
+            try:
+                found, seconds = future.result()
+            except Exception as error:
+                if len(numbers) == 1:
+                    yield numbers[0], failure(error)
+                else:
+                    for number in numbers:
+                        send([number])
+                continue
+            quick = int(_BATCH_SECONDS * len(numbers) / max(seconds, 1e-6))
+            batch_size = max(1, min(quick, len(waiting) // 64))
+            yield from zip(numbers, found, strict=True)
+    finally:
+        for future in in_flight:
+            future.cancel()

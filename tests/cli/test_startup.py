@@ -6,20 +6,28 @@ import sys
 
 import pytest
 
-# Besides what NumPy and flint import. Measure with `python -m benchmarks startup` before adding.
+# What mdpc itself may import. Measure with `python -m benchmarks startup` before adding one.
 LIBRARIES = {
-    *("argparse", "bisect", "contextvars", "copy", "dataclasses", "decimal", "encodings", "fcntl"),
-    *("fractions", "gettext", "heapq", "importlib", "json", "locale", "mmap", "signal"),
-    *("struct", "threading", "unicodedata", "zlib"),
+    *("abc", "argparse", "bisect", "collections", "contextlib", "contextvars", "copy", "decimal"),
+    *("errno", "flint", "fractions", "functools", "gc", "heapq", "importlib", "io", "enum"),
+    *("json", "math", "mmap", "numbers", "numpy", "operator", "os", "re", "signal", "stat", "sys"),
+    *("itertools", "time", "types", "typing", "unicodedata", "warnings", "weakref", "zlib"),
 }
 PACKAGES = {"api", "base", "cli", "explore", "io", "lang", "model", "native", "render", "solvers"}
 MOST_MODULES = 135
 PROGRAM = """
-import sys, numpy, flint
-before = set(sys.modules)
+import builtins, sys
+asked, load = set(), builtins.__import__
+
+def record(name, names=None, *rest, **more):
+    if (names or {}).get("__name__", "").startswith("mdpc") and not name.startswith("mdpc"):
+        asked.add(name)
+    return load(name, names, *rest, **more)
+
+builtins.__import__ = record
 from mdpc.cli import main
 assert main(sys.argv[1:]) == 0
-print(*set(sys.modules) - before, file=sys.stderr)
+print(*asked, *(name for name in sys.modules if name.startswith("mdpc")), file=sys.stderr)
 """
 
 

@@ -1,22 +1,29 @@
-"""What a sweep keeps of each solve: plain data, which crosses a network and goes into a file."""
+"""What a sweep keeps of each solve, as plain data; and the journal from which a sweep resumes."""
 
-from collections.abc import Sequence
+import json
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from fractions import Fraction
+from io import BufferedRandom
 from typing import Any, NamedTuple
 
 import numpy as np
 from flint import fmpq
 
 from mdpc.base.diagnostics import SpecError
+from mdpc.base.files import PathLike, append_whole
 from mdpc.base.numbers.numerals import exact_text, to_python
 from mdpc.base.numbers.parametric import current_value
 from mdpc.model.graph import entries_of_rows, offsets
 from mdpc.solvers.solution import Action, Solution
 from mdpc.solvers.vectors import Exact, Vector
 
+_HEADING = b'{"mdpc": "sweep journal"}\n'
+
 
 class Value(NamedTuple):
-    """A number with its exact text or else its bounds, or a yes or no with neither."""
+    """A number with its exact text or its proved bounds. A PRISM verdict has neither."""
 
     value: float
     exact: str | None = None
@@ -38,7 +45,8 @@ class StateResult(NamedTuple):
 
 
 class Solved(NamedTuple):
-    """`best` is for the start state, where there is only one. `noun` is what a value is called."""
+    """`best` holds the start state's optimal actions, or None if there are several start states.
+    `noun` is what a value is called, such as "cost" or "probability"."""
 
     mode: str
     state_count: int
@@ -50,7 +58,7 @@ class Solved(NamedTuple):
     notes: list[str]
 
     @classmethod
-    def of(cls, solution: Solution, states: Sequence[Any] | None) -> "Solved":
+    def of(cls, solution: Solution, states: Sequence[object] | None) -> "Solved":
         model = solution.model
         starts = model.start.graph.successor.tolist()
         start = values_of(solution.reported(solution.start))[0]
@@ -67,7 +75,7 @@ class Solved(NamedTuple):
 
     @classmethod
     def from_lists(cls, lists: list[Any]) -> "Solved":
-        """As JSON gives one back."""
+        """Rebuild one from the nested lists that JSON has made of it."""
         solved = cls(*lists)
         states = [
             StateResult(state, Value(*v), best, [(action, Value(*x)) for action, x in q])
@@ -90,7 +98,7 @@ def values_of(vector: Vector) -> list[Value]:
 
 
 def _best_at(solution: Solution, position: int) -> list[Action]:
-    """Backing up every choice of a large model would take much of a warm solve's time."""
+    """One state's optimal actions. Backing up all states would take much of a warm solve's time."""
     model, objective = solution.model, solution.model.objective
     choices = np.array(model.graph.choices(position), np.intp)
     if objective.is_per_step or objective.horizon is not None or not len(choices):
@@ -100,7 +108,7 @@ def _best_at(solution: Solution, position: int) -> list[Action]:
     return [model.action(choice) for choice in choices[is_best]]
 
 
-def _state_results(solution: Solution, states: Sequence[Any] | None) -> list[StateResult]:
+def _state_results(solution: Solution, states: Sequence[object] | None) -> list[StateResult]:
     if states is not None and not states:
         return []
     model = solution.model
@@ -119,3 +127,53 @@ def _state_results(solution: Solution, states: Sequence[Any] | None) -> list[Sta
         StateResult(key, values[n], solution.best_actions(positions[n]), q[first[n] : first[n + 1]])
         for n, key in enumerate(model.states.keys(positions))
     ]
+
+
+class Journal:
+    """A file of the points solved so far, one line of JSON each.
+
+    Each line holds its job's fingerprint, so results for another spec or options are never used.
+    """
+
+    def __init__(self, file: BufferedRandom, job: str) -> None:
+        self._file, self._job = file, job
+        self._known: dict[str, Solved] = {}
+        line = b"\n"
+        for line in file:
+            # A line that was cut short is solved again.
+            with suppress(ValueError, TypeError, KeyError):
+                entry = json.loads(line)
+                if entry["job"] == job:
+                    self._known[_key(entry["point"])] = Solved.from_lists(entry["result"])
+        if not line.endswith(b"\n"):
+            append_whole(file.raw, b"\n")
+
+    def find(self, point: dict[str, str]) -> Solved | None:
+        return self._known.get(_key(point))
+
+    def add(self, point: dict[str, str], result: Solved) -> None:
+        entry = {"job": self._job, "point": point, "result": result}
+        append_whole(self._file.raw, json.dumps(entry).encode() + b"\n")
+
+
+@contextmanager
+def open_journal(path: PathLike | None, job: str) -> Iterator[Journal | None]:
+    if path is None:
+        yield None
+        return
+    try:
+        file = open(path, "a+b")  # noqa: SIM115
+    except OSError as error:
+        raise SpecError(f"cannot write {os.fspath(path)}: {error.strerror or error}") from None
+    with file:
+        file.seek(0)
+        heading = file.readline(2 * len(_HEADING))
+        if not heading:
+            append_whole(file.raw, _HEADING)
+        elif heading.strip() != _HEADING.strip():
+            raise SpecError(f"{os.fspath(path)} exists, and is not the journal of a sweep")
+        yield Journal(file, job)
+
+
+def _key(point: dict[str, str]) -> str:
+    return json.dumps(point, sort_keys=True)
