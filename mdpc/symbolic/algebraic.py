@@ -25,6 +25,13 @@ class Algebraic(Derived):
         self.polynomial, self.low, self.high = polynomial, low, high
         self._sign_below = sign(polynomial(low))
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return Algebraic._of_coefficients, (self.polynomial.coeffs(), self.low, self.high)
+
+    @classmethod
+    def _of_coefficients(cls, coefficients: list[int], low: fmpq, high: fmpq) -> "Algebraic":
+        return cls(fmpz_poly(coefficients), low, high)
+
     @cached_property
     def index(self) -> int:
         """How many real roots of its polynomial are smaller."""

@@ -52,15 +52,16 @@ class ClosedForms(Exact):
 
     def take(self, places: Array) -> "ClosedForms":
         chosen = np.arange(len(self.numbers))[places].tolist()
-        return ClosedForms(
-            self.numbers[places], self._solution, lambda at: self._pieces(chosen[at])
-        )
+        return ClosedForms(self.numbers[places], self._solution, partial(self._taken, chosen))
+
+    def _taken(self, chosen: list[int], at: int) -> Piecewise:
+        return self._pieces(chosen[at])
 
     def __neg__(self) -> "ClosedForms":
-        def negated(at: int) -> Piecewise:
-            return [(part, None if x is None else -x) for part, x in self._pieces(at)]
+        return ClosedForms(-self.numbers, self._solution, self._negated)
 
-        return ClosedForms(-self.numbers, self._solution, negated)
+    def _negated(self, at: int) -> Piecewise:
+        return [(part, None if x is None else -x) for part, x in self._pieces(at)]
 
 
 class SymbolicSolution(Solution):
@@ -243,10 +244,8 @@ class SymbolicSolution(Solution):
         high = high if math.isfinite(high) else round(max(marks) + margin, digits)
         return fmpq(from_python(low)), fmpq(from_python(high if low < high else low + margin))
 
-    def __reduce__(self) -> tuple[Callable[[int], "SymbolicSolution"], tuple[int]]:
-        """The cells hold traced numbers and solvers, so a pickle holds the problem and loading it
-        solves that again."""
-        return self._solve_step, (self.step or 0,)
+    def __getstate__(self) -> dict[str, object]:
+        return {name: x for name, x in super().__getstate__().items() if name != "notation"}
 
     def document(self, detail: Detail = USUAL) -> Document:
         from mdpc.symbolic.views import SymbolicDocument

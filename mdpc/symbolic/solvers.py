@@ -11,13 +11,14 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from mdpc.base import deadline
-from mdpc.base.diagnostics import SpecError
+from mdpc.base.diagnostics import LimitError, SpecError
 from mdpc.base.numbers.derived import Number
 from mdpc.base.numbers.reals import Infinite
 from mdpc.model.dynamics import Dynamics, Policy
 from mdpc.model.graph import first_marked
 from mdpc.model.model import Model
 from mdpc.model.numbers import Numbers, Rounded, objects
+from mdpc.model.objectives import AverageReward, Discounted, FiniteHorizon, Objective, TotalReward
 from mdpc.native.kernels import Array
 from mdpc.solvers.average_reward import AverageSolution
 from mdpc.solvers.bellman_operator import BellmanOperator
@@ -88,6 +89,20 @@ class CellSolution:
         values[starts] = self.values[starts]
         return ScaledBackup.of(terms_of(self.model.start, 1), values).action_value(0)
 
+    def __getstate__(self) -> dict[str, object]:
+        """Pickle closed forms in place of traced numbers, which hold the oracle and its solvers."""
+        model, objective = self.model, self.model.objective
+        dynamics, start = (
+            Dynamics(x.graph, *(Numbers.of(untraced_array(part.exact)) for part in x[1:]))
+            for x in (model.dynamics, model.start)
+        )
+        criterion = type(objective)(untraced(objective.discount), objective.horizon)
+        plain = Model(
+            model.states, model.actions, model.action_of_choice, dynamics, start, criterion
+        )
+        kept = {name: x for name, x in vars(self).items() if not name.endswith("backup")}
+        return kept | {"model": plain, "notes": self.notes().copy}
+
     def as_solution(self, oracle: SignOracle) -> Solution:
         """A Solution of traced numbers, on which a claim can be decided for the oracle's cell."""
         return _TracedSolution(self, oracle)
@@ -149,15 +164,14 @@ class _WithFallback(NamedTuple):
 
 
 def _prepare(instance: Instantiation, oracle: SignOracle, step: int) -> CellSolver:
-    objective = instance.model.objective
-    if objective.horizon is not None:
+    kind = type(instance.model.objective)
+    if kind is FiniteHorizon:
         return _Horizon(instance, oracle, step)
     model, policy, _ = instance
     assert policy is None or isinstance(policy, Policy)
-    if objective.is_per_step:
-        return _Average(model, policy, oracle)
-    kind = _Total if oracle.sign(1 - untraced(objective.discount)) == 0 else _Discounted
-    return kind(model, policy, oracle)
+    if kind not in _STATIONARY:
+        raise LimitError(f"there are no closed forms for the objective {kind.__name__}")
+    return _STATIONARY[kind](model, policy, oracle)
 
 
 class _Discounted:
@@ -259,12 +273,19 @@ class _Horizon:
         return reduce(lambda x, y: y if sign(y - x) > 0 else x, q) if len(q) else 0
 
 
+_STATIONARY: dict[type[Objective], Callable[[Model, Policy | None, SignOracle], CellSolver]] = {
+    Discounted: _Discounted,
+    TotalReward: _Total,
+    AverageReward: _Average,
+}
+
+
 def without_floats(dynamics: Dynamics) -> Dynamics:
     """The same dynamics with infinite error bounds, so that no sign is decided in floats."""
 
     def unknown(numbers: Numbers) -> Numbers:
         size = numbers.size
         rounded = Rounded(np.zeros(size), 0.0, np.full(size, np.inf))
-        return Numbers(size, numbers.exact.__getitem__, lambda: rounded, numbers.is_rational)
+        return Numbers(size, numbers.exact.__getitem__, rounded, numbers.is_rational)
 
     return Dynamics(dynamics.graph, unknown(dynamics.probability), unknown(dynamics.reward))

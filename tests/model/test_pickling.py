@@ -12,6 +12,7 @@ import pytest
 import mdpc
 from mdpc.explore import emitters
 from mdpc.solvers import solve as solvers
+from mdpc.symbolic import closed_forms
 
 pytestmark = pytest.mark.filterwarnings("ignore::mdpc.SpecWarning")
 SPECS = Path(__file__).parents[2] / "specs"
@@ -115,9 +116,11 @@ def test_other_steps_and_the_bias_survive():
     assert copied(average).bias == average.bias
 
 
-@pytest.mark.parametrize("objective", ["discount 0.9", "horizon 2", "average reward"])
+@pytest.mark.parametrize(
+    "objective", ["discount 0.9", "horizon 2\nminimize cost", "average reward"]
+)
 @pytest.mark.parametrize("names", ["p", "gamma"])
-def test_closed_forms_survive(objective, names):
+def test_closed_forms_survive(objective, names, monkeypatch):
     text = f"""
     param p in (0, 1) = 1/3
     param gamma in (0, 1) = 1/2
@@ -131,16 +134,35 @@ def test_closed_forms_survive(objective, names):
     {objective.replace("0.9", "gamma")}
     """
     solution = mdpc.solve(mdpc.parse(text), symbolic=names)
+    monkeypatch.setattr(closed_forms, "prepare", None)
     before = copied(solution)
-    expected = results(solution), len(solution.regions)
+    expected = results(solution), solution.document().text()
     for twin in (before, copied(solution)):
-        assert (results(twin), len(twin.regions)) == expected
+        assert (results(twin), twin.document().text()) == expected
 
 
 def test_closed_forms_survive_where_another_policy_is_invalid():
     model = walk("horizon 2\npolicy mixed { otherwise: {go: 2 * p, rest: 1 - 2 * p} }")
     solution = mdpc.solve(model, symbolic="p")
     assert results(copied(solution)) == results(solution)
+
+
+def test_an_irrational_breakpoint_and_total_reward_survive():
+    model = mdpc.parse("""
+    param g in [0, 1] = 0.5
+    discount g
+    start A
+    state A { action now { reward 1, end }
+              action later { goto B } }
+    state B { action wait { goto C } }
+    state C { action collect { reward 2, end } }
+    """)
+    solution = mdpc.solve(model, symbolic="g")
+    twin = copied(solution)
+    assert (str(twin.breakpoints), twin.document().text()) == (
+        "[sqrt(2)/2]",
+        solution.document().text(),
+    )
 
 
 def test_closed_forms_in_two_parameters_survive():
