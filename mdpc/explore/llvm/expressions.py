@@ -236,12 +236,14 @@ def _first_key(row: Any) -> int | None:
     """The least key of a collection whose keys are consecutive small integers."""
     if not isinstance(row, Table):
         return 0
-    is_dense = all(isinstance(key, int) and abs(key) < 2**60 for key in row)
-    return int(min(row)) if row and is_dense and max(row) - min(row) == len(row) - 1 else None
+    keys = [key for key in row if isinstance(key, int) and abs(key) < 2**60]
+    is_dense = keys and max(keys) - min(keys) + 1 == len(keys) == len(row)
+    return int(min(keys)) if is_dense else None
 
 
 def _in_key_order(row: Any) -> Sequence[Any]:
-    return [row[key] for key in sorted(row)] if isinstance(row, Table) else row
+    first = _first_key(row) or 0
+    return [row[first + at] for at in range(len(row))] if isinstance(row, Table) else row
 
 
 class Ranges:
