@@ -1,1 +1,1 @@
-"""Numbers, diagnostics and the kernel decorator: what every other package stands on."""
+"""Numbers, diagnostics, limits, files and processes: what every other package stands on."""

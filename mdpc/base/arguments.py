@@ -1,4 +1,4 @@
-"""Checks of the settings that environments, rollouts and agents take."""
+"""Checks of arguments, and of the optional libraries that they call for."""
 
 import math
 from collections.abc import Collection
@@ -20,7 +20,7 @@ def one_of(what: str, given: _T, known: Collection[str]) -> _T:
 
 
 def whole(what: str, given: object, least: int = 1, most: int | str = 2**62) -> int:
-    """`most` is a number, or the name of a limit."""
+    """`given` as an int in a range. `most` is a number, or the name of a limit."""
     limit, most = (most, int(getattr(limits, most))) if isinstance(most, str) else (None, most)
     if isinstance(given, bool) or not isinstance(given, Integral) or int(given) < least:
         raise SpecError(f"{what} must be a whole number, {least} or more, but is {given!r}")
@@ -37,6 +37,7 @@ def between(what: str, given: object, low: float = -math.inf, high: float = math
 
 
 def require(library: str, extra: str, job: str) -> None:
+    """Refuse a job whose optional library is missing, and say which extra has it."""
     if find_spec(library) is None:
         message = f"{job} needs {library}, which comes with the extra mdpc[{extra}]"
         advice = f"run `pip install '.[{extra}]'` in mdpc's folder, or `pip install {library}`"

@@ -1,4 +1,4 @@
-"""What is slow to make, kept on disk. Whatever goes wrong with an entry, it is just made again.
+"""The disk cache of machine code and parser tables. A missing or damaged entry is made again.
 
 Entries hold machine code, so none is used that another user could have written.
 """
@@ -39,7 +39,7 @@ def store(name: str, content: bytes) -> None:
 
 
 def has_kind(kind: str) -> bool:
-    """Whether an entry called `kind-…` was there when this process first asked."""
+    """Whether some entry was called `{kind}-…` when this process first asked."""
     return kind in _kinds()
 
 

@@ -14,7 +14,7 @@ _end: ContextVar[float | None] = ContextVar("deadline", default=None)
 
 
 class OutOfTime(LimitError):
-    """Whoever set the deadline says what to do instead."""
+    """Caught where the deadline was set, which knows what advice to give."""
 
 
 @contextmanager
@@ -27,7 +27,8 @@ def after(seconds: float) -> Iterator[None]:
 
 
 def check(products_ahead: int = 0) -> None:
-    """Stop if the time is up, or will be after a step that cannot be interrupted."""
+    """Raise `OutOfTime` if the time is up, or will be after so many products of polynomial terms,
+    which flint makes in one call that cannot be interrupted."""
     end = _end.get()
     if end is not None and thread_time() + products_ahead * _SECONDS_PER_PRODUCT > end:
         raise OutOfTime("the time is up")

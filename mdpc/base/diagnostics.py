@@ -16,7 +16,7 @@ class Source(NamedTuple):
 
 
 class Span(NamedTuple):
-    """A stretch of a source, by character offsets."""
+    """The characters `start:end` of a source."""
 
     source: Source
     start: int
@@ -85,7 +85,7 @@ class SpecWarning(UserWarning):
 
 
 class Fault(Exception):
-    """An operation has no value. Whoever knows the place and the state adds them."""
+    """An evaluation error, such as a division by 0. Callers add the place and the state."""
 
     def __init__(self, message: str, *notes: str, span: Span | None = None) -> None:
         super().__init__(message)
@@ -145,7 +145,7 @@ def _line_breaks(text: str) -> list[int]:
 
 
 def _printable(text: str) -> str:
-    """Control characters would act on the terminal."""
+    """Replace control characters, which would act on the terminal."""
     return "".join(c if c.isprintable() else " " if c.isspace() else "\ufffd" for c in text)
 
 

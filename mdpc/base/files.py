@@ -3,13 +3,18 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from typing import IO, Any, Literal, TypeAlias
+from typing import IO, Literal, TypeAlias
 
 from mdpc.base import limits
 from mdpc.base.diagnostics import LimitError, SpecError, listing
 
 PathLike: TypeAlias = str | os.PathLike[str]
 SizeLimit: TypeAlias = Literal["SPEC_BYTES", "TABLE_BYTES"]
+
+# Each is called twice with every temporary path: before it is made, and once it is gone. That lets
+# another process or thread remove it if the job is killed.
+watchers: list[Callable[[str], None]] = []
+_LONGEST_STEM = 40
 
 
 def checked_suffix(path: PathLike, known: Iterable[str]) -> str:
@@ -66,7 +71,7 @@ def replacing(path: PathLike) -> Iterator[IO[bytes]]:
         raise _cannot_write(path, error) from None
 
 
-def append_whole(file: Any, content: bytes) -> None:
+def append_whole(file: IO[bytes], content: bytes) -> None:
     """Add all of it to an unbuffered file that is open for appending, or else none."""
     start = file.seek(0, os.SEEK_END)
     try:
@@ -84,7 +89,7 @@ def _cannot_write(path: PathLike, error: OSError) -> SpecError:
 
 
 def _is_stream(path: PathLike) -> bool:
-    """Standard output is one even where it leads to a file."""
+    """A pipe, a device, or an open descriptor such as /dev/stdout, even if that is a file."""
     is_descriptor = os.path.abspath(path).startswith(("/dev/std", "/dev/fd/", "/proc/"))
     return is_descriptor or (os.path.exists(path) and not os.path.isfile(path))
 
@@ -98,16 +103,11 @@ def _replacement_for(target: str) -> AbstractContextManager[IO[bytes]]:
     return atomic_write(target, os.stat(target).st_mode & 0o777)
 
 
-# Each is told of a path twice: before it is made, and once it is gone.
-watchers: list[Callable[[str], None]] = []
-_LONGEST_STEM = 40
-
-
 @contextmanager
 def atomic_write(target: str, mode: int = 0o666) -> Iterator[IO[bytes]]:
     """A new file that becomes `target`, in one step, if the block finishes."""
     parent, name = os.path.split(target)
-    with _passing(parent, f".{name[:_LONGEST_STEM]}", ".part") as path:
+    with _temporary_path(parent, f".{name[:_LONGEST_STEM]}", ".part") as path:
         with open(path, "xb", opener=lambda path, flags: os.open(path, flags, mode)) as file:
             yield file
         os.replace(path, target)
@@ -117,13 +117,13 @@ def atomic_write(target: str, mode: int = 0o666) -> Iterator[IO[bytes]]:
 def temporary_folder() -> Iterator[str]:
     from tempfile import gettempdir
 
-    with _passing(gettempdir(), "mdpc") as path:
+    with _temporary_path(gettempdir(), "mdpc") as path:
         os.mkdir(path, 0o700)
         yield path
 
 
 def remove(path: str) -> None:
-    """A file, or a folder of files."""
+    """Remove a file or a folder of files, if that can be done."""
     with suppress(OSError):
         if os.path.isdir(path):
             for name in os.listdir(path):
@@ -134,13 +134,13 @@ def remove(path: str) -> None:
 
 
 @contextmanager
-def _passing(parent: str, stem: str, suffix: str = "") -> Iterator[str]:
+def _temporary_path(parent: str, stem: str, suffix: str = "") -> Iterator[str]:
     path = os.path.join(parent, f"{stem}-{os.urandom(8).hex()}{suffix}")
-    for tell in watchers:
-        tell(path)
+    for watcher in watchers:
+        watcher(path)
     try:
         yield path
     finally:
         remove(path)
-        for tell in watchers:
-            tell(path)
+        for watcher in watchers:
+            watcher(path)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from decimal import Decimal, InvalidOperation
 from functools import cache, partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from mdpc.base.diagnostics import Diagnostic, LimitError, SpecError, listing, suggest
 
@@ -61,13 +61,26 @@ DEFAULTS: dict[str, int] = {name: x for name, x in globals().items() if name.isu
 # States and branches are numbered in 32 bits, and the C stack bounds recursion.
 CEILINGS = {"STATES": 2_000_000_000, "BRANCHES": 2_000_000_000, "NESTING": 1_000}
 _LARGEST = 10**15
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+# The rest is for the system, and for what is taken between two checks.
+_MEMORY_SHARE = 0.9
 _T = TypeVar("_T")
 
 
 def set_limits(**given: float | str) -> ExitStack:
-    """Change limits by name, as in `set_limits(STATES=5e8)`, for this process and its workers.
+    """Change limits for this process and its workers.
 
-    In a `with` statement the change lasts to the end of the block.
+    Args:
+        **given: The new values, by the names in docs/limits.md.
+
+    Returns:
+        A context manager. In a `with` statement the change lasts to the end of the block.
+
+    Example:
+        >>> with mdpc.set_limits(SWEEP_POINTS=2):
+        ...     mdpc.sweep("specs/invest.mdp", {"gamma": [0, 0.5, 1]})
+        Traceback (most recent call last):
+        mdpc.base.diagnostics.LimitError: error: a sweep may have at most 2 points...
     """
     changes = dict(_checked(name, value) for name, value in given.items())
     undoing = ExitStack()
@@ -77,11 +90,11 @@ def set_limits(**given: float | str) -> ExitStack:
 
 
 def with_current_limits(function: Callable[..., _T]) -> Callable[..., _T]:
-    """The function with the present limits, to be run in another process."""
+    """Wrap a function so that, in another process, it runs under this one's limits."""
     return partial(_call_under, {name: globals()[name] for name in DEFAULTS}, function)
 
 
-def _call_under(values: Mapping[str, int], function: Callable[..., _T], *arguments: Any) -> _T:
+def _call_under(values: Mapping[str, int], function: Callable[..., _T], *arguments: object) -> _T:
     globals().update(values)
     return function(*arguments)
 
@@ -102,20 +115,15 @@ def _checked(given_name: str, given: object) -> tuple[str, int]:
     raise SpecError(f"the limit {name} must be {wanted}, but is {given!r}")
 
 
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-# The rest is for the system, and for what is taken between two checks.
-_SHARE = 0.9
-
-
 def check_memory(size: int, *notes: str) -> None:
-    """Refuse a job that needs so many bytes, if that is too many."""
-    if size > (most := MEMORY or int(_SHARE * _total())):
+    """Raise `LimitError` if `size` bytes are more than this process may use."""
+    if size > (most := MEMORY or int(_MEMORY_SHARE * _total_memory())):
         message = f"this job needs more than the {most / 1e9:.3g} GB of memory that it may use"
         raise LimitError(Diagnostic(message, notes=notes), limit="MEMORY")
 
 
 def check_table(size: int, what: str, *advice: str) -> None:
-    """Before making a dense table of so many bytes, most of which may stand for nothing."""
+    """Raise `LimitError` if a dense array of `size` bytes would be too large."""
     if size > TABLE_BYTES:
         message = f"{what} would take {size:,} bytes, over the limit of {TABLE_BYTES:,}"
         raise LimitError(Diagnostic(message, notes=advice), limit="TABLE_BYTES")
@@ -123,14 +131,14 @@ def check_table(size: int, what: str, *advice: str) -> None:
 
 
 def check_memory_use() -> None:
-    """Only Linux has this file. It alone kills; other systems swap, or refuse an allocation."""
+    """Raise `LimitError` before Linux would kill this process. Other systems swap or refuse."""
     with suppress(OSError), open("/proc/self/statm", "rb") as file:
         _, resident, shared = map(int, file.read().split()[:3])
         check_memory((resident - shared) * mmap.PAGESIZE)
 
 
 @cache
-def _total() -> int:
+def _total_memory() -> int:
     if sys.platform == "win32":
         return sys.maxsize
     sizes = [mmap.PAGESIZE * os.sysconf("SC_PHYS_PAGES")]

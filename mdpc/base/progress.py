@@ -1,4 +1,4 @@
-"""Long work says how far it is; whoever shows that to a person installs a listener."""
+"""Progress reports from long jobs, which go to a listener such as the command's progress bar."""
 
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -14,7 +14,7 @@ _last_check = monotonic()
 
 
 def report(activity: str, fraction_done: float | None = None) -> None:
-    """This is also where work that has outgrown memory stops."""
+    """Pass a report to the listener, if any. Raises `LimitError` if memory has run short."""
     global _last_check
     if (now := monotonic()) > _last_check + _SECONDS_BETWEEN_CHECKS:
         _last_check = now

@@ -71,9 +71,9 @@ class LocalProcesses(ThreadPoolExecutor):
         self._is_closed = False
 
     def submit(self, fn: Callable[_P, _R], /, *args: _P.args, **kwargs: _P.kwargs) -> Future[_R]:
-        return super().submit(self._hand_over, fn, *args, **kwargs)
+        return super().submit(self._run_in_process, fn, *args, **kwargs)
 
-    def _hand_over(self, fn: Callable[_P, _R], /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
+    def _run_in_process(self, fn: Callable[_P, _R], /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
         from loky.backend import get_context
 
         try:

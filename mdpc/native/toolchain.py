@@ -191,10 +191,10 @@ def _versions() -> list[object]:
     # `importlib.metadata` takes longer to import than most kernels run, and so does numba.
     spec = find_spec("numba")
     origin = spec.origin if spec and spec.origin else ""
-    installed = []
+    installed: object = None
     with suppress(OSError):
         beside = os.listdir(os.path.dirname(os.path.dirname(origin)))
-        installed = sorted(x for x in beside if x.startswith("numba-")) or [os.stat(origin)[6::2]]
+        installed = sorted(x for x in beside if x.startswith("numba-")) or os.stat(origin).st_mtime
     return [sys.version, np.__version__, llvmlite.__version__, installed]
 
 

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from fractions import Fraction
-from io import BufferedRandom
+from io import FileIO
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -135,25 +135,25 @@ class Journal:
     Each line holds its job's fingerprint, so results for another spec or options are never used.
     """
 
-    def __init__(self, file: BufferedRandom, job: str) -> None:
+    def __init__(self, file: FileIO, job: str) -> None:
         self._file, self._job = file, job
         self._known: dict[str, Solved] = {}
         line = b"\n"
-        for line in file:
+        for line in file.readall().splitlines(keepends=True):
             # A line that was cut short is solved again.
             with suppress(ValueError, TypeError, KeyError):
                 entry = json.loads(line)
                 if entry["job"] == job:
                     self._known[_key(entry["point"])] = Solved.from_lists(entry["result"])
         if not line.endswith(b"\n"):
-            append_whole(file.raw, b"\n")
+            append_whole(file, b"\n")
 
     def find(self, point: dict[str, str]) -> Solved | None:
         return self._known.get(_key(point))
 
     def add(self, point: dict[str, str], result: Solved) -> None:
         entry = {"job": self._job, "point": point, "result": result}
-        append_whole(self._file.raw, json.dumps(entry).encode() + b"\n")
+        append_whole(self._file, json.dumps(entry).encode() + b"\n")
 
 
 @contextmanager
@@ -162,14 +162,14 @@ def open_journal(path: PathLike | None, job: str) -> Iterator[Journal | None]:
         yield None
         return
     try:
-        file = open(path, "a+b")  # noqa: SIM115
+        file = open(path, "a+b", buffering=0)  # noqa: SIM115
     except OSError as error:
         raise SpecError(f"cannot write {os.fspath(path)}: {error.strerror or error}") from None
     with file:
         file.seek(0)
         heading = file.readline(2 * len(_HEADING))
         if not heading:
-            append_whole(file.raw, _HEADING)
+            append_whole(file, _HEADING)
         elif heading.strip() != _HEADING.strip():
             raise SpecError(f"{os.fspath(path)} exists, and is not the journal of a sweep")
         yield Journal(file, job)

@@ -1,4 +1,4 @@
-"""The functions of the language, exact on every kind of number.
+"""The functions of the language, and long sums, exact on every kind of number.
 
 A result stays rational whenever it is one by these rules, so `sqrt(25) == 5` needs no bounds.
 """
@@ -17,6 +17,8 @@ from mdpc.base.numbers.numerals import show
 from mdpc.base.numbers.reals import Real
 
 _LARGEST_EXPONENT = 10**15
+_BATCH = 128
+_LONG_BITS = 2000
 
 
 def _on_any_number(
@@ -171,12 +173,8 @@ def _root(number: Number, degree: int) -> Number:
     return root if root**degree == number else None
 
 
-_BATCH = 128
-_LONG_BITS = 2000
-
-
 def add_up(terms: Iterable[Number]) -> Number:
-    """Batches are added in a balanced tree, so that a long sum meets few short terms."""
+    """Pairwise summation of batches, so that most additions are of short fractions."""
     rest, count = iter(terms), 0
     sums: list[Number] = []
     while batch := list(islice(rest, _BATCH)):
@@ -191,6 +189,7 @@ def add_up(terms: Iterable[Number]) -> Number:
 
 
 def add_few(terms: list[Number]) -> Number:
+    """Long fractions go over a common denominator, since reducing each partial sum is slow."""
     if len(terms) == 1:
         return terms[0]
     is_long = type(terms[-1]) is fmpq and terms[-1].height_bits() > _LONG_BITS
@@ -205,7 +204,7 @@ def add_few(terms: list[Number]) -> Number:
 
 
 def include(terms: list[Number], term: Number) -> None:
-    """Add to a sum that is kept as a few terms."""
+    """Append a term to a pending sum, which is added up whenever it fills a batch."""
     terms.append(term)
     if len(terms) == _BATCH:
         terms[:] = [add_few(terms)]

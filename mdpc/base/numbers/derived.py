@@ -1,4 +1,8 @@
-"""Numbers that are more than a rational, and remember the operation that made them."""
+"""`Number`, and the base class of those that are not plain rationals.
+
+A `Derived` number is a node in an expression graph: it keeps its operation and operands, so it can
+be evaluated again at a higher precision, as a rational function, or for sympy.
+"""
 
 import operator
 from collections.abc import Callable
@@ -10,7 +14,7 @@ Operation: TypeAlias = Callable[..., Number]
 
 _T = TypeVar("_T")
 
-# The operations that every arithmetic spells alike, by the names that `replay` gives them.
+# The operations that are Python operators in every number system, by their names in `replay`.
 FIELD_OPERATIONS: dict[str, Operation] = {
     "add": operator.add,
     "sub": operator.sub,
@@ -24,7 +28,7 @@ class Derived:
     """Subclasses say how to apply an operation and how to find a sign; the operators follow."""
 
     __slots__ = ("operands", "operation")
-    # Where kinds meet, the one of highest rank takes the operation.
+    # An operation on mixed kinds is applied by the kind of highest rank.
     rank: ClassVar[int]
     operation: Operation | None
     operands: tuple[Number, ...]
@@ -37,7 +41,7 @@ class Derived:
         raise NotImplementedError
 
     def replay(self, leaf: Callable[[Number], _T], combine: Callable[[str, list[_T]], _T]) -> _T:
-        """Redo this number's operations in another arithmetic. Long sums need no recursion."""
+        """Evaluate the expression graph in another number system, without recursion."""
         results: dict[int, _T] = {}
         stack: list[Number] = [self]
         while stack:
@@ -99,11 +103,11 @@ class Derived:
 
 def derive(operation: Operation, *operands: Number) -> Number:
     """Apply an operation to operands of which at least one is Derived."""
-    leader = operands[0]
+    highest = operands[0]
     for operand in operands[1:]:
-        if getattr(operand, "rank", 0) > getattr(leader, "rank", 0):
-            leader = operand
-    return leader.apply(operation, *operands)
+        if getattr(operand, "rank", 0) > getattr(highest, "rank", 0):
+            highest = operand
+    return highest.apply(operation, *operands)
 
 
 def sign(number: Number) -> int:

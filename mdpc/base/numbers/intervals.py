@@ -1,4 +1,4 @@
-"""A stretch of the real line."""
+"""Intervals of the real line, with open or closed ends."""
 
 from typing import NamedTuple
 
@@ -26,7 +26,7 @@ class Interval(NamedTuple):
         return bool(above and (value <= self.high if self.has_high else value < self.high))
 
     def ends_apart(self) -> list["Interval"]:
-        """Its closed ends and its inside, from left to right."""
+        """Split it into its closed ends and its interior, from left to right."""
         if self.is_point:
             return [self]
         low, high = Interval.point(self.low), Interval.point(self.high)

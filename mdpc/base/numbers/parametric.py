@@ -14,7 +14,7 @@ _HIGHEST_POWER = 20_000
 
 
 class Parametric(Derived):
-    """Compares by its current value."""
+    """A function of the parameters. It is ordered and compared by its current value."""
 
     __slots__ = ("value",)
     rank = 3
@@ -79,7 +79,7 @@ def _leaf_formula(variables: Mapping[str, Formula] | None, number: Number) -> Fo
     return None if isinstance(number, Derived) else fmpq(number)
 
 
-def _combine_formulas(name: str, operands: list[Any]) -> Any:
+def _combine_formulas(name: str, operands: list[Number]) -> Number:
     if any(operand is None for operand in operands):
         return None
     if name in FIELD_OPERATIONS:

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-import flint
-from flint import fmpq
+from flint import fmpq, fmpz_mpoly_ctx, fmpz_poly
 
 from mdpc.base import deadline
+from mdpc.base.numbers.derived import Number
 
 
 class Formula:
@@ -14,7 +14,7 @@ class Formula:
     __slots__ = ("denominator", "numerator")
 
     def __init__(self, numerator: Any, denominator: Any) -> None:
-        # The next product may be of two such as this.
+        # The next multiplication may be of two formulas of this size.
         deadline.check((len(numerator) + len(denominator)) ** 2)
         if not denominator.is_one():
             common = numerator.gcd(denominator)
@@ -26,13 +26,13 @@ class Formula:
 
     @classmethod
     def variables(cls, count: int) -> list["Formula"]:
-        ring = flint.fmpz_mpoly_ctx.get(("x", count))
+        ring = fmpz_mpoly_ctx.get(("x", count))
         return [cls(variable, ring.constant(1)) for variable in ring.gens()]
 
     @classmethod
     def lone_variable(cls) -> "Formula":
-        """Its polynomials are dense, which is faster and lets their roots be found."""
-        return cls(flint.fmpz_poly([0, 1]), flint.fmpz_poly([1]))
+        """The variable of univariate formulas, which are faster and have computable roots."""
+        return cls(fmpz_poly([0, 1]), fmpz_poly([1]))
 
     @classmethod
     def whole(cls, polynomial: Any) -> "Formula":
@@ -41,32 +41,32 @@ class Formula:
     def __reduce__(self) -> tuple[object, ...]:
         """Flint's polynomials do not pickle, so they are stored by their coefficients."""
         parts = self.numerator, self.denominator
-        if isinstance(self.numerator, flint.fmpz_poly):
+        if isinstance(self.numerator, fmpz_poly):
             return Formula._dense, tuple(part.coeffs() for part in parts)
         return Formula._sparse, (self.numerator.context().nvars(), *(x.to_dict() for x in parts))
 
     @classmethod
     def _dense(cls, *parts: list[int]) -> "Formula":
-        return cls(*map(flint.fmpz_poly, parts))
+        return cls(*map(fmpz_poly, parts))
 
     @classmethod
     def _sparse(cls, count: int, *parts: dict[tuple[int, ...], int]) -> "Formula":
-        return cls(*map(flint.fmpz_mpoly_ctx.get(("x", count)).from_dict, parts))
+        return cls(*map(fmpz_mpoly_ctx.get(("x", count)).from_dict, parts))
 
     def simplest(self) -> "Formula | fmpq":
-        """A rational if it is constant."""
+        """The formula, or its value if it is constant."""
         top, bottom = self.numerator, self.denominator
         if top.is_constant() and bottom.is_constant():
             return fmpq(top.leading_coefficient(), bottom.leading_coefficient())
         return self
 
-    def __add__(self, other: Any) -> "Formula":
+    def __add__(self, other: Number) -> "Formula":
         top, bottom = other.numerator, other.denominator
         if self.denominator == bottom:
             return Formula(self.numerator + top, self.denominator)
         return Formula(self.numerator * bottom + top * self.denominator, self.denominator * bottom)
 
-    def __mul__(self, other: Any) -> "Formula":
+    def __mul__(self, other: Number) -> "Formula":
         return Formula(self.numerator * other.numerator, self.denominator * other.denominator)
 
     __radd__ = __add__
@@ -77,16 +77,16 @@ class Formula:
         negated.numerator, negated.denominator = -self.numerator, self.denominator
         return negated
 
-    def __sub__(self, other: Any) -> "Formula":
+    def __sub__(self, other: Number) -> "Formula":
         return self.__add__(-other)
 
-    def __rsub__(self, other: Any) -> "Formula":
+    def __rsub__(self, other: Number) -> "Formula":
         return (-self).__add__(other)
 
-    def __truediv__(self, other: Any) -> "Formula":
+    def __truediv__(self, other: Number) -> "Formula":
         return Formula(self.numerator * other.denominator, self.denominator * other.numerator)
 
-    def __rtruediv__(self, other: Any) -> "Formula":
+    def __rtruediv__(self, other: Number) -> "Formula":
         return (self**-1).__mul__(other)
 
     def __pow__(self, exponent: int) -> "Formula":

@@ -1,11 +1,14 @@
-"""Irrational numbers, and numbers known only by their bounds, as balls that contain them."""
+"""Irrational numbers, and numbers known only by their bounds, in Arb's ball arithmetic.
+
+A ball is a midpoint and a radius that is proved to enclose the number. When that does not decide a
+comparison, the number is evaluated again at a higher precision. Failing that, it is `Undecided`.
+"""
 
 import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-import flint
-from flint import ctx, fmpq
+from flint import arb, ctx, fmpq
 
 from mdpc.base.diagnostics import Fault, OverLimit, Undecided
 from mdpc.base.numbers.derived import FIELD_OPERATIONS, Derived, Number, Operation
@@ -16,7 +19,7 @@ _TINY = 1e-35
 # A number, or the name of an operation with the places of its operands among earlier steps.
 _Step: TypeAlias = Number | tuple[str, list[int]]
 
-_ON_BALLS: dict[str, Callable[..., Any]] = {
+_ON_BALLS: dict[str, Callable[..., arb]] = {
     **FIELD_OPERATIONS,
     "power": lambda x, y: x ** (y.unique_fmpz() if y.is_integer() else y),
     "absolute": abs,
@@ -30,7 +33,7 @@ _ON_BALLS: dict[str, Callable[..., Any]] = {
 class Real(Derived):
     __slots__ = ("ball",)
     rank = 1
-    ball: Any
+    ball: arb
 
     @classmethod
     def between(cls, lower: float, upper: float) -> "Real":
@@ -45,7 +48,7 @@ class Real(Derived):
         return cls._new(ball, operation, operands)
 
     @classmethod
-    def _new(cls, ball: Any, operation: Operation | None, operands: tuple[Number, ...]) -> "Real":
+    def _new(cls, ball: arb, operation: Operation | None, operands: tuple[Number, ...]) -> "Real":
         real = cls()
         real.ball, real.operation, real.operands = ball, operation, operands
         return real
@@ -107,7 +110,7 @@ class Real(Derived):
         self.replay(record, lambda name, operands: record((name, operands)))
         return _replayed, (steps,)
 
-    def _refine(self, is_enough: Callable[[Any], bool]) -> bool:
+    def _refine(self, is_enough: Callable[[arb], bool]) -> bool:
         for precision in _PRECISIONS[1:]:
             if is_enough(self.ball):
                 return True
@@ -118,7 +121,7 @@ class Real(Derived):
 
 def _around(middle: fmpq, radius: fmpq) -> Real:
     with ctx.workprec(_PRECISIONS[0]):
-        return Real._new(flint.arb(middle, radius), None, ())
+        return Real._new(arb(middle, radius), None, ())
 
 
 def _replayed(steps: list[_Step]) -> Number:
@@ -207,5 +210,5 @@ def sympy_operation(name: str, operands: list[Any]) -> Any:
     return (forms.get(name) or getattr(sympy, name))(*operands)
 
 
-def _ball(number: Number) -> Any:
-    return number.ball if isinstance(number, Real) else flint.arb(number)
+def _ball(number: Number) -> arb:
+    return number.ball if isinstance(number, Real) else arb(number)
