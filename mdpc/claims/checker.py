@@ -1,7 +1,11 @@
-"""Decides claims: by bounds, then by tighter bounds, then exactly."""
+"""Decides claims: by bounds, then by tighter bounds, then exactly.
+
+A claim is evaluated in interval arithmetic on a solution's proved bounds. A comparison that they
+leave open raises `Undecided`, so `holds` and `fails` are both proofs.
+"""
 
 import re
-from collections.abc import Callable, Hashable, Iterator, Set
+from collections.abc import Callable, Hashable, Iterable, Iterator, Set
 from contextlib import suppress
 from typing import Any, Literal, NamedTuple, NoReturn
 
@@ -21,17 +25,14 @@ from mdpc.lang.mdp.spec import Spec
 from mdpc.lang.mdp.syntax import ClaimNode, Expression
 from mdpc.lang.mdp.types import ACTION, Type
 from mdpc.model.model import Model
+from mdpc.solvers.request import DEFAULT_TOLERANCE
 from mdpc.solvers.solution import Solution
 from mdpc.solvers.solve import solve_model
 
 Verdict = Literal["holds", "fails", "inconclusive"]
 
-_ATTEMPTS: tuple[dict[str, Any], ...] = (
-    {},
-    {"tolerance": 1e-9},
-    {"tolerance": 1e-12},
-    {"mode": "exact", "thrifty": True},
-)
+# The mode and the tolerance of each solve, in the order in which they are tried.
+_ATTEMPTS = (None, DEFAULT_TOLERANCE), (None, 1e-9), (None, 1e-12), ("exact", DEFAULT_TOLERANCE)
 _BATCH = 10_000
 _QUERY, _QUANTIFIER = re.compile(r"\b(V|Q|best)\s*\("), re.compile(r"\bfor\b")
 _NO_STATE = "no state matches the `where`, so the claim says nothing"
@@ -41,8 +42,11 @@ State = tuple[int, ...] | None
 
 
 class Outcome(NamedTuple):
-    """`sides` pairs the text of each side of a comparison with its value. `where` is the state or
-    the parameter values at which the claim fails or cannot be decided."""
+    """The verdict on one claim, which is true if the claim holds.
+
+    `sides` pairs the text of each side of a comparison with its value. `where` is the state or the
+    parameter values at which the claim fails or cannot be decided.
+    """
 
     span: Span
     verdict: Verdict
@@ -83,8 +87,21 @@ class Outcome(NamedTuple):
 def check(
     model: Model | PathLike, claim: str | None = None, *, time_limit: float | None = None
 ) -> list[Outcome]:
-    """Decide every `expect` of a model's spec, or else the given claim. One `for all` values of
-    a parameter may take `time_limit` seconds."""
+    """Prove or refute the claims of a spec.
+
+    Args:
+        model: A model from a `.mdp` spec, or the path of one.
+        claim: A claim to decide in place of the spec's own `expect` lines.
+        time_limit: The seconds that each claim `for all` values of parameters may take.
+
+    Returns:
+        An outcome for each claim, whose `verdict` is "holds", "fails" or "inconclusive".
+
+    Example:
+        >>> [outcome] = mdpc.check("specs/invest.mdp", "V(state) < 5 for all states")
+        >>> outcome.verdict, outcome.where
+        ('fails', 'B')
+    """
     model = as_model(model)
     if claim is None and not isinstance(model.origin, Spec):
         return []
@@ -100,6 +117,8 @@ def parse_claim(text: str) -> ClaimNode:
 
 
 class Oracle:
+    """Answers a claim's `V(…)`, `Q(…)` and `best(…)` from a solution."""
+
     def __init__(self, solution: Solution, action_name: Callable[[Hashable], str]) -> None:
         self._solution, self._action_name = solution, action_name
         self._model: Model = solution.model
@@ -107,7 +126,8 @@ class Oracle:
         self.was_asked = False
 
     def visit(self, state: State, position: int) -> None:
-        """Spare the search for a state that is about to be asked for."""
+        """Remember the position of the state that `for all states` has come to, to save a
+        search."""
         self._visited = state, position
 
     def value(self, state: State) -> Number:
@@ -160,7 +180,8 @@ def _state_name(model: Model, state: tuple[int, ...]) -> str:
 
 
 class Candidates(frozenset[Hashable]):
-    """An unknown part, not empty, of the actions that numeric bounds cannot rule out."""
+    """A set of best actions that is only known to be a non-empty subset of these. Any question
+    whose answer depends on which subset raises `Undecided`."""
 
     def members(self) -> frozenset[Hashable]:
         return frozenset(super().__iter__())
@@ -193,7 +214,7 @@ class Candidates(frozenset[Hashable]):
 
 
 class Checker:
-    """Keeps the variants and the solutions that one spec's claims share."""
+    """Decides one spec's claims, and caches the `with` variants and solutions that they share."""
 
     def __init__(self, model: Model) -> None:
         if not isinstance(model.origin, Spec):
@@ -212,7 +233,8 @@ class Checker:
         return checker.decide_here(claim)
 
     def decide_here(self, claim: Claim) -> Outcome:
-        """At the parameters' current values."""
+        """Decide at the parameters' current values, solving more precisely until that is
+        possible."""
         horizon = self.model.objective.horizon
         if not 0 <= claim.step <= (horizon or 0):
             why = "the spec has no horizon" if horizon is None else f"the horizon is {horizon}"
@@ -240,19 +262,27 @@ class Checker:
         return self._variants.get(key, self)
 
     def solution(self, claim: Claim, attempt: int) -> Solution | LimitError:
-        key, options = (claim.policy, claim.step, attempt), _ATTEMPTS[attempt]
+        key, (mode, tolerance) = (claim.policy, claim.step, attempt), _ATTEMPTS[attempt]
         if key not in self._solutions:
             policy = None if claim.policy is None else self.model.named_policy(claim.policy)
             is_rational = self.model.is_rational and (policy is None or policy.weights.is_rational)
             try:
-                if "mode" in options and not is_rational:
+                if mode == "exact" and not is_rational:
                     raise LimitError("the model has irrational numbers")
-                self._solutions[key] = solve_model(self.model, policy, step=claim.step, **options)
+                self._solutions[key] = solve_model(
+                    self.model,
+                    policy,
+                    mode=mode,
+                    tolerance=tolerance,
+                    step=claim.step,
+                    thrifty=mode == "exact",
+                )
             except LimitError as error:
                 self._solutions[key] = error
         return self._solutions[key]
 
     def judge(self, claim: Claim, solution: Solution) -> Outcome:
+        """Evaluate a claim on one solution."""
         oracle = Oracle(solution, self.spec.program.action_name)
         test, applies = closure(claim.test), closure(claim.where or Const(True))
         outcome, has_matched = Outcome(claim.span, "holds"), False
@@ -311,7 +341,7 @@ class Checker:
 
 
 def spell(value: Any, kind: Type, action_name: Callable[[Any], str]) -> str:
-    """One side of a claim, for people."""
+    """The value of one side of a claim, as text."""
     if kind.is_numeric:
         number = current_value(value)
         if isinstance(number, Real) and number.is_unknown:
@@ -320,7 +350,7 @@ def spell(value: Any, kind: Type, action_name: Callable[[Any], str]) -> str:
     if kind == ACTION:
         return action_name(value)
     if kind.item == ACTION and kind.kind == "set":
-        members = value.members() if isinstance(value, Candidates) else value
+        members: Iterable[Any] = value.members() if isinstance(value, Candidates) else value
         names = "{" + ", ".join(map(action_name, sorted(members))) + "}"
         return f"some of {names}" if isinstance(value, Candidates) else names
     return kind.spell(value)

@@ -1,4 +1,9 @@
-"""Claims `for all` values of parameters: proved cell by cell, or refuted at one point."""
+"""Claims `for all` values of parameters.
+
+With one parameter, its interval is cut into cells in which every comparison of the solver and of
+the claim has one sign, and the claim is decided in each. With several, cases are split by signs,
+which proves only some claims. Counterexamples are sought by sampling.
+"""
 
 import math
 import random
@@ -125,6 +130,7 @@ class _Proof:
         return never_valid if self._vacuous is None else self._vacuous
 
     def refute(self, points: Iterable[Sequence[Number]]) -> Outcome | None:
+        """A counterexample among the first of these points, if there is one."""
         for point in islice(points, _SAMPLES):
             deadline.check()
             if (outcome := self._at(point)) is not None and outcome.verdict == "fails":
@@ -152,7 +158,7 @@ class _Proof:
             return self._without_value(error)
 
     def _at(self, point: Sequence[Number], *, may_raise: bool = False) -> Outcome | None:
-        """By the ordinary solvers; None where the model is invalid."""
+        """The outcome at one point, by the ordinary solvers; None where the model is invalid."""
         checker = None
         try:
             checker = self._solvable(self.parametric.at(point))
@@ -192,7 +198,7 @@ def _spell(name: str, value: Number) -> str:
 
 
 def _samples(box: Sequence[Interval]) -> Iterator[list[Number]]:
-    """Some corners, and then points inside."""
+    """Some corners of the box, and then seeded random points inside it."""
     ends = [[x.low for x in side.ends_apart() if x.is_point] or [_inside(side)] for side in box]
     yield from map(list, islice(product(*ends), _SAMPLES // 3))
     generator = random.Random(0)

@@ -1,9 +1,13 @@
-"""Solves for the average reward, and presents the result."""
+"""The average reward criterion, for multichain models (Puterman, chapters 8 and 9).
+
+The gain g is the long-run reward per step, and the bias h the expected sum of r - g. An episode
+that has ended gains 0. Bounds come from `certify.average_reward`, fractions from
+`exact.average_reward`.
+"""
 
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -56,11 +60,10 @@ class AverageSolution(Solution):
     def relative(self) -> Bias | None:
         if (bias := self._find_bias()) is None:
             return None
-        gain: Any = self.values.take(self.model.graph.owners())
+        gain = self.values.take(self.model.graph.owners())
         return Bias(bias, bias.backed_up(self.model.dynamics, 1).shortfall(gain))
 
-    @cached_property
-    def is_best(self) -> Array:
+    def _best_choices(self) -> Array:
         graph = self.model.graph
         is_best = self.action_values.best(graph)
         if self.relative is None:
@@ -68,9 +71,7 @@ class AverageSolution(Solution):
         if self.mode == "exact":
             return _best_among(graph, is_best, self.relative.action_values)
         if np.count_nonzero(is_best) > np.count_nonzero(~graph.is_terminal()):
-            is_best = self._pruned_by_bias(is_best, self.relative)
-        if self.evaluated is None:
-            is_best[self.choices[self.choices >= 0]] = True
+            return self._pruned_by_bias(is_best, self.relative)
         return is_best
 
     def _pruned_by_bias(self, tied: Array, own: Bias) -> Array:
@@ -173,6 +174,7 @@ def solve_average(model: Model, policy: Policy | None, request: Request) -> Solu
 
 
 def _first_policy(dynamics: Dynamics) -> Array:
+    """A start for exact policy iteration: one that is good at a discount close to 1."""
     if len(dynamics.graph.successor) > TINY:
         return guess_discounted(FloatModel.of(dynamics, 1), 1e-6, 1e-6).policy
     structure = Structure(dynamics.graph)

@@ -11,8 +11,8 @@ from mdpc.native.kernels import Array
 
 
 class BellmanOperator(NamedTuple):
-    """A probability per branch and a reward per choice, as arrays of that arithmetic's numbers.
-    Each choice's probabilities sum to 1."""
+    """A graph, with a probability per branch and a reward per choice in one arithmetic. Each
+    choice's probabilities sum to 1."""
 
     graph: Graph
     probability: Array
@@ -24,7 +24,7 @@ class BellmanOperator(NamedTuple):
         return cls(dynamics.graph, dynamics.probability.exact, dynamics.reward.exact, discount)
 
     def following(self, policy: Array) -> "BellmanOperator":
-        """The chain of one choice per state, -1 if terminal."""
+        """The Markov chain of a deterministic policy."""
         acts = policy >= 0
         return self.select(offsets(acts), policy[acts])
 
@@ -44,8 +44,8 @@ class BellmanOperator(NamedTuple):
         following = np.append(values, np.zeros(1, self.probability.dtype))[self.graph.successor]
         counts = np.diff(self.graph.first_branch)
         # A lone branch has probability 1, and multiplying a long fraction by that is not free.
-        unsure = np.repeat(counts > 1, counts)
-        following[unsure] = self.probability[unsure] * following[unsure]
+        is_random = np.repeat(counts > 1, counts)
+        following[is_random] = self.probability[is_random] * following[is_random]
         means = reduce_rows(np.add, following, self.graph.first_branch, 0)
         return plus(means if self.discount == 1 else means * self.discount, self.reward)
 
@@ -55,7 +55,7 @@ class BellmanOperator(NamedTuple):
 
 
 def plus(sums: Array, extras: Array) -> Array:
-    """Adding 0 to a long fraction copies it, and most rewards are 0."""
+    """The entrywise sum, skipping zeros: adding 0 to a long fraction copies it."""
     if sums.dtype != object:
         return np.asarray(sums + extras)
     return np.asarray(np.add(sums, extras, out=sums.copy(), where=extras != 0))

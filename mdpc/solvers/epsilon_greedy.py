@@ -28,8 +28,8 @@ def epsilon_greedy_fixed_point(
     It is the best ε-soft policy, which is optimal in a model where every choice is replaced by a
     uniform one with probability ε (Sutton and Barto, section 5.4).
     """
-    share = _share(epsilon)
-    best = solve_model(_slippery(model, share), mode=mode, tolerance=tolerance)
+    share = _read_epsilon(epsilon)
+    best = solve_model(_with_exploration(model, share), mode=mode, tolerance=tolerance)
     policies = [epsilon_greedy(model, step.choices, share) for step in best.each_step()]
     policy = policies[0] if model.objective.horizon is None else policies
     return solve_model(model, policy, mode=mode, tolerance=tolerance)
@@ -37,11 +37,12 @@ def epsilon_greedy_fixed_point(
 
 def epsilon_greedy(model: Model, choices: Array, epsilon: object) -> Policy:
     """One choice per state (-1 if terminal), replaced by a uniform one with probability ε."""
-    return _around(model, np.arange(model.state_count), choices, _share(epsilon))
+    return _epsilon_soft(model, np.arange(model.state_count), choices, _read_epsilon(epsilon))
 
 
-def _around(model: Model, states: Array, favourites: Array, epsilon: Number) -> Policy:
-    """A row for each of these states, which is ε-greedy for the matching favourite."""
+def _epsilon_soft(model: Model, states: Array, favourites: Array, epsilon: Number) -> Policy:
+    """A policy with a row for each of these states, ε-greedy around the matching favourite
+    choice."""
     if epsilon == 0:
         return Policy.deterministic(favourites)
     first, choices = entries_of_rows(model.graph.first_choice, states)
@@ -52,16 +53,17 @@ def _around(model: Model, states: Array, favourites: Array, epsilon: Number) -> 
     return Policy(first, choices, weights.take(2 * kind[rows] + (choices == favourites[rows])))
 
 
-def _slippery(model: Model, epsilon: Number) -> Model:
+def _with_exploration(model: Model, epsilon: Number) -> Model:
+    """The model in which each choice is replaced by a uniform one with probability ε."""
     graph = model.graph
     mixed = model.dynamics.under(
-        _around(model, graph.owners(), np.arange(graph.choice_count), epsilon)
+        _epsilon_soft(model, graph.owners(), np.arange(graph.choice_count), epsilon)
     )
     dynamics = Dynamics(mixed.graph._replace(first_choice=graph.first_choice), *mixed[1:])
     return model.replace(dynamics=dynamics, question=None)
 
 
-def _share(epsilon: object) -> Number:
+def _read_epsilon(epsilon: object) -> Number:
     """As an fmpq, so that dividing it stays exact."""
     try:
         share = fmpq(from_python(epsilon))

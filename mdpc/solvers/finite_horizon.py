@@ -1,4 +1,8 @@
-"""A finite horizon, by backward induction."""
+"""Finite horizons, by backward induction (Puterman, section 4.5).
+
+In floats, a large model first takes one pass whose rounding is bounded afterwards. If that is too
+loose, a lower and an upper bound are carried through every step, and failing that, fractions.
+"""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -27,7 +31,7 @@ class StepValues(NamedTuple):
 
 
 class BackwardInduction:
-    """Under the best actions, one policy, or a policy per step."""
+    """The values at any step: optimal, of one policy, or of a policy per step."""
 
     def __init__(
         self, model: Model, policy: Policy | Sequence[Policy] | None, request: Request
@@ -79,6 +83,7 @@ class BackwardInduction:
         return found if is_paid and self._is_tight(found.values) else None
 
     def _from(self, values: Vector, known: int, step: int) -> StepValues:
+        """The values at `step`, from those at the later step `known`."""
         later = self._back(values, known, min(step + 1, known))
         return StepValues(self._back(later, min(step + 1, known), step), later)
 

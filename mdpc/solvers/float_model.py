@@ -1,4 +1,4 @@
-"""A model in floats, and the arithmetic on it whose rounding is accounted for."""
+"""A model rounded to floats, with a bound on the rounding errors of a Bellman backup."""
 
 from typing import NamedTuple
 
@@ -18,10 +18,12 @@ _NEGLIGIBLE_ERROR = 32 * EPSILON
 
 
 class FloatModel(NamedTuple):
-    """`one_minus_gamma` is 1 - discount, rounded after the subtraction.
+    """A `Graph`'s three arrays, a probability per branch and a reward per choice.
 
-    A backup's terms are each off by less than `rounding`, relatively, all operations included.
-    A reward is also off by its `reward_error`, unless that array is empty.
+    Each term of a backup is off by less than the share `rounding`, which covers the rounding of the
+    inputs and of all operations. A reward is also off by up to its `reward_error`, unless that
+    array is empty. `one_minus_gamma` is rounded after the subtraction, so it is accurate even if γ
+    is nearly 1.
     """
 
     first_choice: Array
@@ -63,6 +65,7 @@ class FloatModel(NamedTuple):
         return len(self.first_choice) - 1
 
     def with_rewards_between(self, low: Array, high: Array) -> "FloatModel":
+        """The same model, with each reward known only to lie in an interval."""
         return self._replace(reward=(low + high) / 2, reward_error=(high - low) / 2)
 
 
@@ -78,7 +81,7 @@ def _as_relative(numbers: Rounded) -> float:
 
 @helper
 def q_value(model: FloatModel, choice: int | np.uint32, values: Array) -> float:
-    """r + γPv, in two sums so that neither waits for the other."""
+    """r + γPv for one choice. Two running sums let the processor overlap the additions."""
     branch, stop = np.uint64(model.first_branch[choice]), np.uint64(model.first_branch[choice + 1])
     one, even, odd = np.uint64(1), 0.0, 0.0
     while branch + one < stop:
@@ -92,7 +95,7 @@ def q_value(model: FloatModel, choice: int | np.uint32, values: Array) -> float:
 
 
 def largest_magnitude(values: Array) -> float:
-    """NaN if any value is."""
+    """The maximum norm, which is NaN if any value is."""
     return float(np.maximum(values.max(initial=0), -values.min(initial=0)))
 
 

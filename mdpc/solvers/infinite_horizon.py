@@ -1,4 +1,8 @@
-"""The optimum over an unbounded number of steps, with or without a discount."""
+"""Infinite horizons: discounted reward, and total reward once `total_reward` has reduced the model.
+
+Numeric mode proves bounds with `certify`. Exact mode, which is also the fallback, runs policy
+iteration in fractions from a policy that was guessed in floats.
+"""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
@@ -29,7 +33,7 @@ _FINE_GUESS = 1e-10
 
 
 class OptimalValues(NamedTuple):
-    """The policy, one choice per state, is found on demand."""
+    """The values, and a function that finds a policy which attains them."""
 
     values: Vector
     policy: Callable[[], Array]
@@ -67,6 +71,7 @@ def solve_total(reduction: "TotalRewardReduction", request: Request) -> OptimalV
 def _solve(
     dynamics: Dynamics, discount: Number, request: Request, may_loop: bool, warm_start: WarmStart
 ) -> tuple[Vector, Array]:
+    """The values and a policy. `may_loop` says that some policies are improper."""
     graph = dynamics.graph
     branches = len(graph.successor)
     if request.mode == "exact" and (lumped := lump(dynamics)):
@@ -106,8 +111,8 @@ def _solve(
 def _solve_exactly(
     terms: BellmanOperator, policy: Array, may_loop: bool, budget: Budget
 ) -> tuple[Exact, Array]:
-    """The exact optimum, and the policy that takes each first best choice unless it would never
-    end."""
+    """The optimal values, and the policy that takes each state's first best choice, except where
+    that would be improper."""
     structure, terminal = Structure(terms.graph), terms.graph.is_terminal()
     if may_loop:
         policy = structure.ending_policy(policy, structure.every_choice(), terminal)

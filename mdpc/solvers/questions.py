@@ -1,14 +1,14 @@
-"""Answers a model's question: one number or one yes or no, from the values of its start states.
+"""Answers a PRISM property, a number or a yes or no, from the values of the start states.
 
-A yes or no is never guessed. It comes from the graph, from bounds that leave no doubt, or from
-exact values.
+A yes or no is never guessed. It comes from graph analysis for a threshold of 0 or 1, from bounds
+that lie wholly on one side of the threshold, or from exact values.
 """
 
 import operator
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import NotRequired, TypedDict, Unpack
 
 import numpy as np
 
@@ -29,7 +29,19 @@ _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator
 _FINER_TOLERANCES = (1e-9, 1e-12)
 
 
-def answer(model: Model, policy: Policy | Sequence[Policy] | None = None, **how: Any) -> Solution:
+class SolveOptions(TypedDict):
+    """Arguments of `solve_model`."""
+
+    mode: str | None
+    tolerance: float
+    relative: bool
+    step: int
+    hint: NotRequired[Array | None]
+
+
+def answer(
+    model: Model, policy: Policy | Sequence[Policy] | None = None, **how: Unpack[SolveOptions]
+) -> Solution:
     """As `solve_model`, with the answer to the model's question, if any, as the start value."""
     if model.question is None:
         return solve_model(model, policy, **how)
@@ -42,7 +54,7 @@ class _PropertySolver:
         model: Model,
         question: Question,
         policy: Policy | Sequence[Policy] | None,
-        how: dict[str, Any],
+        how: SolveOptions,
     ) -> None:
         if question.is_endless and policy is not None and len(model.actions) > 1:
             raise SpecError("a policy cannot be evaluated under `G`; ask for `F` of the opposite")
@@ -57,6 +69,8 @@ class _PropertySolver:
         return self._quantitative() if threshold is None else self._qualitative(threshold)
 
     def _refinements(self, solution: Solution) -> Iterator[Solution]:
+        """This solution, then ones with tighter bounds, then the exact one, as far as limits
+        allow."""
         yield solution
         for tolerance in _FINER_TOLERANCES:
             if tolerance < self._how["tolerance"]:
@@ -68,8 +82,6 @@ class _PropertySolver:
 
     def _at_starts(self, solution: Solution) -> Vector:
         return solution.reported(solution.values.take(self._starts))
-
-    # Numbers
 
     def _quantitative(self) -> Solution:
         first = self._solve()
@@ -88,8 +100,6 @@ class _PropertySolver:
         lower, upper = float(value.lower[0]), float(value.upper[0])
         size = min(abs(lower), abs(upper)) if self._how["relative"] else 1
         return lower == upper or bool(upper - lower <= self._how["tolerance"] * size)
-
-    # Yes or no
 
     def _qualitative(self, threshold: Threshold) -> Solution:
         known = self._prob01() if threshold.bound in (0, 1) else None
@@ -150,11 +160,10 @@ class _PropertySolver:
 
 
 def _combined(kind: str, values: Vector) -> Vector:
-    """The least, the greatest or the sum; the first comes as the only one."""
-    if isinstance(values, Exact):
-        combine: Any = {"min": min, "max": max}.get(kind, sum)
-        return Exact(objects([combine(values.numbers)]))
+    """A filter's minimum, maximum or sum. The filter `first` is a sum of one value."""
     reduction = {"min": np.minimum, "max": np.maximum}.get(kind, np.add)
+    if isinstance(values, Exact):
+        return Exact(reduction.reduce(values.numbers, keepdims=True))
     parts = values.floats, values.lower, values.upper
     floats, lower, upper = (reduction.reduce(part, keepdims=True) for part in parts)
     if kind == "sum" and np.isfinite(floats[0]):

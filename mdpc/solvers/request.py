@@ -1,4 +1,4 @@
-"""What is asked of a solver."""
+"""What is asked of a solver: exact or numeric mode, the accuracy of bounds, and a warm start."""
 
 import math
 from typing import Literal, NamedTuple
@@ -32,8 +32,13 @@ NO_STEPS = "this model has no horizon, so nothing depends on the step"
 
 
 class Accuracy(NamedTuple):
-    """Bounds may be `tolerance` apart: absolutely or, if `relative`, in units of the largest
-    value. Where all rewards have one sign, the start value's are also held to its own size."""
+    """How far apart bounds may be: `tolerance`, as a distance or, if `relative`, as a share of the
+    largest |V|.
+
+    Where all rewards have one sign, the bounds on the start value must also be that close relative
+    to the start value itself. In the methods, `sign` is that common sign or 0, and `values` and
+    `errors` have an entry for each state and a last one for the end.
+    """
 
     tolerance: float
     relative: bool
@@ -47,6 +52,7 @@ class Accuracy(NamedTuple):
         return self._replace(start_states=states[:kept], start_weights=self.start_weights[:kept])
 
     def at_start(self, values: Array) -> float:
+        """The magnitude of the mean over the start distribution."""
         # Not `@`: BLAS's threads would spin afterwards, on the cores that ours need.
         return abs(float(np.einsum("i,i", values[self.start_states], self.start_weights)))
 
@@ -62,7 +68,7 @@ class Accuracy(NamedTuple):
         return allowed * self.floor(values, sign) if self.relative else allowed
 
     def excess(self, values: Array, errors: Array, sign: int) -> float:
-        """How many times too large the errors are."""
+        """The ratio of the errors to the allowed ones, so that at most 1 is accurate enough."""
         largest, allowed = largest_magnitude(values), self.tolerance * _SHARE_OF_TOLERANCE
         negligible = _NEGLIGIBLE * max(1.0, largest)
         excess = errors.max() / max(allowed * (largest if self.relative else 1), negligible)
@@ -80,8 +86,11 @@ class Accuracy(NamedTuple):
 
 
 def is_small(model: Model) -> bool:
-    """Whether exact answers come at once. Their length is about that of one step's probabilities,
-    times the number of states or of steps."""
+    """Whether to solve exactly by default.
+
+    The length of an exact value is estimated as that of one step's probabilities, times the number
+    of states or of steps.
+    """
     branches, steps = len(model.graph.successor), model.objective.horizon
     if (
         model.state_count > _SMALL_STATES
@@ -108,9 +117,12 @@ COLD_START = WarmStart()
 
 
 class Request(NamedTuple):
-    """`mode` is the one to try. If floats fail and the model is rational, exact arithmetic is
-    tried too, and its answer is given as bounds only if `wants_bounds`. Exact work that nobody
-    asked for, or that `is_thrifty`, has a budget."""
+    """The mode and the accuracy of one solve.
+
+    `mode` is tried first. If floats fail and the model is rational, exact arithmetic takes over,
+    and its answer is rounded to bounds if `wants_bounds`. Exact work has a budget unless the user
+    asked for it, which `is_thrifty` denies.
+    """
 
     mode: Mode
     wants_bounds: bool
@@ -135,6 +147,7 @@ class Request(NamedTuple):
         )
 
     def may_fall_back(self, backups: int) -> bool:
+        """Whether exact arithmetic may take over a job that visits so many branches."""
         return self.is_rational and backups <= limits.EXACT_FALLBACK_BRANCHES
 
     def budget(self) -> Budget:
@@ -142,6 +155,7 @@ class Request(NamedTuple):
         return Budget() if is_free else Budget(limits.EXACT_FALLBACK_OPERATIONS)
 
     def present(self, values: Exact) -> Vector:
+        """Exact values in the form that was asked for."""
         if not self.wants_bounds:
             return values
         if not largest_magnitude(values.floats) < LARGEST_VALUE:

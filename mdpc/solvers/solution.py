@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from mdpc.solvers.tables import ByState, ChoiceValues, StateValues, bounds_at
 from mdpc.solvers.vectors import Exact, Vector
 
 Action: TypeAlias = str | int
+Decision: TypeAlias = Action | dict[Action, Fraction | float] | None
 
 
 class Bias(NamedTuple):
@@ -31,10 +32,10 @@ class Bias(NamedTuple):
     action_values: Vector
 
 
-class PolicyTable(ByState[Any]):
+class PolicyTable(ByState[Decision]):
     """One step's actions. It knows its solution, so that the later steps' can be followed too."""
 
-    def __init__(self, solution: "Solution", entry: Callable[[int], Any]) -> None:
+    def __init__(self, solution: "Solution", entry: Callable[[int], Decision]) -> None:
         super().__init__(solution.model, entry)
         self.solution = solution
 
@@ -103,8 +104,15 @@ class Solution(Result):
 
     @cached_property
     def is_best(self) -> Array:
-        """The choices with the best Q of their state or, numerically, that might have it."""
-        return self.action_values.best(self.model.graph)
+        """A mask of the choices with the best Q of their state.
+
+        In numeric mode it is a superset: the optimal policy's choices, and all that the bounds
+        cannot rule out. So only an unmarked choice, or a state's only marked one, is a proof.
+        """
+        is_best = self._best_choices()
+        if self.mode == "numeric" and self.evaluated is None:
+            is_best[self.choices[self.choices >= 0]] = True
+        return is_best
 
     @cached_property
     def choices(self) -> Array:
@@ -113,7 +121,7 @@ class Solution(Result):
 
     @cached_property
     def notes(self) -> list[str]:
-        """What a reader should know about loops."""
+        """Remarks for the reader, such as the cycle that makes a value infinite."""
         return self._find_notes(self) if self._find_notes else []
 
     @property
@@ -122,6 +130,7 @@ class Solution(Result):
         return None
 
     def reported(self, rewards: Vector) -> Vector:
+        """Rewards in the sign that users see, which is that of costs under `minimize cost`."""
         return -rewards if self.model.objective.minimize else rewards
 
     @cached_property
@@ -135,7 +144,7 @@ class Solution(Result):
     @cached_property
     def advantage(self) -> ChoiceValues:
         """Q - V."""
-        own: Any = self.values.take(self.model.graph.owners())
+        own = self.values.take(self.model.graph.owners())
         return ChoiceValues(self.model, self.reported(self.action_values.shortfall(own)))
 
     @cached_property
@@ -143,7 +152,7 @@ class Solution(Result):
         return ByState(self.model, self._best_set)
 
     @cached_property
-    def policy(self) -> ByState[Action | dict[Action, Fraction | float] | None]:
+    def policy(self) -> ByState[Decision]:
         """An action, or a probability per action where an evaluated policy mixes them."""
         return PolicyTable(self, self.policy_at)
 
@@ -159,7 +168,7 @@ class Solution(Result):
         choices = self.model.graph.choices(position)
         return [self.model.action(choice) for choice in choices if self.is_best[choice]]
 
-    def policy_at(self, position: int) -> Action | dict[Action, Fraction | float] | None:
+    def policy_at(self, position: int) -> Decision:
         if not self.model.graph.choices(position):
             return None
         if self.evaluated is None:
@@ -172,6 +181,7 @@ class Solution(Result):
         return dict(zip(actions, map(to_python, weights.exact_at(entries)), strict=True))
 
     def at_step(self, step: int) -> "Solution":
+        """The solution after so many decisions of a horizon."""
         if step:
             raise SpecError(NO_STEPS)
         return self
@@ -181,7 +191,7 @@ class Solution(Result):
         return list(self.each_step())
 
     def each_step(self) -> Iterator["Solution"]:
-        """The same one by one, so that what each has computed can be let go."""
+        """As `every_step`, but lazily, so that only one step's tables are in memory."""
         yield self
 
     def as_policy(self) -> Policy | list[Policy]:
@@ -198,6 +208,9 @@ class Solution(Result):
             _ = self.choices
         _ = self.notes, self.relative
         return {name: None if name.startswith("_find_") else x for name, x in vars(self).items()}
+
+    def _best_choices(self) -> Array:
+        return self.action_values.best(self.model.graph)
 
     def _greedy(self) -> Array:
         graph = self.model.graph

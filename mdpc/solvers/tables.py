@@ -1,7 +1,7 @@
 """A solution's results as mappings, keyed the way users name states and actions."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, ItemsView, Iterator, Mapping, ValuesView
 from fractions import Fraction
 from itertools import islice
 from typing import Any, TypeVar
@@ -33,10 +33,10 @@ class ByState(Mapping[Any, _T]):
     def __iter__(self) -> Iterator[Any]:
         return (key for key, _ in self._places())
 
-    def items(self) -> Any:
+    def items(self) -> ItemsView[Any, _T]:
         return {key: self._entry(at) for key, at in self._places()}.items()
 
-    def values(self) -> Any:
+    def values(self) -> ValuesView[_T]:
         return dict(self.items()).values()
 
     def __repr__(self) -> str:
@@ -44,10 +44,10 @@ class ByState(Mapping[Any, _T]):
         rest = len(self) - _MOST_SHOWN
         return shown if rest <= 0 else f"{shown[:-1]}, … {rest:,} more}}"
 
-    def _locate(self, key: Any) -> int:
+    def _locate(self, key: object) -> int:
         return self._model.states.locate(key)
 
-    def _places(self) -> Iterator[tuple[Any, int]]:
+    def _places(self) -> Iterator[tuple[object, int]]:
         states = self._model.states
         for first in range(0, len(states), _BATCH):
             positions = states.order[first : first + _BATCH]
@@ -60,13 +60,13 @@ class ByChoice(ByState[_T]):
     def __len__(self) -> int:
         return self._model.graph.choice_count
 
-    def _locate(self, key: Any) -> int:
+    def _locate(self, key: object) -> int:
         if not isinstance(key, tuple) or len(key) < 2:
             raise KeyError(f"{key!r} is not a pair of a state and an action")
         state = key[0] if len(key) == 2 else key[:-1]
         return self._model.choice(super()._locate(state), key[-1])
 
-    def _places(self) -> Iterator[tuple[Any, int]]:
+    def _places(self) -> Iterator[tuple[object, int]]:
         for key, position in super()._places():
             for choice in self._model.graph.choices(position):
                 yield (key, self._model.action(choice)), choice

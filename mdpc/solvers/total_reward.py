@@ -1,4 +1,10 @@
-"""Total reward."""
+"""Total reward: reduces an undiscounted model to a stochastic shortest path problem.
+
+Maximal end components (MECs) of zero reward are collapsed, and the states worth ±∞ are removed. In
+what is left some policy is proper, and every improper one is worth -∞, so the Bellman equation has
+one solution (Bertsekas and Tsitsiklis, 1991). The exception is an end component whose rewards
+cancel on average: it is solved exactly, and refused unless leaving it is clearly better.
+"""
 
 from collections.abc import Callable
 from functools import cached_property, partial
@@ -33,7 +39,7 @@ _MOST_SHOWN = 8
 
 
 class CycleNames(NamedTuple):
-    """What to call a state and a choice. A choice that mixes actions has no name."""
+    """The names of states and choices in messages. A choice that mixes actions has none."""
 
     state: Callable[[int], str]
     choice: Callable[[int], str | None]
@@ -49,9 +55,12 @@ class CycleNames(NamedTuple):
 
 
 class GainClasses(NamedTuple):
-    """Sets of choices. A policy gains for ever if it keeps to `paying` and takes the `anchors`
-    again and again. One that keeps to `level` gains 0 on average. No other loop gains as much,
-    unless it can reach a paying one."""
+    """Masks of choices, by the sign of the gain of their end components.
+
+    A policy has positive gain if it keeps to `positive` and takes `anchors` infinitely often. One
+    that keeps to `zero_gain` has gain 0. Every other end component has negative gain, or can reach
+    a positive one.
+    """
 
     positive: Array
     anchors: Array
@@ -115,7 +124,8 @@ class TotalRewardReduction:
     def _collapse_zero_reward_mecs(
         self, endless_pays: bool, endless_costs: bool
     ) -> tuple[Structure, Array]:
-        """Returns what has become of the graph, and of the signs of the rewards in its loops."""
+        """Returns the new graph's structure, and the sign of each of its rewards (0 for a choice
+        that may leave its SCC)."""
         given, structure = self._given, Structure(self._given.graph)
         self._signs = signs = given.reward.signs(structure.inside_scc)
         free = structure.end_components((signs == 0) & (not endless_pays))
@@ -142,7 +152,7 @@ class TotalRewardReduction:
         return Structure(self._given.graph)
 
     def _original(self, choices: Array) -> Array:
-        """The given choices behind some merged ones, by number."""
+        """A mask of the given model's choices, from their numbers in the quotient."""
         return self._structure.marking(choices if self._origin is None else self._origin[choices])
 
     def refuse_undefined(self, graph: Graph, names: CycleNames) -> None:
@@ -157,7 +167,8 @@ class TotalRewardReduction:
             raise SpecError(Diagnostic(message, notes=(*self.infinity_notes(), _WAY_OUT)))
 
     def refuse_breaking_even(self, not_positive: Array) -> None:
-        """Leaving such a loop is clearly better only if it is worth more than 0 all around it."""
+        """Raise if an end component of gain 0 holds one of these states. Staying in it has no
+        defined total, so leaving is clearly better only where it is worth more than 0."""
         if not (self._zero_gain_states & not_positive).any():
             return
         structure = self._structure
@@ -200,6 +211,7 @@ class TotalRewardReduction:
 
     @cached_property
     def _gaining_policy(self) -> Array:
+        """A policy that reaches an end component of positive gain from the states worth +∞."""
         structure = self._structure
         policy = structure.first(self._original(np.flatnonzero(self._gains.anchors)))
         paying = self._original(np.flatnonzero(self._gains.positive)) | self._in_zero_mec
@@ -209,7 +221,7 @@ class TotalRewardReduction:
         return policy
 
     def infinity_notes(self) -> list[str]:
-        """Why some values are infinite."""
+        """A note for each infinity among the values, with a cycle that causes it."""
         structure, lines = self._structure, []
         for sign, states in ((1, self._plus), (-1, self._minus)):
             if states.any():
@@ -223,7 +235,7 @@ class TotalRewardReduction:
         return lines
 
     def zero_reward_notes(self, policy: Callable[[], Array]) -> list[str]:
-        """Says so if the policy keeps to a free loop although it could end."""
+        """A note if the policy stays in a zero-reward end component although it could end."""
         if not self._can_leave_zero_mec:
             return []
         structure, terminal = self._structure, self._given.graph.is_terminal()
@@ -239,6 +251,10 @@ class TotalRewardReduction:
 
 
 def classify_gains(dynamics: Dynamics, structure: Structure, signs: Array) -> GainClasses:
+    """Prove the sign of each end component's best gain. The model has no zero-reward MEC.
+
+    Rewards of one sign settle it by the graph. Mixed ones are tried in floats, and then exactly.
+    """
     graph = dynamics.graph
     gains = GainClasses(*np.zeros((3, graph.choice_count), bool))
     if not structure.may_recur(signs > 0):
@@ -273,10 +289,11 @@ def classify_gains(dynamics: Dynamics, structure: Structure, signs: Array) -> Ga
 
 
 def _by_floats(part: Dynamics, one_minus_gamma: float) -> tuple[Array, Array]:
-    """The choices of loops that surely gain, and those that keep a loop from surely losing.
+    """The choices of end components with a proved positive gain, and those whose residual is not
+    proved negative.
 
-    A loop's gain is the mean of r + Ph - h around it, whatever h is, and a value at a discount
-    close to 1 makes that nearly constant.
+    For any h, a recurrent class's gain is its stationary mean of r + Ph - h. The value at a
+    discount close to 1 is an h that makes this nearly constant.
     """
     model = FloatModel.of(part, 1)
     values = guess_discounted(model, one_minus_gamma, 1e-3).values
@@ -285,10 +302,11 @@ def _by_floats(part: Dynamics, one_minus_gamma: float) -> tuple[Array, Array]:
 
 
 def _exactly(part: Dynamics) -> tuple[Array, Array]:
-    """The choices of some loops that gain or, if there are none, of all that break even.
+    """The choices of some end components with positive gain or, if there are none, of all with gain
+    0.
 
-    With a choice to stop everywhere, policy iteration leaves the policies that stop only for a
-    loop that gains.
+    Every state gets a choice to stop. Policy iteration from the policy that always stops reaches an
+    improper policy only if that has positive gain.
     """
     graph, structure = part.graph, Structure(part.graph)
     if not part.is_rational or len(graph.successor) > limits.EXACT_FALLBACK_BRANCHES:
@@ -306,7 +324,7 @@ def _exactly(part: Dynamics) -> tuple[Array, Array]:
 
 
 def show_cycle(structure: Structure, allowed: Array, preferred: Array, names: CycleNames) -> str:
-    """A loop of allowed choices, through a preferred one if there is such a loop."""
+    """A cycle of allowed choices as text, through a preferred choice if there is such a cycle."""
     graph, inside = structure.graph, structure.end_components(allowed).inside
     choice = int(np.argmax(inside & preferred if (inside & preferred).any() else inside))
     state = first = graph.owner(choice)

@@ -1,4 +1,5 @@
-"""A value per state or per choice, known exactly or by its bounds. Both kinds work alike."""
+"""Vectors of values, per state or per choice: `Exact` numbers or proved `Bounds`, with one
+interface."""
 
 from fractions import Fraction
 from functools import cached_property, partial
@@ -20,12 +21,14 @@ from mdpc.solvers.certify.backups import backup, step_back
 from mdpc.solvers.exact.backward_induction import induct
 from mdpc.solvers.float_model import FloatModel
 
-# Branches to visit before Python gets a chance to hear Ctrl-C.
+# Kernels return this often, so that Python can handle Ctrl-C.
 _BRANCHES_PER_CALL = 50_000_000
 _EXTREMES = 0, np.inf, -np.inf
 
 
 class Exact:
+    """An object array of rationals and infinities."""
+
     def __init__(self, numbers: Array) -> None:
         self.numbers = numbers
 
@@ -48,6 +51,7 @@ class Exact:
         return list(map(exact_text, self.numbers))
 
     def enclosed(self) -> "Bounds":
+        """The tightest bounds in floats."""
         lower, upper = np.array([enclose(x) for x in self.numbers]).reshape(-1, 2).T.copy()
         return Bounds(self.floats, lower, upper)
 
@@ -61,15 +65,18 @@ class Exact:
     def __neg__(self) -> "Exact":
         return Exact(-self.numbers)
 
-    def shortfall(self, other: "Exact") -> "Exact":
+    def shortfall(self, other: "Vector") -> "Exact":
         """This minus the other, where equal infinities differ by 0."""
+        assert isinstance(other, Exact)
         pairs = zip(self.numbers, other.numbers, strict=True)
         return Exact(objects(0 if x is y else x - y for x, y in pairs))
 
     def backed_up(self, dynamics: Dynamics, discount: Number) -> "Exact":
+        """r + γPv: from a value per state to a value per choice."""
         return Exact(BellmanOperator.exact(dynamics, discount).backup(self.numbers))
 
     def stepped_back(self, dynamics: Dynamics, discount: Number, steps: int) -> "Exact":
+        """The Bellman optimality operator, applied so many times."""
         return Exact(induct(BellmanOperator.exact(dynamics, discount), self.numbers, steps))
 
     def best(self, graph: Graph) -> Array:
@@ -81,7 +88,8 @@ class Exact:
 
 
 class Bounds:
-    """Each true value lies in [lower, upper], as does its estimate in `floats`."""
+    """Each true value lies in [lower, upper], as does its estimate in `floats`. Every operation
+    rounds outwards."""
 
     def __init__(self, floats: Array, lower: Array, upper: Array) -> None:
         self.floats, self.lower, self.upper = floats, lower, upper
@@ -136,7 +144,9 @@ class Bounds:
     def __neg__(self) -> "Bounds":
         return Bounds(0 - self.floats, 0 - self.upper, 0 - self.lower)
 
-    def shortfall(self, other: "Bounds") -> "Bounds":
+    def shortfall(self, other: "Vector") -> "Bounds":
+        assert isinstance(other, Bounds)
+
         def minus(first: Array, second: Array) -> Array:
             return np.subtract(first, second, out=np.zeros(len(first)), where=first != second)
 
@@ -167,19 +177,20 @@ class Bounds:
 
     def best(self, graph: Graph) -> Array:
         """The choices that the bounds cannot rule out as the largest of their state."""
-        return np.asarray(self.upper >= self._assured(graph))
+        return np.asarray(self.upper >= self._largest_lower(graph))
 
     def surest(self, graph: Graph) -> Array:
         """The choices with the largest lower bound of their state."""
-        return np.asarray(self.lower >= self._assured(graph))
+        return np.asarray(self.lower >= self._largest_lower(graph))
 
-    def _assured(self, graph: Graph) -> Array:
+    def _largest_lower(self, graph: Graph) -> Array:
         largest = reduce_rows(np.maximum, self.lower, graph.first_choice, 0)
         return np.repeat(largest, np.diff(graph.first_choice))
 
 
 class _Around(Bounds):
-    """Works out its ends only if they are asked for, which for most states they never are."""
+    """Bounds as a centre and a radius. The ends are computed on demand, since most are never
+    read."""
 
     def __init__(self, floats: Array, errors: Array, sign: int) -> None:
         self.floats, self._errors, self._sign = floats, errors, sign

@@ -6,10 +6,10 @@ import random
 from fractions import Fraction
 from functools import partial
 
-import brute_force as brute
 import pytest
 
 import mdpc
+from tests.solvers import brute_force as brute
 
 pytestmark = pytest.mark.filterwarnings("ignore::mdpc.SpecWarning")
 

@@ -4,7 +4,6 @@ import random
 from fractions import Fraction
 from functools import cache, partial
 
-import brute_force as brute
 import numpy as np
 import pytest
 from flint import fmpq
@@ -18,6 +17,7 @@ from mdpc.solvers.exact import bisimulation
 from mdpc.solvers.exact.backward_induction import induct
 from mdpc.solvers.exact.policy_iteration import iterate_policy, policy_values
 from mdpc.solvers.exact.state_elimination import Budget
+from tests.solvers import brute_force as brute
 
 shared = cache(from_python)
 

@@ -9,31 +9,27 @@ from scipy.sparse import csr_array, eye_array
 from scipy.sparse.linalg import spsolve
 
 import mdpc
-from benchmarks import shapes
 from mdpc.base import limits
 from mdpc.native import threads
+from tests.solvers import array_models as shapes
+from tests.solvers.array_models import imported
 
 pytestmark = pytest.mark.filterwarnings("ignore::mdpc.SpecWarning")
 
 SHAPES = {
-    "random": lambda: shapes.random_sparse(700, 4, 10),
-    "dense": lambda: shapes.dense(120, 3),
-    "maze": lambda: shapes.grid(50, 0.25, 0),
-    "costly grid": lambda: shapes.grid(50, 0.1, 0.04),
-    "queues": lambda: shapes.tandem_queue(45),
-    "inventory": lambda: shapes.inventory(200, 20, 10),
-    "chain": lambda: shapes.chain(6000),
+    "random": lambda: shapes.garnet(700, 4, 10),
+    "dense": lambda: shapes.garnet(120, 3, 300),
+    "maze": lambda: shapes.gridworld(50, 0.25, 0),
+    "costly grid": lambda: shapes.gridworld(50, 0.1, 0.04),
+    "queues": lambda: shapes.two_queues(45),
+    "inventory": lambda: shapes.warehouse(200, 20, 10),
+    "chain": lambda: shapes.river_swim(6000),
 }
 
 
 @pytest.fixture(autouse=True)
 def floats_alone(monkeypatch):
     monkeypatch.setattr(limits, "EXACT_FALLBACK_BRANCHES", 0)
-
-
-def imported(pairs, discount, **options):
-    places = {"state_indices": pairs.states, "action_indices": pairs.actions}
-    return mdpc.from_arrays(pairs.P, pairs.R, discount, **places, **options)
 
 
 def assert_encloses(solution, state, value):
@@ -54,10 +50,11 @@ def test_the_policy_attains_bounds_that_no_action_beats(shape, discount):
     assert (bounds.lower <= values + noise).all()
     assert (pairs.R + discount * (matrix @ values) <= bounds.upper[pairs.states] + noise).all()
     assert (bounds.upper - bounds.lower).max() <= 1e-6 * np.abs(values).max()
+    assert solution.is_best[rows].all()
 
 
 def test_results_do_not_depend_on_the_number_of_threads(monkeypatch):
-    model, results = imported(shapes.random_sparse(15_000, 4, 10), 0.99), []
+    model, results = imported(shapes.garnet(15_000, 4, 10), 0.99), []
     for count in (1, 3):
         monkeypatch.setattr(threads, "_thread_count", lambda count=count: count)
         results.append(mdpc.solve(model).Q.vector.upper)
@@ -149,7 +146,7 @@ def test_overflow_is_never_taken_for_infinity(objective):
 
 @pytest.mark.parametrize("shift", [0, 2, 1e-3])
 def test_a_long_horizon_against_extended_precision(shift):
-    pairs = shapes.tandem_queue(45)
+    pairs = shapes.two_queues(45)
     pairs = pairs._replace(R=np.round(pairs.R, 1) + shift)
     matrix, values = pairs.P.astype(np.longdouble), np.zeros(45 * 45, np.longdouble)
     for _ in range(300):

@@ -1,4 +1,4 @@
-"""Models made of many loops of all sizes, against SciPy's components and linear solves."""
+"""Models made of many SCCs of all sizes, against SciPy's components and linear solves."""
 
 import numpy as np
 import pytest
@@ -7,11 +7,11 @@ from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import spsolve
 
 import mdpc
-from benchmarks import shapes
 from mdpc.base import limits
 from mdpc.native import threads
 from mdpc.solvers.graph.structure import Structure
 from mdpc.solvers.guess import guesser
+from tests.solvers import array_models as shapes
 
 pytestmark = pytest.mark.filterwarnings("ignore::mdpc.SpecWarning")
 
@@ -40,12 +40,11 @@ def rings(seed, sizes, leaving=0.02):
     matrix = csr_array((chances.ravel(), (rows, name[successors].ravel())))
     matrix.resize(count * ACTIONS, count)
     rewards = rng.normal(size=count * ACTIONS)
-    return shapes.Pairs(matrix, rewards, *np.divmod(np.arange(count * ACTIONS), ACTIONS))
+    return shapes.Pairs.of(matrix, rewards)
 
 
 def imported(pairs, discount, terminal=(0,)):
-    places = {"state_indices": pairs.states, "action_indices": pairs.actions}
-    return mdpc.from_arrays(pairs.P, pairs.R, discount, terminal=list(terminal), **places)
+    return shapes.imported(pairs, discount, terminal=list(terminal))
 
 
 def assert_is_optimal(solution, pairs, discount):
@@ -142,7 +141,7 @@ def test_a_spoilt_guess_is_never_proved(monkeypatch, spoil):
 
 
 @pytest.mark.parametrize("terminal", [(), (0, 5)])
-@pytest.mark.parametrize("shape", [shapes.inventory(300, 20, 20), shapes.dense(100, 20)])
+@pytest.mark.parametrize("shape", [shapes.warehouse(300, 20, 20), shapes.garnet(100, 20, 300)])
 def test_many_actions_with_long_rows(shape, terminal):
     assert_is_optimal(mdpc.solve(imported(shape, 0.999, terminal)), shape, 0.999)
 

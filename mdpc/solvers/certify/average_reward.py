@@ -1,4 +1,10 @@
-"""Bounds on gain and bias."""
+"""Proves bounds on the gain and on the bias.
+
+For any h, the best gain of an end component lies between the least and the greatest, over its
+states, of max(r + Ph) - h (Odoni, 1969). Choosing the MEC to settle in is then a problem of total
+reward on the MEC quotient. The bias is the total of r - g until a reference state, less the
+long-run mean of that total.
+"""
 
 from contextlib import suppress
 from typing import NamedTuple
@@ -30,7 +36,7 @@ _MOST_STAGES = 12
 _POLICY_ONE_MINUS_GAMMAS = (1e-6, 1e-9, 1e-12)
 # The share of the tolerance left to each of the steps whose errors add up.
 _SHARE = 0.02
-# The gain's error is paid at every step on the way to a pin, so it gets all the digits there are.
+# The gain's error is paid at every step until a reference state, so it gets all digits.
 _FULL_EFFORT = 1e-13
 _WALK_PER_STATE = 20
 # The totals' errors come back enlarged in those of their mean, which must still be in tolerance.
@@ -38,7 +44,7 @@ _BIAS_SHARE = 0.05
 
 
 class GainBounds(NamedTuple):
-    """`policy` is known only if the whole model is one end component."""
+    """Bounds per state, and a policy that attains the lower ones if the model is a single MEC."""
 
     bounds: Bounds
     policy: Array | None
@@ -72,7 +78,7 @@ def best_gain(dynamics: Dynamics, accuracy: Accuracy) -> tuple[Bounds, Array] | 
 
 
 def bound_gain(dynamics: Dynamics, accuracy: Accuracy, effort: float) -> GainBounds:
-    """`effort` is the relative accuracy to aim for within each end component."""
+    """Bounds on the best gain. `effort` is the relative accuracy to aim for within each MEC."""
     structure = Structure(dynamics.graph)
     components = structure.end_components(structure.every_choice())
     members, number, leaders = structure.classes(components)
@@ -89,7 +95,7 @@ def bound_gain(dynamics: Dynamics, accuracy: Accuracy, effort: float) -> GainBou
 
 
 def bound_total(dynamics: Dynamics, accuracy: Accuracy) -> Bounds:
-    """For a model in which every policy ends."""
+    """Bounds on the total reward of a model in which every policy is proper."""
     totals, _ = solve_in_floats(dynamics, 1, accuracy, False, MANY_ROUNDS)
     if totals is None:
         raise LimitError("floats cannot hold enough digits for the average reward")
@@ -99,10 +105,12 @@ def bound_total(dynamics: Dynamics, accuracy: Accuracy) -> Bounds:
 def _component_gains(
     part: Dynamics, number: Array, count: int, effort: float
 ) -> tuple[Bounds, Array, bool]:
-    """Also gives a policy, and says whether it is proved to attain the lower bounds.
+    """Bounds on each MEC's gain, a policy, and whether that is proved to attain the lower bounds.
+    `number` is each state's MEC.
 
-    Replacing r by r + Ph - h changes no gain. Each stage does that with the values of what is left
-    at a discount close to 1, so the best rewards level out, and no float has to hold all of h.
+    Replacing r by r + Ph - h, which is potential-based shaping, changes no gain. Each stage does so
+    with h the values of the current rewards at a discount close to 1. The best rewards thus level
+    out, and no single float has to hold all of h.
     """
     lower, upper = np.full(count, -np.inf), np.full(count, np.inf)
     if not count:
@@ -140,7 +148,7 @@ def _component_gains(
 
 
 def _has_zero_gain(part: Dynamics, model: FloatModel, number: Array, count: int) -> Array:
-    """The components with a free loop and no positive reward, whose gain is exactly 0."""
+    """The MECs that have a zero-reward end component and no positive reward."""
     structure = Structure(part.graph)
     errors = model.reward_error if len(model.reward_error) else 0
     free = structure.owning(structure.trim((model.reward == 0) & (errors == 0)))
@@ -155,7 +163,7 @@ def _minus(model: FloatModel, per_state: Array) -> FloatModel:
 
 
 def bound_bias(chain: Dynamics, tolerance: float) -> Bounds | None:
-    """As tight as the tolerance where that is possible, and None where nothing useful is."""
+    """Bounds on a Markov chain's bias: within the tolerance if possible, else looser, else None."""
     for allowed in (tolerance, 1e-4, 1e-2):
         with suppress(LimitError):
             return _bias(chain, max(allowed, tolerance))
@@ -210,7 +218,7 @@ def reference_states(chain: Dynamics) -> Array:
 
 @kernel
 def _random_walk(chain: FloatModel, states: Array, lengths: Array, draws: Array) -> None:
-    """Move each state along the chain, to one that is visited often and so is quick to reach."""
+    """Move each state along the chain, which likely ends in one with a short return time."""
     for walker in range(len(states)):
         for step in range(lengths[walker]):
             choice, left = chain.first_choice[states[walker]], draws[step % len(draws)]

@@ -1,6 +1,6 @@
-"""Backward induction on one vector of floats, whose rounding is bounded afterwards.
+"""Bellman backups with proved rounding, for Q values and for finite horizons.
 
-It is several times as quick as carrying both bounds, but looser where rewards differ greatly.
+Vectors of values have an entry for each state and a last 0 for the end.
 """
 
 from functools import partial
@@ -17,13 +17,14 @@ from mdpc.solvers.float_model import FloatModel, largest_magnitude, q_value
 
 @helper
 def reward_error(model: FloatModel, choice: int) -> float:
+    """A bound on the error of one choice's reward."""
     error: float = model.rounding * abs(model.reward[choice])
     return error + 2 * model.reward_error[choice] if len(model.reward_error) else error
 
 
 @helper
 def _backup(model: FloatModel, choice: int, values: Array, side: float) -> float:
-    """q = r + γPv, pushed past its rounding: down if `side` is -1, up if 1, not at all if 0."""
+    """q = r + γPv: a lower bound if `side` is -1, an upper bound if 1, and the plain float if 0."""
     mean = size = touched = 0.0
     for branch in range(model.first_branch[choice], model.first_branch[choice + 1]):
         value = values[model.successor[branch]]
@@ -56,7 +57,8 @@ def backup(model: FloatModel, values: Array, side: float) -> Array:
 
 @kernel
 def step_back(model: FloatModel, values: Array, spare: Array, side: float, steps: int) -> bool:
-    """Apply the Bellman operator so many times. Returns whether the values have stopped moving."""
+    """Apply the Bellman operator in place so many times, rounding towards `side`. Returns whether a
+    fixed point was reached."""
     for _ in range(steps):
         for state in range(len(model.first_choice) - 1):
             first, stop = model.first_choice[state], model.first_choice[state + 1]
@@ -76,7 +78,12 @@ def step_back(model: FloatModel, values: Array, spare: Array, side: float, steps
 def induct_in_one_pass(
     model: FloatModel, final: Rounded, steps: int, sign: int
 ) -> tuple[Array, Array]:
-    """`sign` is that of all rewards, final ones included, or 0."""
+    """The values after so many steps of backward induction, and a bound on each one's error.
+
+    The rounding is bounded afterwards. That is several times as quick as `step_back` on both sides,
+    but looser where rewards differ greatly. `sign` is that of all rewards, final ones included, or
+    0.
+    """
     values, spare = np.append(final.values, 0), np.zeros(len(final.values) + 1)
     largest = largest_magnitude(values)
     for step in range(steps):

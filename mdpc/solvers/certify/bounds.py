@@ -1,4 +1,14 @@
-"""Proves bounds."""
+"""Proves bounds on the optimal values over an infinite horizon: guess, then check a certificate.
+
+Let B be the Bellman operator. Its iteration must converge to V from anywhere, as it does with a
+discount or after `total_reward` has reduced the model. By monotonicity, Bu ≤ u proves V ≤ u, and Bπ
+l ≥ l proves that the policy π, and so V, is worth at least l. This is the check of optimistic value
+iteration (Hartmanns and Kaminski, 2020).
+
+Take u = v + x and l = v - x for a guess v. Both inequalities follow from slack + γPx ≤ x at every
+choice, where the slack bounds v's Bellman residual. Such a vector of errors x is the certificate,
+and `residuals.is_certificate` checks it with all rounding accounted for.
+"""
 
 import numpy as np
 
@@ -154,7 +164,12 @@ def _zero_value_states(model: FloatModel, sign: int, policy: Array) -> Array:
 def bound_by_refining(
     model: FloatModel, values: Array, accuracy: Accuracy, may_loop: bool
 ) -> tuple[Bounds, Array] | None:
-    """Bounds and a policy that attains the lower, from a guess, if they can be made tight."""
+    """Bounds and a policy by iterative refinement, or None. It serves where one float per state has
+    too few digits, as with a discount of 1 - 1e-12.
+
+    For any v and under every policy, V - v is the value of the model whose rewards are v's
+    residuals.
+    """
     sign, total = common_sign(model), Bounds.between(*np.zeros((2, len(values))))
     # The errors of all states are held to one size, which a tiny start value puts out of reach.
     if accuracy.uniform_error(np.append(values, 0), sign) < EPSILON**2 * largest_magnitude(values):
@@ -176,7 +191,14 @@ def bound_by_refining(
 def bound_by_plateaus(
     dynamics: Dynamics, accuracy: Accuracy, may_loop: bool
 ) -> tuple[Bounds, Array] | None:
-    """Bounds and a policy that attains the lower, if they can be made tight."""
+    """Bounds and a policy at discount 1 where a policy can linger at no cost for an astronomical
+    time, as on a large frozen lake; or None.
+
+    The usual certificate pays for rounding at every step, and so fails. Here the lower bound is the
+    value of one policy that ends quickly. The upper bound is that of a relaxation, which may move
+    for free within a plateau (a set of states of nearly equal value), so that each collapses to one
+    state.
+    """
     is_free = dynamics.reward.sharpened(dynamics.reward.rounded).errors() == 0
     if not Structure(dynamics.graph).may_recur(is_free):
         return None
@@ -198,16 +220,17 @@ def bound_by_plateaus(
     if (attained := bound(chain, np.arange(len(values) + 1), values)) is None:
         return None
     for gap in _PLATEAU_GAPS:
-        levelled, node, _ = _collapse_plateaus(dynamics, is_free, attained.floats, gap)
-        if richer := bound(levelled, node, attained.floats):
-            bounds = Bounds(attained.floats, attained.lower, richer.upper)
+        collapsed, node, _ = _collapse_plateaus(dynamics, is_free, attained.floats, gap)
+        if relaxed := bound(collapsed, node, attained.floats):
+            bounds = Bounds(attained.floats, attained.lower, relaxed.upper)
             if accuracy.is_met_by(bounds, common_sign(model)):
                 return bounds, policy
     return None
 
 
 def _quickly_ending_guess(model: FloatModel) -> tuple[Array, Array]:
-    """For a model in which each step may, ever more rarely, be the last and end badly."""
+    """Values and a policy for the model in which each step may end the episode badly, with a
+    probability that tends to 0."""
     values, worst = None, 0.0
     for one_minus_gamma in _ONE_MINUS_GAMMAS:
         risky = model._replace(reward=model.reward + one_minus_gamma * worst)
@@ -222,7 +245,7 @@ def _quickly_ending_guess(model: FloatModel) -> tuple[Array, Array]:
 def _collapse_plateaus(
     dynamics: Dynamics, is_free: Array, values: Array, gap: float
 ) -> MecQuotient:
-    """Join the states of each plateau in a free loop, and merge that."""
+    """Join the states of each plateau in a zero-reward cycle, and take the MEC quotient."""
     graph = dynamics.graph
     members = np.flatnonzero(Structure(graph).owning(is_free))
     members = members[np.argsort(values[members])]

@@ -1,7 +1,7 @@
-"""Encloses the residual r + γPv - v of each choice, and checks proofs that rest on it.
+"""Encloses the Bellman residual r + γPv - v of each choice, and checks certificates.
 
-It is summed as r - (1 - γ)v + γP(v' - v), whose rounding follows the differences between values
-and not their size. That is what keeps a discount close to 1 within reach.
+The residual is summed as r - (1 - γ)v + γP(v' - v), so that its rounding error scales with the
+differences between values and not with their size. That keeps a discount close to 1 within reach.
 """
 
 from functools import partial
@@ -17,8 +17,8 @@ from mdpc.solvers.float_model import FloatModel, largest_magnitude
 
 
 class Guess(NamedTuple):
-    """Values, with a last 0 for the end, and a choice for each state that has any. `underflow`
-    covers what arithmetic on the values may lose in that way."""
+    """What is to be certified: `values` (states + 1, the last 0 for the end) and a `policy`.
+    `underflow` bounds what arithmetic on these values may lose to underflow."""
 
     values: Array
     policy: Array
@@ -30,8 +30,8 @@ class Guess(NamedTuple):
 
 
 class SlackSummary(NamedTuple):
-    """The largest slack: as it is, as a share of its reward and, among the policy's choices, as a
-    share of its state's value."""
+    """The largest slack: absolute, relative to its reward and, among the policy's choices, relative
+    to its state's value. All are infinite if the guess is malformed."""
 
     slack: float
     of_reward: float
@@ -69,7 +69,7 @@ def slack(model: FloatModel, guess: Guess, state: int, choice: int) -> float:
 
 
 def enclose_residuals(model: FloatModel, values: Array) -> tuple[Array, Array]:
-    """Lower and upper bounds, from a value per state."""
+    """A lower and an upper bound for each choice, from a value for each state."""
     values, (lower, upper) = np.append(values, 0), np.empty((2, len(model.reward)))
     enclose = partial(_enclose, model, values, _underflow(values), lower, upper)
     parallel_for(enclose, model.state_count, len(model.successor))
@@ -100,7 +100,7 @@ def _is_well_formed(model: FloatModel, guess: Guess, state: int) -> bool:
 
 
 def summarize_slack(model: FloatModel, guess: Guess, floor: float) -> SlackSummary:
-    """A value counts as `floor` larger than it is."""
+    """`floor` is added to each value's magnitude, so that tiny values do not dominate the ratio."""
     parts = parallel_for(
         partial(_summarize_slack, model, guess, floor), model.state_count, len(model.successor)
     )
@@ -128,7 +128,8 @@ def _summarize_slack(
 
 
 def is_certificate(model: FloatModel, guess: Guess, errors: Array) -> bool:
-    """Whether slack + γPx ≤ x at every choice, for errors x with a last 0."""
+    """Whether slack + γPx < x at every choice, for errors x ≥ 0 with a last 0 for the end. Then V
+    lies within x of the guess, and the guess's policy is worth at least the lower bound."""
     check = partial(_is_certificate, model, guess, errors, _underflow(errors))
     return all(parallel_for(check, model.state_count, len(model.successor)))
 

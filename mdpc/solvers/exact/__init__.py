@@ -1,1 +1,1 @@
-"""Solving in fractions, or in any other field."""
+"""Solvers in fractions, or in any other field, and the bisimulation that shortens their work."""

@@ -1,4 +1,5 @@
-"""Policy iteration for the best gain and, among those policies, the best bias (Veinott, 1966)."""
+"""Multichain policy iteration for the best gain and, among those policies, the best bias (Veinott,
+1966; Puterman, chapter 10)."""
 
 from functools import cached_property
 from typing import NamedTuple
@@ -25,8 +26,11 @@ class GainAndBias(NamedTuple):
 
 
 def bias_optimal_policy(terms: BellmanOperator, policy: Array, budget: Budget) -> GainAndBias:
-    """Choices are compared by Pg, then by r + Ph, then by Pw, where w is the bias of the reward
-    -h. These are the first terms of Q as the discount tends to 1."""
+    """Improve a policy until it is bias-optimal.
+
+    Choices are compared by Pg, then by r + Ph, then by Pw, where w is the bias of the reward -h.
+    These are the first terms of the Laurent series of Q at γ = 1.
+    """
     structure, owners, acts = Structure(terms.graph), terms.graph.owners(), policy >= 0
     unpaid = terms._replace(reward=np.zeros_like(terms.reward))
     gain_rounds = 0
@@ -69,7 +73,7 @@ def _routed_to_best_gain(structure: Structure, gain: Array, policy: Array) -> Ar
 
 
 class _Chain:
-    """A policy's Markov chain, cut open at one pinned state of each recurrent class."""
+    """A policy's Markov chain, which stops at one reference state of each recurrent class."""
 
     def __init__(
         self, terms: BellmanOperator, structure: Structure, policy: Array, budget: Budget
@@ -86,8 +90,8 @@ class _Chain:
         self._is_unichain = len(self._references) + can_end == 1
 
     def mean(self, amounts: Array) -> Array:
-        """The long-run mean of an amount per state: its total over a round trip from a pin, divided
-        by the trip's length."""
+        """The long-run mean of an amount per state. By the renewal-reward theorem, that is its
+        total over a cycle from a reference state back to it, divided by the cycle's length."""
         zeros = np.zeros(len(amounts), object)
         if not len(self._references):
             return zeros
@@ -95,7 +99,7 @@ class _Chain:
         return zeros + means if self._is_unichain else self._until_reference(zeros, means)
 
     def deviation(self, amounts: Array) -> Array:
-        """The expected sum of amounts whose long-run mean is 0."""
+        """The expected sum, which is the bias, of amounts whose long-run mean is 0."""
         totals = self._until_reference(amounts, 0)
         deviations: Array = totals - self.mean(totals)
         return deviations
@@ -116,7 +120,7 @@ class _Chain:
         rewards[self._policy[self._references]] = at_references
         cut = self._terms._replace(graph=self._cut, reward=rewards)
         totals = policy_values(cut, self._policy, self._budget)
-        assert totals is not None, "every state reaches a pin or the end"
+        assert totals is not None, "every state reaches a reference state or the end"
         return totals
 
     def _per_choice(self, amounts: Array) -> Array:

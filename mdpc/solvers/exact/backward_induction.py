@@ -1,4 +1,4 @@
-"""Exact backward induction. Over one common denominator it needs no greatest common divisors."""
+"""Exact backward induction. Over a common denominator it runs in integers, and needs no gcd."""
 
 import math
 from collections.abc import Iterable
@@ -27,7 +27,7 @@ _BITS_OF_REWARDS = 512
 
 
 class _Repeating(NamedTuple):
-    """The vector `numbers[place]`."""
+    """The vector `numbers[place]`, in which each distinct number is stored once."""
 
     numbers: Array
     place: Array
@@ -102,8 +102,9 @@ def _shared(integers: Array) -> Array:
 
 
 def _check_outlook(terms: BellmanOperator, values: Iterable[Number], done: int, steps: int) -> None:
-    """Values that still change once every state has heard from every other seldom settle, and
-    their length then grows steadily."""
+    """Raise LimitError early if the whole horizon would pass a limit. Values that still change
+    after as many steps as there are states seldom converge, and their length then grows linearly.
+    """
     graph = terms.graph
     if done < max(_FEWEST_STEPS_SEEN, graph.state_count):
         return

@@ -1,4 +1,14 @@
-"""Bisimulation."""
+"""Probabilistic bisimulation (Larsen and Skou, 1991): states that behave alike share their exact
+work.
+
+A model of 100,000 states often has only hundreds of distinct values. All three methods merge only
+states whose values are equal, but need not find all of those.
+
+`SignatureClasses` groups states for a single backup, and `chain_quotient` merges the SCCs of a
+Markov chain in topological order. Both compare numbers by identity, which native code can do: equal
+ones are mostly one object, and otherwise only time is lost. `lump` refines a partition of a dense
+chain.
+"""
 
 import math
 from typing import NamedTuple
@@ -26,14 +36,15 @@ _MOST_ROUNDS = 40
 
 
 class Quotient(NamedTuple):
-    """State `s` has become `place[s]`."""
+    """The model of one representative of each class. State `s` is in class `place[s]`."""
 
     terms: BellmanOperator
     place: Array
 
 
 class _Equations(NamedTuple):
-    """States of one shape differ only in `successor[first[s]:first[s + 1]]`."""
+    """Each state's Bellman equation. States of one `shape` have the same rewards and probabilities,
+    and differ only in `successor[first[s]:first[s + 1]]`."""
 
     shape: Array
     first: Array
@@ -54,13 +65,15 @@ class _Equations(NamedTuple):
 
 
 class SignatureClasses:
-    """For backing up values again and again. It gives up once most states differ."""
+    """Groups states by their signature: rewards, probabilities and successors' values. It stops
+    trying once most states differ."""
 
     def __init__(self, terms: BellmanOperator) -> None:
         self._terms, self._equations = terms, _Equations.of(terms)
 
     def given(self, values: Array) -> Quotient | None:
-        """One of each kind of state, still with its old successors, which index `values`."""
+        """One state for each signature, whose successors still index `values`. None if that saves
+        little."""
         if self._equations is None:
             return None
         size = self._terms.graph.state_count
@@ -73,7 +86,8 @@ class SignatureClasses:
 
 
 def chain_quotient(chain: BellmanOperator) -> Quotient | None:
-    """A shorter chain with the same values. States that are surely worth 0 become its end."""
+    """A smaller chain with the same values, or None for a tiny one. States that are surely worth 0
+    become its end."""
     if (equations := _Equations.of(chain)) is None:
         return None
     graph, size = chain.graph, chain.graph.state_count
@@ -125,7 +139,8 @@ def _merge(
     work: tuple[InternTable, Array],
     found: EqualItems,
 ) -> int:
-    """Each component comes after those that it leads to, and is kept if its system is new."""
+    """Visit the SCCs in reverse topological order, and keep each whose equations are new. Returns
+    the number of states kept."""
     (order, first_member), (register, first_places), (leaders, place) = components, work, found
     count = 0
     for component in range(len(first_member) - 1):
@@ -154,7 +169,8 @@ def _merge(
 
 @helper
 def _only_successor(equations: _Equations, state: int, place: Array) -> int:
-    """The place of all that a state leads to, which is the end's if it is terminal; or else -1."""
+    """The class of all of a state's successors (the end's if it is terminal), or -1 if they
+    differ."""
     _, first, successor = equations
     low, high = first[state], first[state + 1]
     target: int = place[successor[low]] if low < high else place[-1]
@@ -182,7 +198,11 @@ class LumpedChain(NamedTuple):
 
 
 def lump(chain: Dynamics) -> LumpedChain | None:
-    """None unless the chain is dense and at least half of its states can go."""
+    """The coarsest lumping of a dense Markov chain, or None unless it at least halves the states.
+
+    Classes are split by a hash of their transition probabilities until none splits, and the result
+    is then checked exactly. That pays because exact elimination takes cubic time on a dense chain.
+    """
     graph, size = chain.graph, chain.graph.state_count
     is_dense = len(graph.successor) >= max(_LEAST_BRANCHES, _LEAST_PER_STATE * size)
     if not is_dense or np.diff(graph.first_choice).max() > 1:

@@ -1,4 +1,5 @@
-"""Policy evaluation in any field, and policy iteration in the rationals."""
+"""Policy evaluation in any field, and Howard's policy iteration in the rationals (Puterman, section
+6.4)."""
 
 from itertools import pairwise
 from typing import NamedTuple
@@ -18,8 +19,8 @@ from mdpc.solvers.graph.structure import Structure
 
 
 class Optimum(NamedTuple):
-    """`values` is None if improvement led to `policy`, which does not end and so gains for ever.
-    `best` marks the choices that are as good as the policy's."""
+    """The result of policy iteration. `best` marks the choices that are as good as the policy's.
+    `values` is None if improvement led to an improper `policy`, which then has positive gain."""
 
     values: Array | None
     policy: Array
@@ -27,7 +28,8 @@ class Optimum(NamedTuple):
 
 
 def iterate_policy(terms: BellmanOperator, policy: Array, budget: Budget) -> Optimum:
-    """Improve a policy until no choice beats it. Without a discount the first one must end."""
+    """Improve a policy until no choice beats it. Without a discount the first one must be
+    proper."""
     graph = terms.graph
     while (values := policy_values(terms, policy, budget)) is not None:
         is_rival = ~Structure(graph).marking(policy)
@@ -81,7 +83,8 @@ def policy_values(terms: BellmanOperator, policy: Array, budget: Budget) -> Arra
 
 
 def _skipping_sure_steps(chain: BellmanOperator, budget: Budget) -> Array | None:
-    """A state with one successor is worth that one's value plus a reward, and needs no equation."""
+    """Undiscounted values, after contracting deterministic steps: a state with one successor is
+    worth that one's value plus a reward, and needs no equation."""
     graph, size = chain.graph, chain.graph.state_count
     first = graph.first_branch[graph.first_choice]
     is_kept, structure = np.diff(first) != 1, Structure(graph)
@@ -106,7 +109,7 @@ def _skipping_sure_steps(chain: BellmanOperator, budget: Budget) -> Array | None
 
 
 def _chain_values(chain: BellmanOperator, budget: Budget) -> Array | None:
-    """One strongly connected component at a time, each after those that it leads to."""
+    """Solve one SCC at a time, in reverse topological order."""
     graph = chain.graph
     component, order, _ = Structure(graph).components()
     first_member = offsets(np.bincount(component))

@@ -1,4 +1,8 @@
-"""Solves x = b + Ax in any field, by eliminating states in an order that keeps A sparse."""
+"""Solves x = b + Ax in any field by state elimination, which is sparse Gaussian elimination.
+
+The next state is the one that causes the least fill-in (Markowitz's rule). A dense rest goes to
+flint.
+"""
 
 from collections import defaultdict, deque
 from heapq import heapify, heappop, heappush
@@ -21,7 +25,7 @@ _DENSE_SHARE = 1 / 30
 
 
 class Budget:
-    """Work that may still be spent on rationals, in operations on short ones."""
+    """The work that may still be done, counted in operations on short rationals."""
 
     def __init__(self, operations: float = float("inf")) -> None:
         self._left = operations
@@ -34,7 +38,7 @@ class Budget:
 
 
 class Eliminator:
-    """Remembers its last few systems of each size, since a protocol repeats its loops."""
+    """Caches its last few systems of each size, since models of protocols repeat their SCCs."""
 
     def __init__(self, budget: Budget) -> None:
         self._budget = budget

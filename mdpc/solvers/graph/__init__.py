@@ -1,1 +1,1 @@
-"""What a graph alone decides, with no arithmetic."""
+"""Graph algorithms on a model: SCCs, end components and reachability, with no arithmetic."""

@@ -1,4 +1,4 @@
-"""The ranges behind `structure`. Each runs in time linear in the graph."""
+"""The native loops behind `structure`. Each runs in time linear in the graph."""
 
 from typing import NamedTuple
 
@@ -20,10 +20,10 @@ class Predecessors(NamedTuple):
 
 
 class Sccs(NamedTuple):
-    """Each state's strongly connected component, where choices lead to equal or lower numbers.
+    """Each state's strongly connected component, numbered so that no choice leads to a higher one.
 
-    `finished` lists the states by component, and within one as a depth-first search finished with
-    them. Each row of `ranges` is the stretch of it that holds a component of several states.
+    `finished` lists the states by component, each in depth-first postorder. `ranges` has a row
+    (start, stop) of places in that list for each component of several states.
     """
 
     number: Array
@@ -119,12 +119,12 @@ def keep_within(graph: Graph, label: Array, allowed: Array, low: int, high: int)
 
 @kernel
 def tarjan(edges: tuple[Array, ...], roots: Array, work: tuple[Array, ...], into: Sccs) -> int:
-    """Pearce's form of Tarjan's algorithm, which finds a component after all that it leads to.
+    """Tarjan's SCC algorithm in Pearce's space-saving form, without recursion.
 
-    An empty `is_edge` marks them all.
-    `into.number` arrives UNSEEN, with an entry for the end, and leaves counting down from FINISHED.
-    A state's visit number is how many states are on the path or waiting. A row of `path` holds a
-    state, its next edge and its visit number. Returns the number of ranges.
+    An empty `is_edge` marks all edges. `into.number` arrives UNSEEN, with an entry for the end, and
+    leaves counting down from FINISHED. A state's visit number is how many states are on the path or
+    waiting. A row of `path` holds a state, its next edge and its visit number. Returns the number
+    of components of several states.
     """
     (first_edge, target, is_edge), (waiting, path) = edges, work
     low, finished, ranges = into

@@ -1,4 +1,5 @@
-"""Merges each free mec, whose choices all have mean reward 0, into one state."""
+"""The MEC quotient: each maximal end component becomes one state with all of its exits (de Alfaro,
+1997)."""
 
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ _LARGE = 10_000
 
 class MecQuotient(NamedTuple):
     """State `s` has become `node[s]`. `origin` is the old number of each choice, or -1 for staying
-    in a mec for ever. A mec with no way out may have become a state without choices."""
+    in a MEC for ever. A MEC with no exit may have become a terminal state."""
 
     dynamics: Dynamics
     node: Array
@@ -24,6 +25,8 @@ class MecQuotient(NamedTuple):
 def collapse_mecs(
     dynamics: Dynamics, structure: Structure, mecs: EndComponents, may_stay: bool
 ) -> MecQuotient:
+    """The quotient. With `may_stay`, a MEC also gets a choice that is worth 0, for never
+    leaving."""
     graph = dynamics.graph
     size, count = graph.state_count, graph.choice_count
     node = np.arange(size + 1, dtype=INDEX)
@@ -48,8 +51,8 @@ def collapse_mecs(
 
 
 def can_end_instead(structure: Structure, mecs: EndComponents) -> bool:
-    """Staying is worth what ending is, and ending needs no copy of a large model's numbers. It will
-    do where each mec is one state, or has no way out."""
+    """Whether zero-reward MECs may simply end the episode, which is worth what staying is and needs
+    no copy of a large model's numbers. That holds if each is one state, or has no exit."""
     if structure.graph.state_count <= _LARGE:
         return False
     longer = structure.owning(mecs.inside & ~structure.self_loops(mecs.inside))

@@ -1,6 +1,6 @@
-"""Where a probability is 0 and where it is 1, from the graph alone.
+"""Qualitative reachability (Prob0 and Prob1): where a probability is 0 or 1, from the graph alone.
 
-The probability is that of the episode's end. A terminal state is worth 0.
+The probability is that of reaching the end, so it is 0 in a terminal state.
 """
 
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from mdpc.solvers.graph.structure import Structure
 
 
 class Prob01(NamedTuple):
-    """Masks of states."""
+    """Masks of the states whose optimal probability is 0, and 1."""
 
     never: Array
     surely: Array

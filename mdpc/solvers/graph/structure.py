@@ -1,6 +1,7 @@
-"""What a graph alone decides: who can reach whom, and where a policy can stay for ever.
+"""SCCs, maximal end components (MECs), attractors and almost-sure reachability.
 
-A set of states or of choices is a mask. "The end" is the successor that ends an episode.
+The notions are those of Baier and Katoen, Principles of Model Checking, chapter 10. A set of states
+or of choices is a boolean mask.
 """
 
 from functools import cached_property, partial
@@ -28,14 +29,15 @@ class Attraction(NamedTuple):
 
 
 class EndComponents(NamedTuple):
-    """A policy that takes only `inside` choices never leaves the states with its label."""
+    """The mask of the choices inside a MEC, and a label per state that is shared within each
+    MEC."""
 
     inside: Array
     label: Array
 
 
 class MecMembers(NamedTuple):
-    """The states in end components, the number of each one's component, and a state of each."""
+    """The states in MECs, the number of each one's MEC, and the first state of each MEC."""
 
     members: Array
     number: Array
@@ -43,13 +45,16 @@ class MecMembers(NamedTuple):
 
 
 class TopologicalOrder(NamedTuple):
-    """An order in which no state leads to a later one, except within the stretches `ranges`."""
+    """The states in reverse topological order: none leads to a later one, except within an SCC.
+    `sccs` has a row (start, stop) for each SCC of several states."""
 
     states: Array
     sccs: Array
 
 
 class Structure:
+    """The analyses of one graph, which share its SCCs and its predecessor lists."""
+
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
 
@@ -63,11 +68,11 @@ class Structure:
 
     @cached_property
     def inside_scc(self) -> Array:
-        """The choices that cannot leave their component. No others can be kept to for ever."""
+        """The choices that cannot leave their SCC. No other choice is in an end component."""
         return self.within(self._sccs.number, self.every_choice())
 
     def with_endings(self, choices: Array) -> "Structure":
-        """These choices end the episode instead. They are self-ranges, or whole components."""
+        """The graph in which these choices end the episode. They are self-loops or whole SCCs."""
         graph, successor = self.graph, self.graph.successor.copy()
         successor[entries_of_rows(graph.first_branch, np.flatnonzero(choices))[1]] = (
             graph.state_count
@@ -77,7 +82,7 @@ class Structure:
         return ended
 
     def trapped(self) -> Array:
-        """The states of the components that nothing leaves, terminal ones included."""
+        """The states of the bottom SCCs, terminal states included."""
         number = self._sccs.number
         is_left = np.zeros(len(number), bool)
         is_left[number[self.owning(~self.inside_scc)]] = True
@@ -98,7 +103,7 @@ class Structure:
         return np.ones(self.graph.choice_count, bool)
 
     def marking(self, policy: Array) -> Array:
-        """The choices of a policy, which holds -1 where it has none."""
+        """The mask of a list of choices, in which -1 stands for none."""
         marked = np.zeros(self.graph.choice_count + 1, bool)
         marked[policy] = True
         return marked[:-1]
@@ -109,6 +114,7 @@ class Structure:
         return counts
 
     def owning(self, choices: Array) -> Array:
+        """The states that have one of these choices."""
         if not choices.any():
             return np.zeros(self.graph.state_count, bool)
         return self.count_per_state(choices) > 0
@@ -117,7 +123,8 @@ class Structure:
         return _spread(states, self.graph.first_choice)
 
     def attract(self, targets: Array, allowed: Array, *, or_end: bool) -> Attraction:
-        """Where allowed choices give some chance of reaching a target."""
+        """The positive attractor: the states from which allowed choices reach a target, or the end
+        if `or_end`, with some probability."""
         size = self.graph.state_count
         reached, via = np.append(targets, or_end), np.full(size, -1)
         queue, length = _queue(reached)
@@ -126,7 +133,7 @@ class Structure:
 
     def trim(self, allowed: Array, targets: Array | None = None) -> Array:
         """The allowed choices that a policy can keep to for ever or, given targets, until it
-        reaches one of them or the end."""
+        reaches one of them or the end. This is a greatest fixed point."""
         options = np.append(self.count_per_state(allowed), INDEX(targets is not None))
         if targets is not None:
             options[:-1] += targets
@@ -135,7 +142,7 @@ class Structure:
         return kept
 
     def surely_reaching(self, targets: Array, allowed: Array, *, or_end: bool) -> Array:
-        """The states from which some policy reaches a target with probability 1."""
+        """The states from which some policy reaches a target with probability 1 (Prob1E)."""
         allowed = allowed & ~self.self_loops(allowed)
         if not or_end:
             allowed &= self.within(np.zeros(self.graph.state_count, INDEX), allowed)
@@ -156,7 +163,7 @@ class Structure:
         return kept
 
     def may_recur(self, choices: Array) -> bool:
-        """False if each of these choices may leave its component, so that no loop holds one."""
+        """False if each of these choices may leave its SCC, so that no end component holds one."""
         return bool((choices & self.inside_scc).any())
 
     def self_loops(self, allowed: Array) -> Array:
@@ -165,7 +172,8 @@ class Structure:
     def components(
         self, branches: Array = _EVERY_BRANCH, roots: Array | None = None
     ) -> kernels.Sccs:
-        """Along the marked branches. `roots` holds all the states, in the order to search from."""
+        """The SCCs along the marked branches. `roots` holds all states, in the order to search
+        from."""
         first_choice, first_branch, target = self.graph
         size = self.graph.state_count
         number, ranges = np.full(size + 1, kernels.UNSEEN, INDEX), np.empty((size // 2, 2), INDEX)
@@ -179,7 +187,8 @@ class Structure:
         return found._replace(number=number[:-1], ranges=ranges[:count].copy())
 
     def end_components(self, allowed: Array) -> EndComponents:
-        """The largest sets of states in which allowed choices can go round for ever."""
+        """The MECs of the allowed choices, by removing those that leave their SCC until none
+        does."""
         allowed = allowed & self.inside_scc
         # Without its self-ranges a state runs out of options, which lets `trim` go on past it.
         self_loops = self.self_loops(allowed)
@@ -207,7 +216,7 @@ class Structure:
         return EndComponents(inside, np.arange(self.graph.state_count, dtype=INDEX))
 
     def classes(self, components: EndComponents) -> MecMembers:
-        """Numbered in order of their first states, which lead them."""
+        """The MECs, numbered in order of their first states."""
         members = np.flatnonzero(self.owning(components.inside))
         label = components.label[members]
         leader = np.empty(self.graph.state_count, np.intp)
@@ -217,8 +226,8 @@ class Structure:
         return MecMembers(members, leader[label], leaders)
 
     def ending_policy(self, preferred: Array, allowed: Array, settled: Array) -> Array:
-        """The preferred policy, changed to allowed choices wherever it could reach neither a
-        settled state nor the end."""
+        """The preferred policy, made proper: it takes allowed choices instead wherever it could
+        reach neither a settled state nor the end."""
         fine = self.attract(settled, self.marking(preferred), or_end=True).reached
         if fine.all():
             return preferred
@@ -231,7 +240,7 @@ class Structure:
 
 
 def grouped(items: Array, label: Array) -> tuple[Array, Array]:
-    """All the states in a stable order of label, and where each label begins."""
+    """All states, sorted stably by label, and the place where each label begins."""
     first = offsets(np.bincount(label))
     order = np.empty(len(items), INDEX)
     kernels.sort_by_label(items.astype(INDEX, copy=False), label, first.copy(), order)

@@ -1,4 +1,8 @@
-"""Approximates values."""
+"""Chooses and drives the numerical method that approximates a model's values.
+
+A large discounted model is first tried with modified policy iteration. Any other, or one where that
+is slow, gets topological value iteration.
+"""
 
 from typing import NamedTuple
 

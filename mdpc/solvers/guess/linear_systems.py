@@ -1,4 +1,9 @@
-"""Policy evaluation."""
+"""Policy evaluation as a sparse linear system, solved by preconditioned BiCGSTAB or by LU.
+
+The system gives the correction x from a guess to the value of its policy: (2 + K - L - U) x = b,
+with K diagonal, L strictly lower and U strictly upper. Rows are scaled so that (1 - L)(1 - U) is an
+incomplete LU factorisation (ILU). A unit of x is its state's convergence threshold.
+"""
 
 import math
 from typing import NamedTuple
@@ -14,7 +19,7 @@ from mdpc.solvers.guess.topological_order import SweepOrder
 _SETTLED = 0.25
 # Start afresh when the residual is this close to orthogonal to the shadow residual.
 _BREAKDOWN = 1e-12
-# Entries to visit before Python gets a chance to hear Ctrl-C.
+# Kernels return this often, so that Python can handle Ctrl-C.
 _ENTRIES_PER_CALL = 5_000_000
 _GOING, _SOLVED, _FAILED = 0, 1, 2
 LARGEST_DENSE = 150
@@ -24,7 +29,7 @@ _MOST_BANDED_WORK = 200_000_000
 
 
 class Triangle(NamedTuple):
-    """Entries in order of row. One flat scc over them has no branch to mispredict."""
+    """L or U in coordinate form, sorted by row. A flat loop over it has no branch to mispredict."""
 
     row: Array
     column: Array
@@ -32,7 +37,7 @@ class Triangle(NamedTuple):
 
 
 class LinearSystem(NamedTuple):
-    """`spare` is seven vectors for whoever works on the system."""
+    """`diagonal` is K and `right` is b. `spare` is scratch space of shape (7, states)."""
 
     lower: Triangle
     upper: Triangle
@@ -43,7 +48,7 @@ class LinearSystem(NamedTuple):
 
 
 def allocate_system(part: Submodel) -> LinearSystem:
-    """Memory costs nothing until it is written, and then more than the writing does."""
+    """Uninitialised arrays, to be reused: the first write to a page is the dear one."""
     size, buffers = len(part.values), len(part.successor) + 1
     lower, upper = (
         Triangle(np.empty(buffers, INDEX), np.empty(buffers, INDEX), np.empty(buffers))
@@ -55,8 +60,8 @@ def allocate_system(part: Submodel) -> LinearSystem:
 
 
 def policy_system(part: Submodel, relaxation: float, buffers: LinearSystem) -> LinearSystem:
-    """The factorisation makes up for this share of what it leaves out, on the assumption that the
-    solution is smooth."""
+    """The system of the submodel's policy. The ILU is relaxed: this share of the dropped fill-in is
+    added to the diagonal."""
     below, above = _fill(part, relaxation, buffers, buffers.spare[0].view(INDEX), buffers.spare[1])
     return buffers._replace(
         lower=Triangle(*(entries[:below] for entries in buffers.lower)),
@@ -106,8 +111,11 @@ def correct(values: Array, correction: Array, unit: Array) -> None:
 
 
 def bicgstab(system: LinearSystem, reduction: float, most_steps: int) -> tuple[Array | None, int]:
-    """A solution whose residual is settled or smaller by the given factor, or None if it was not
-    found, and the number of steps taken."""
+    """BiCGSTAB (van der Vorst, 1992), with Eisenstat's trick to apply the ILU at no extra cost.
+
+    Returns a solution whose residual is below the threshold or smaller by the factor `reduction`,
+    or None if there is none after `most_steps`; and the number of steps taken.
+    """
     scalars = np.zeros(4)
     per_call = 1 + _ENTRIES_PER_CALL // (
         len(system.unit) + len(system.lower.row) + len(system.upper.row)
@@ -200,7 +208,7 @@ def _iterate(
 
 
 def is_narrow(model: FloatModel, order: SweepOrder) -> bool:
-    """Whether branches lead so near in the order of states that factorising is sure to be quick."""
+    """Whether the matrix's bandwidth in this order is so small that LU is sure to be quick."""
     widest = math.isqrt(_MOST_BANDED_WORK // model.state_count)
     return _leads_near(model.graph, order.rank, widest)
 
@@ -220,7 +228,7 @@ def _leads_near(graph: Graph, rank: Array, widest: int) -> bool:
 
 
 def factorise_and_solve(system: LinearSystem) -> Array | None:
-    """None if the system is singular in floats."""
+    """The solution by dense or sparse LU, or None if the system is singular in floats."""
     size = len(system.unit)
     rows, columns, weights = map(np.concatenate, zip(system.lower, system.upper, strict=True))
     try:

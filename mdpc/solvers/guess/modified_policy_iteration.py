@@ -1,8 +1,8 @@
-"""Modified policy iteration, for discounted models that soon forget where they began.
+"""Modified policy iteration (Puterman, section 6.5), for discounted models that mix quickly.
 
-In such a model the error quickly becomes a constant, which one step of extrapolation removes. It
+There the error soon becomes nearly constant, and one step of extrapolation removes it. The method
 needs no ordering and uses every core. On any other model it gives up after a few steps, unless
-there are so many actions that solving each policy's chain outright costs less than a backup.
+there are so many actions that evaluating each policy in full costs less than a backup.
 """
 
 from collections.abc import Callable
@@ -34,7 +34,8 @@ _DEAR_ROW, _LONG_ROW = 16, 64
 def modified_policy_iteration(
     model: FloatModel, guess: Guess, accuracy: Accuracy, sign: int, solve_chain: ChainSolver
 ) -> bool:
-    """Improve a guess in place, until the residuals would prove the accuracy."""
+    """Improve a guess in place. Returns whether its residuals became small enough for the
+    accuracy."""
     has_many = len(model.reward) >= _MANY_ACTIONS * model.state_count
     is_slow = model.discount**_SHORT_STEPS_PER_DIGIT > 0.1 and _is_local(model)
     if is_slow and not has_many:
@@ -55,7 +56,7 @@ def modified_policy_iteration(
 
 
 def _is_local(model: FloatModel) -> bool:
-    """Whether nearly all steps are short, so that only the discount makes the model forget."""
+    """Whether nearly all branches lead to a nearby state, which suggests slow mixing."""
     branches = np.linspace(0, len(model.successor) - 1, _SAMPLE).astype(INDEX)
     choices = np.searchsorted(model.first_branch, branches, "right").astype(INDEX) - 1
     states = np.searchsorted(model.first_choice, choices, "right") - 1
@@ -64,8 +65,11 @@ def _is_local(model: FloatModel) -> bool:
 
 
 class _Iteration:
-    """No Q can have risen by more than the values have, so `_ceilings + _rise` bounds each from
-    above. A backup skips the choices that this rules out, unless `_ceilings` is empty."""
+    """The two steps of the method, with action elimination.
+
+    No Q can have risen by more than the values have, so `_ceilings + _rise` bounds each from above.
+    A backup skips the choices that this rules out, unless `_ceilings` is empty.
+    """
 
     def __init__(self, model: FloatModel, guess: Guess, accuracy: Accuracy, sign: int) -> None:
         self._model, self._accuracy, self._sign = model, accuracy, sign
@@ -78,7 +82,7 @@ class _Iteration:
         self._backed_up, self._next = np.zeros(self._size + 1), np.zeros(self._size + 1)
         self._buffers = np.empty(0, INDEX), np.empty(0)
         self._can_end = self._chain_first[-1] < self._size or model.graph.has_end()
-        self._spread = self._target = 0.0
+        self._span = self._target = 0.0
 
     def improve(self) -> tuple[int, bool]:
         """Returns how many states change their choice, and whether the values are good enough."""
@@ -91,35 +95,36 @@ class _Iteration:
         greedy = partial(_improve, model, values, self._policy, bounds, self._next)
         parts = parallel_for(greedy, self._size, len(model.successor))
         switches, least, most = zip(*parts, strict=True)
-        self._spread = max(most) - min(least)
+        self._span = max(most) - min(least)
         self._target = (
             self._accuracy.uniform_error(values, self._sign) * model.one_minus_gamma * 0.9
         )
         return sum(switches), max(*most, -min(least)) <= self._target
 
     def evaluate(self, reduction: float) -> bool:
-        """Shrink the residuals' spread by this factor or as far as is needed, if that is quick."""
+        """Partial evaluation: shrink the span of the residuals by this factor, or as far as is
+        needed. Returns False if that is too slow."""
         model, rows = self._model, self._policy
         work = len(model.successor) * self._size // len(model.reward)
         if work < _LONG_ROW * self._size:
             model, rows = self.chain(), self._chain_rows
         weight = self._mean_staying(model, rows)
         values, following = self._values, self._next
-        first = spread = self._spread
+        first = span = self._span
         steps, goal = 0, max(first * reduction, self._target / 2)
         while True:
-            # Where nothing ends, a constant error does not show in the spread.
-            if self._can_end or spread <= goal:
+            # Where nothing ends, a constant error does not show in the span.
+            if self._can_end or span <= goal:
                 move = (following.sum() - values.sum()) / self._chain_first[-1]
                 np.add(following, weight * move / (1 - weight), out=following, where=self._acts)
             values, following = following, values
-            is_quick = steps < _TRIAL_STEPS or spread <= first * 0.1 ** (steps / _STEPS_PER_DIGIT)
-            if spread <= goal or not is_quick:
+            is_quick = steps < _TRIAL_STEPS or span <= first * 0.1 ** (steps / _STEPS_PER_DIGIT)
+            if span <= goal or not is_quick:
                 self._values[:] = values
-                return spread <= goal
+                return span <= goal
             step = partial(_step, model, rows, values, following)
             least, most = zip(*parallel_for(step, self._size, work + 2 * self._size), strict=True)
-            steps, spread = steps + 1, max(most) - min(least)
+            steps, span = steps + 1, max(most) - min(least)
 
     def _mean_staying(self, model: FloatModel, rows: Array) -> float:
         """The share of a constant error that survives one step."""
@@ -131,7 +136,7 @@ class _Iteration:
         return float(min(staying.sum() / self._chain_first[-1], model.discount))
 
     def chain(self) -> FloatModel:
-        """The policy's choices, packed together."""
+        """The policy's Markov chain, copied into contiguous arrays."""
         model, picks = self._model, self._policy[self._acts[:-1]]
         first = np.empty(len(picks) + 1, INDEX)
         count = _place_rows(model.first_branch, picks, first)

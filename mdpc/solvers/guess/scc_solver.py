@@ -1,4 +1,8 @@
-"""Settles one scc: sweeps find the policy, and linear solves find its value."""
+"""Inexact policy iteration on one SCC: Gauss-Seidel sweeps improve the policy, and a linear solve
+(BiCGSTAB or LU) evaluates it.
+
+The "gap" is a sweep's largest change, in units of the convergence threshold.
+"""
 
 import numpy as np
 
@@ -93,7 +97,7 @@ class SccSolver:
             correct(self._part.values, correction, system.unit)
 
     def _keep_proper(self) -> None:
-        """Go back to a policy that leaves this scc, where the greedy one never would."""
+        """Where the greedy policy would never leave this SCC, go back to one that does."""
         part, policy = self._part, self._part.policy
         if not _surely_leaves(part, np.zeros(self._size, bool)):
             leaves = self._ways_out(np.arange(self._size + 1, dtype=INDEX), policy).reached
@@ -114,7 +118,7 @@ class SccSolver:
 
 @kernel
 def _surely_leaves(part: Submodel, leaves: Array) -> bool:
-    """Whether a few passes show that the policy leaves the part from everywhere."""
+    """Whether a few passes show that the policy is proper. False leaves it open."""
     for turn in range(4):
         left = 0
         for count in range(len(leaves)):

@@ -1,4 +1,9 @@
-"""One SCC as a model."""
+"""One SCC as a compact model of its own, and the Gauss-Seidel sweep over it.
+
+The same code solves for a model's values and for the errors of a guess at them. The errors are the
+values of the same graph when each choice pays its slack. They are padded a little, so that a rough
+solution is already a certificate.
+"""
 
 from typing import NamedTuple
 
@@ -19,12 +24,12 @@ _NO_CHOICE = np.uint32(0xFFFFFFFF)
 
 
 class Task(NamedTuple):
-    """`unknown` is to be improved. It holds the guess's own values unless `is_errors`.
+    """What to iterate on: `unknown`, which is the guess's own values or, if `is_errors`, their
+    errors.
 
-    A value counts as `floor` larger than it is, and has settled when it moves by less than the
-    share `relative` of that. An error is padded by that share of its value at each step, and has
-    settled when it moves by less than `of_padding` times its padding. No error of any use is over
-    `largest_error`.
+    With size = |value| + `floor`, a value has converged when it changes by less than `relative` ×
+    size. An error is padded by that much at each step, and has converged when it changes by less
+    than `of_padding` times its padding. No error above `largest_error` is of any use.
     """
 
     unknown: Array
@@ -38,7 +43,7 @@ class Task(NamedTuple):
 
 @helper
 def prefetch_ahead(model: FloatModel, task: Task, states: Array, place: int) -> None:
-    """States in order lie far apart in memory, and each array says where to look in the next."""
+    """Prefetch the coming states' data, in three stages since each array indexes the next."""
     last = len(states) - 1
     state = states[min(place + 3 * _LEAD, last)]
     prefetch(model.first_choice, state)
@@ -61,7 +66,7 @@ def padding(model: FloatModel, task: Task, state: int, share: float) -> float:
 
 @helper
 def task_reward(model: FloatModel, task: Task, state: int, choice: int) -> float:
-    """What a choice pays, before any padding."""
+    """A choice's reward or, when solving for errors, its slack before any padding."""
     if not task.is_errors:
         return float(model.reward[choice])
     own = slack(model, task.guess, state, choice)
@@ -69,10 +74,11 @@ def task_reward(model: FloatModel, task: Task, state: int, choice: int) -> float
 
 
 class Submodel(NamedTuple):
-    """Here q = reward + Σ weight · v, and `escape` is 1 - Σ weight. The discount, self-sccs and
-    the values of all other states are folded into those. `origin` is each choice's in the model.
+    """An SCC in which q = reward + Σ weight · v, and `escape` is 1 - Σ weight.
 
-    A state has settled when a sweep moves it by at most `relative * abs(value) + absolute[state]`.
+    The discount, self-loops and the values of all other states are folded into those numbers.
+    `origin` is each choice's number in the model. A state has converged when a sweep changes it by
+    at most `relative * abs(value) + absolute[state]`.
     """
 
     first_choice: Array
@@ -93,7 +99,7 @@ class Submodel(NamedTuple):
 
 
 def allocate_submodel(task: Task, states: int, choices: int, branches: int) -> Submodel:
-    """Memory that is never written costs nothing."""
+    """Uninitialised arrays. They may be generous, since untouched pages cost nothing."""
     return Submodel(
         np.empty(states + 1, INDEX),
         np.empty(choices + 1, INDEX),
@@ -131,8 +137,8 @@ def _fold(
     part: Submodel,
     at: int,
 ) -> tuple[float, float]:
-    """Write a choice's branches and escape as those of choice `at`. Returns the factor by which a
-    self-scc repeats it, and what its ways out are worth."""
+    """Write a choice's branches and escape as those of choice `at`. Returns the expected number of
+    tries until it leaves its own state, and the discounted value of its branches out of the SCC."""
     first = stop = np.uint64(part.first_branch[at])
     outside = escape = inside = 0.0
     for branch in range(model.first_branch[choice], model.first_branch[choice + 1]):
@@ -157,6 +163,7 @@ def _fold(
 def fill(
     model: FloatModel, task: Task, order: SweepOrder, span: tuple[int, int], part: Submodel
 ) -> None:
+    """Write the SCC `order.states[span[0]:span[1]]` into `part`."""
     part.first_choice[0] = part.first_branch[0] = 0
     states = order.states[span[0] : span[1]]
     for place, state in enumerate(states):
@@ -195,8 +202,8 @@ def copy_back(part: Submodel, states: Array, task: Task) -> None:
 
 @helper
 def sweep_once(part: Submodel, size: int, is_backward: bool) -> tuple[float, int]:
-    """Gauss-Seidel. Returns the largest move, in units of what counts as settled, and the number
-    of states that found a clearly better choice."""
+    """One Gauss-Seidel sweep. Returns the largest change, in units of the convergence threshold,
+    and the number of states that found a clearly better choice."""
     values, one = part.values, np.uint64(1)
     gap, switches = 0.0, 0
     for count in range(size):

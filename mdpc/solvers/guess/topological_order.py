@@ -1,4 +1,5 @@
-"""An order of states in which values flow forward, so that a sweep carries them far."""
+"""The order in which states are swept: SCCs in reverse topological order and, within a large SCC, a
+heuristic order in which most branches lead to states that are already updated."""
 
 import weakref
 from typing import NamedTuple
@@ -12,14 +13,14 @@ from mdpc.solvers.graph.structure import Structure, TopologicalOrder, grouped
 
 # The columns of `SweepOrder.sccs`.
 LOW, HIGH, CHOICES, BRANCHES, STAGE = range(5)
-# Sweeps settle a component this small whatever its order.
+# Sweeps solve an SCC this small whatever its order.
 _LARGEST_UNSORTED = 64
 # Where moves can be undone, half of all branches lead to a later state in any order.
 _MOST_BACK_EDGES = 0.3
 _LEAST_OUTSIDE_SCCS = 0.9
-# Loops with fewer states than this are not worth a thread, nor the overhead of a linear solve.
+# SCCs with fewer states than this are not worth a thread, nor the overhead of a linear solve.
 _BUNDLE = 4_000
-# The share of states in large sccs from which a better order repays the search for it.
+# The share of states in large SCCs from which a better order repays the search for it.
 _WORTH_CUTTING = 0.2
 _RARE, _SURE = (0.03, 0.3), 0.999
 _SAMPLE = 5_003
@@ -27,11 +28,12 @@ _SHORT_HORIZON, _FEW_REWARDS = 0.02, 50
 
 
 class SweepOrder(NamedTuple):
-    """No state leads to a later one, except within a scc, which is `states[LOW:HIGH]` for a row
-    of `sccs`. Those of one STAGE are adjacent, and none leads to another.
+    """The states, of which none leads to a later one except within an SCC.
 
-    `rank` is each state's place, if there are sccs. In a one-way order few branches lead to a
-    later state, even within a scc.
+    `sccs` has a row for each SCC of several states, which is `states[LOW:HIGH]`. Rows of one STAGE
+    are adjacent and independent, so they can be solved in parallel. `rank` is each state's place,
+    and is empty if there are no such SCCs. `is_one_way` says that few branches lead to a later
+    state at all.
     """
 
     states: Array
@@ -51,6 +53,7 @@ def cached_order(model: FloatModel) -> SweepOrder | None:
 def sweep_order(
     model: FloatModel, topological_order: TopologicalOrder | None, *, towards_end: bool
 ) -> SweepOrder:
+    """Find and cache an order. With `towards_end`, states go by their distance to the end."""
     graph = model.graph
     order = _with_sizes(graph, topological_order or Structure(graph).topological_order)
     sizes = order.sccs[:, HIGH] - order.sccs[:, LOW]
@@ -84,7 +87,7 @@ def _with_sizes(graph: Graph, topological_order: TopologicalOrder) -> SweepOrder
 
 
 def _ranks(states: Array) -> Array:
-    """The last is that of the end."""
+    """The inverse permutation, with a last entry for the end."""
     rank = np.empty(len(states) + 1, INDEX)
     _invert(states, rank)
     return rank
@@ -99,8 +102,8 @@ def _invert(states: Array, rank: Array) -> None:
 
 @kernel
 def _measure(graph: Graph, order: SweepOrder, stride: int) -> tuple[int, int]:
-    """Counts each scc's choices and branches. Of the branches of a sample of states, returns how
-    many lead to another state of their scc, and how many to a later one."""
+    """Counts each SCC's choices and branches. Of the branches of a sample of states, returns how
+    many lead to another state of their SCC, and how many to a later one."""
     first_choice, first_branch, successor = graph
     states, rank, sccs, _ = order
     inside = later = 0
@@ -120,8 +123,8 @@ def _measure(graph: Graph, order: SweepOrder, stride: int) -> tuple[int, int]:
 
 
 def _is_paid_nearby(model: FloatModel) -> bool:
-    """With a short horizon and varied rewards, no value has far to go. Then the order in memory is
-    the quickest."""
+    """Whether the effective horizon is short and the rewards are varied. Then values depend on
+    nearby states only, and the order in memory is the quickest."""
     return (
         model.one_minus_gamma > _SHORT_HORIZON
         and len(set(_sample(model.reward).tolist())) > _FEW_REWARDS
@@ -152,7 +155,8 @@ def _by_distance(model: FloatModel, order: SweepOrder, towards_end: bool) -> Swe
 
 
 def _cut_at_rare_steps(model: FloatModel, order: SweepOrder) -> SweepOrder:
-    """Where only a rare failure warm_start back, as in protocols, each sweep then gains digits."""
+    """A topological order that ignores unlikely branches. Where only a rare failure closes a cycle,
+    as in protocols, each sweep then gains several digits."""
     sample, dropped = _sample(model.probability), 0
     for rare in _RARE:
         if (count := int(np.count_nonzero(sample <= rare))) > dropped:
@@ -163,14 +167,15 @@ def _cut_at_rare_steps(model: FloatModel, order: SweepOrder) -> SweepOrder:
 
 
 def _along_likely_steps(model: FloatModel, states: Array, chance: float) -> Array | None:
-    """An order in which branches over this chance lead to earlier states, if few are in sccs."""
+    """A reverse topological order of the branches above this probability, or None if they have many
+    cycles."""
     structure = Structure(model.graph)
     number, refined, _ = structure.components(model.probability > chance, states)
     return refined if number.max() > _LEAST_OUTSIDE_SCCS * len(number) else None
 
 
 def _rearranged(order: SweepOrder, states: Array) -> SweepOrder:
-    """With the states of each large scc in the given order."""
+    """With the states of each large SCC in the given order."""
     places, sccs = np.arange(len(states), dtype=INDEX), order.sccs
     for low, high in sccs[sccs[:, HIGH] - sccs[:, LOW] > _LARGEST_UNSORTED, :CHOICES].tolist():
         places[low:high] = low
@@ -179,7 +184,7 @@ def _rearranged(order: SweepOrder, states: Array) -> SweepOrder:
 
 
 def _in_stages(graph: Graph, order: SweepOrder) -> SweepOrder:
-    """Large sccs that do not lead to one another, side by side and in bundles."""
+    """The order with independent large SCCs side by side, and smaller ones bundled into one row."""
     stage = np.zeros(graph.state_count + 1, INDEX)
     _number_stages(graph, order, stage)
     states, _ = grouped(order.states, stage[:-1])
@@ -199,8 +204,8 @@ def _in_stages(graph: Graph, order: SweepOrder) -> SweepOrder:
 
 @kernel
 def _number_stages(graph: Graph, order: SweepOrder, stage: Array) -> None:
-    """A large scc has the least odd number over all that it leads to. Other states have the least
-    even one that is not under those."""
+    """A large SCC gets the least odd stage above all of its successors'. Any other state gets the
+    least even one that is not below its successors'."""
     first_choice, first_branch, successor = graph
     low = scc = 0
     while low < len(order.states):

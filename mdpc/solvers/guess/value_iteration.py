@@ -1,4 +1,8 @@
-"""Topological value iteration."""
+"""Topological value iteration (Dai and Goldsmith, 2007): solves the SCCs in reverse topological
+order.
+
+A state on no cycle needs one backup. Small SCCs get Gauss-Seidel sweeps, and the rest `SccSolver`.
+"""
 
 from functools import partial
 
@@ -26,13 +30,13 @@ from mdpc.solvers.guess.submodel import (
 from mdpc.solvers.guess.topological_order import BRANCHES, HIGH, LOW, STAGE, SweepOrder
 
 _FEWEST_PLAIN_SWEEPS, _MOST_PLAIN_SWEEPS, _USUAL_SWEEPS = 10, 2_000, 20
-# Branches to visit in one scc before a linear solve is worth its overhead.
+# Branches to visit in one SCC before a linear solve is worth its overhead.
 _SWEEP_BUDGET = 200_000
 MOST_BRANCHES_SWEPT = _SWEEP_BUDGET // 20
-# Branches to visit before Python gets a chance to hear Ctrl-C.
+# Kernels return this often, so that Python can handle Ctrl-C.
 _BRANCHES_PER_CALL = 50_000_000
 _STEADY = 0.02
-# Outside sccs padding only has to keep errors clear of subnormal floats.
+# Outside SCCs padding only has to keep errors clear of subnormal floats.
 _LEAST_PADDING = 1e-20
 
 
@@ -44,10 +48,11 @@ def topological_value_iteration(
     may_loop: bool,
     is_steep: bool = False,
 ) -> None:
-    """Spend at most so many rounds on each scc. `may_loop` says that some policies never end.
+    """Improve `task.unknown` in place, with at most so many rounds for each SCC. `may_loop` says
+    that some policies are improper.
 
-    A correction gains 16 digits at best. Where values fall through hundreds, as in gambler's ruin,
-    `is_steep` has each policy solved afresh by factorisation, which keeps the small values' digits.
+    A correction gains 16 digits at best. Where values span hundreds of digits, as in gambler's
+    ruin, `is_steep` has each policy evaluated afresh by LU, which keeps the small values' digits.
     """
 
     def solve_hard(scc: int) -> None:
@@ -58,7 +63,7 @@ def topological_value_iteration(
 
     sccs, size = order.sccs, min(len(model.successor), MOST_BRANCHES_SWEPT)
     buffers = allocate_submodel(task, size, size, size), np.empty(size)
-    # With few sccs a linear solve for each costs nothing, and spares compiling the sweeps.
+    # With few SCCs a linear solve for each costs nothing, and spares compiling the sweeps.
     most_sweeps = min(len(sccs) // 2, _MOST_PLAIN_SWEEPS)
     scc = done = 0
     while scc < len(sccs):
@@ -110,8 +115,8 @@ def _back_up_in_order(model: FloatModel, task: Task, states: Array) -> None:
 
 @kernel
 def back_up_in_order(model: FloatModel, task: Task, states: Array) -> None:
-    """One backup of each state in turn, which is all that a state in no scc needs. Self-sccs are
-    solved outright, and a successor whose value is still NaN is taken for one."""
+    """One backup of each state in turn. Self-loops are solved in closed form, and a successor whose
+    value is still NaN counts as a self-loop."""
     _back_up_in_order(model, task, states)
 
 
@@ -119,8 +124,11 @@ def back_up_in_order(model: FloatModel, task: Task, states: Array) -> None:
 def _sweep_to_convergence(
     part: Submodel, size: int, sweeps: int, is_one_way: bool, earlier: Array
 ) -> int:
-    """The number of sweeps that it took, or 0. Where all sccs pass through one place, as retries
-    do, the moves shrink at a steady rate, and the sum of all that are to come is known."""
+    """The number of Gauss-Seidel sweeps that convergence took, or 0 if it was not reached.
+
+    Where the changes shrink at a steady rate, as with retries, their geometric series is added at
+    once (Aitken's extrapolation).
+    """
     gap = rate = np.inf
     for count in range(sweeps):
         for place in range(size):
@@ -146,8 +154,8 @@ def solve_small_sccs(
     most_sweeps: int,
     buffers: tuple[Submodel, Array],
 ) -> tuple[int, bool]:
-    """Settle small sccs from the given one on, and the states between them. Returns the first
-    scc that is not settled, and whether it has been found hard."""
+    """Solve small SCCs from the given one on, and the states between them. Returns the first SCC
+    that is left, and whether that is because sweeps did not converge on it."""
     states, sccs, (part, earlier) = order.states, order.sccs, buffers
     done, work = int(sccs[scc, LOW]), 0
     while (
