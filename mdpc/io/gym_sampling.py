@@ -18,7 +18,8 @@ import numpy as np
 GymOutcome = tuple[float, int, float, bool]
 GymTable = list[dict[int, list[GymOutcome]]]
 
-_RESETS, _STEPS, _EPISODE_STEPS = 5000, 15_000, 1000
+_RESETS, _RESETS_PER_STATE, _MOST_RESETS = 5000, 50, 100_000
+_STEPS, _EPISODE_STEPS = 15_000, 1000
 # A right frequency is refused with a chance below exp(-30), about 1e-13.
 _LOG_FALSE_ALARM = 30
 _TOY_TEXT = "gymnasium.envs.toy_text."
@@ -46,17 +47,24 @@ class TableTest:
         self._tries = Counter[tuple[int, int]]()
         self._seen = Counter[tuple[int, int, int]]()
 
-    def sample_starts(self) -> Counter[int]:
-        return Counter(self._reset() for _ in range(_RESETS))
+    def sample_starts(self, resets: int = _RESETS) -> Counter[int]:
+        return Counter(self._reset() for _ in range(resets))
 
     def check_starts(self, distribution: Mapping[int, float]) -> None:
-        seen = self.sample_starts()
+        resets = min(max(_RESETS, _RESETS_PER_STATE * len(distribution)), _MOST_RESETS)
+        seen = self.sample_starts(resets)
         for state in [*seen, *distribution]:
-            if _is_implausible(seen[state], _RESETS, chance := distribution.get(state, 0)):
+            if _is_implausible(seen[state], resets, chance := distribution.get(state, 0)):
                 raise TableMismatch(
-                    f"{seen[state]:,} of {_RESETS:,} resets began in state {state}, "
+                    f"{seen[state]:,} of {resets:,} resets began in state {state}, "
                     f"whose `initial_state_distrib` is {chance:.4g}"
                 )
+        # For k states, P(n KL >= t) <= exp(-t) (e t / (k - 1))^(k - 1) if t > k - 1: Agrawal 2020.
+        t = sum(n * math.log(n / (resets * distribution[state])) for state, n in seen.items())
+        if t > (free := len(distribution) - 1) > 0 and (
+            t - free * (1 + math.log(t / free)) > _LOG_FALSE_ALARM
+        ):
+            raise TableMismatch(f"its {resets:,} resets do not follow `initial_state_distrib`")
 
     def check_steps(self, acting_states: list[int]) -> None:
         """Plays episodes, and then each pair of state and action if the state can be set."""

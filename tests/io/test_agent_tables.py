@@ -3,6 +3,7 @@
 import json
 import warnings
 from collections import defaultdict
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -345,6 +346,19 @@ def test_default_dictionaries_by_name_or_number(state_keys, action_keys):
     ):
         assert read_q(INVEST, function).values.tolist() == [[3, 4.5, 3.2, 5]]
     assert (len(flat), [len(row) for row in nested.values()]) == (8, [4, 4])
+
+
+def test_a_cached_function_is_read_alike_twice():
+    rows = dict(enumerate(ARRAY))
+    cached = cache(lambda s, a: rows.get(s, np.zeros(4))[a])
+    for _ in range(2):
+        assert read_q(INVEST, cached).values.tolist() == [[3, 4.5, 3.2, 5]]
+
+
+def test_a_data_frame_by_number_in_a_function():
+    frame = pytest.importorskip("pandas").DataFrame(ARRAY)
+    for function in (lambda s, a: frame.loc[s, a], lambda s, a: frame.iloc[s, a]):
+        assert read_q(INVEST, function).values.tolist() == [[3, 4.5, 3.2, 5]]
 
 
 def test_dictionaries_that_mix_or_lack_names_and_numbers():

@@ -6,7 +6,7 @@ from fractions import Fraction
 import gymnasium
 import numpy as np
 import pytest
-from gymnasium.envs.toy_text import FrozenLakeEnv
+from gymnasium.envs.toy_text import FrozenLakeEnv, TaxiEnv
 
 import mdpc
 from mdpc.cli import main
@@ -144,6 +144,12 @@ class SlipsLess(FrozenLakeEnv):
         return self.s, reward, ended, False, {}
 
 
+class FavoursSomeStarts(TaxiEnv):
+    def reset(self, **arguments):
+        state, info = super().reset(**arguments)
+        return super().reset() if state < 250 else (state, info)
+
+
 class Monitor(gymnasium.Wrapper):
     pass
 
@@ -154,6 +160,7 @@ class Monitor(gymnasium.Wrapper):
         (StartsElsewhere, "5,000 of 5,000 resets began in state 14"),
         (AlwaysOneOfItsStarts, "state 14, whose `initial_state_distrib` is 0.5"),
         (lambda: RicherGoal(map_name="8x8"), "reward 10.* not listed"),
+        (FavoursSomeStarts, "resets do not follow `initial_state_distrib`"),
         (SlipsLess, "gave its listed outcome number"),
         (lambda: Monitor(FrozenLakeEnv()), "wrapper Monitor"),
     ],

@@ -17,7 +17,7 @@ from mdpc.base.diagnostics import Diagnostic, SpecError, SpecWarning
 Role = Literal["state", "action"]
 _ROLES: tuple[Role, Role] = "state", "action"
 _T = TypeVar("_T")
-# Probing stops after so many calls, once some key has been found.
+# Probing stops after so many calls, once a key has been found or a call has failed.
 _PROBED_CALLS = 1000
 
 
@@ -50,7 +50,7 @@ def call_all(source: str, calls: Callable[[Arguments], Iterable[Callable[[], _T]
     with _HashGuard() as guard:
         try:
             return [call() for call in calls(guard)]
-        except _Abort:
+        except (_Abort, Exception):  # a tensor or a data frame may take only a real integer
             pass
     probes = [_Probe(roles) for roles in ((), ("state",), ("action",), _ROLES)]
     for probe in probes:
@@ -100,7 +100,7 @@ class _Probe(_HashGuard):
 
     def run(self, calls: Iterable[Callable[[], object]]) -> None:
         for done, call in enumerate(calls):
-            if self.found and done >= _PROBED_CALLS:
+            if (self.found or self.errors) and done >= _PROBED_CALLS:
                 return
             self._pending.clear()
             try:
@@ -139,11 +139,21 @@ class _Key:
 
     def __eq__(self, other: object) -> bool:
         if isinstance(other, _Key):
-            return self.name == other.name
+            return self._equals_key(other)
         is_equal = (self.name if isinstance(other, str) else self.number) == other
         if isinstance(is_equal, bool | np.bool_) and is_equal:
             self.maker.on_match(self)
         return is_equal
+
+    def _equals_key(self, other: "_Key") -> bool:
+        """A key that a finished probe left behind, as in an `lru_cache`, equals nothing new."""
+        if self.name != other.name or self.maker is other.maker:
+            return self.name == other.name
+        if any(isinstance(key.maker, _Probe) and not key.maker.is_active for key in (self, other)):
+            return False
+        self.maker.on_match(self)
+        other.maker.on_match(other)
+        return True
 
     def __ne__(self, other: object) -> bool:
         return (self == other) ^ True
