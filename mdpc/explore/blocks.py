@@ -24,6 +24,7 @@ from mdpc.lang.ir.statements import (
     While,
     count_through,
 )
+from mdpc.lang.nesting import deep_recursion
 
 _NONE: frozenset[Local] = frozenset()
 
@@ -69,6 +70,7 @@ class Block:
         self.live = _NONE
 
 
+@deep_recursion()
 def basic_blocks(menu: Body, terminal: Expr = FALSE) -> list[Block]:
     """The control-flow graph of a menu, with live locals. Block 0 is the entry."""
     builder = _BlockBuilder()

@@ -17,6 +17,7 @@ from mdpc.explore.interpreter import Expander, PythonMachine, PythonSearch
 from mdpc.explore.search import Code, Coded, Explored, Search, most_repeats, number_actions
 from mdpc.lang.ir.distributions import Distribution
 from mdpc.lang.ir.statements import Act, Body, Program
+from mdpc.lang.nesting import deep_recursion
 from mdpc.model.dynamics import Dynamics, Policy
 from mdpc.model.graph import entries_of_rows, offsets, row_of_entries
 from mdpc.model.model import Model
@@ -99,7 +100,7 @@ class _Builder:
                 (Act(program.final_reward, (), program.start_span),)
             )
             final = Numbers.of(0 if x is None else x for x in values).take(codes)
-        return Model(
+        model = Model(
             states,
             [f"{name(x)}#{earlier + 1}" if earlier else name(x) for x, earlier in actions],
             numbers,
@@ -112,6 +113,14 @@ class _Builder:
             origin=program.origin,
             action_terms=terms,
         )
+        if program.final_reward and program.final_span and not has_dormant:
+            from mdpc.explore.final_reward import unpaid_final_reward
+
+            unpaid = unpaid_final_reward(
+                model, program.final_reward, program.final_span, Coded(codes, values)
+            )
+            return model.with_warnings(*unpaid)
+        return model
 
     def _policy(self, name: str) -> Policy:
         if name not in self._policies:
@@ -124,6 +133,7 @@ class _Builder:
         """A model's named policies refer to their builder, which pickles without compiled code."""
         return vars(self) | {"_search": None, "_code": None}
 
+    @deep_recursion()
     def _in_each_state(self, menu: Body) -> Coded:
         """The first action that a menu offers in each state; None in terminal ones."""
         blocks, words = basic_blocks(menu, self._program.terminal), self._explored.words

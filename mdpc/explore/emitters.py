@@ -10,6 +10,7 @@ from mdpc.explore.faults import NeedsPython
 from mdpc.explore.interpreter import Expander, OutOfFuel, PythonSearch
 from mdpc.explore.search import Code, Search
 from mdpc.lang.ir.statements import Program
+from mdpc.lang.nesting import deep_recursion
 from mdpc.native.kernels import native_available
 
 Emitter = Literal["python", "native"]
@@ -23,6 +24,7 @@ _FUEL_PER_BLOCK = 40
 _MANY_STATES, _SOONER = 100_000, 6
 
 
+@deep_recursion()
 def with_search(
     program: Program,
     code: Code,

@@ -23,6 +23,7 @@ from mdpc.base.numbers.parametric import Parameter, Parametric
 from mdpc.lang.ir import statements as st
 from mdpc.lang.ir.distributions import Distribution
 from mdpc.lang.ir.expressions import Apply, Const, Expr, Fold, Let, Local, Select, Within
+from mdpc.lang.nesting import deep_recursion
 from mdpc.model.dynamics import Dynamics
 from mdpc.model.model import Model
 from mdpc.model.numbers import Numbers, Rounded
@@ -161,6 +162,7 @@ class _Polynomials:
         return np.asarray((np.abs(self._values) > _MOST_LOSS * self._errors).any(axis=0))
 
 
+@deep_recursion()
 def degree_in(program: st.Program, parameter: str, policy: str | None = None) -> int | None:
     """A bound on the degree of every probability and mean reward, or None if there is none up to
     HIGHEST, or if the named policy depends on the parameter."""

@@ -2,14 +2,15 @@
 
 import numpy as np
 
-from mdpc.base.diagnostics import Diagnostic, LimitError, SpecError
+from mdpc.base.diagnostics import Diagnostic, SpecError
 from mdpc.base.files import read_text
 from mdpc.explore.build import build_model
 from mdpc.io.loading import LoadRequest
 from mdpc.lang.mdp.characters import read_source
+from mdpc.lang.nesting import deep_recursion
 from mdpc.lang.parsing import building_trees
-from mdpc.lang.prism.goals import Query
 from mdpc.lang.prism.lower import PrismSpec
+from mdpc.lang.prism.queries import Query
 from mdpc.model.model import Model
 from mdpc.model.objectives import TotalReward
 from mdpc.solvers.graph.structure import Structure
@@ -26,14 +27,11 @@ def load(request: LoadRequest) -> Model:
         file = read_source(str(request.properties), read_text(request.properties))
     if request.property is not None:
         asked = read_source("--property", str(request.property))
-    try:
-        with building_trees():
-            spec = PrismSpec(source, file, asked, *settings)
-            if spec.query is None and settings.discount is None and settings.horizon is None:
-                raise SpecError(Diagnostic(f"{source.name} needs a property", notes=_WAYS_TO_ASK))
-            model = build_model(spec.program)
-    except RecursionError:
-        raise LimitError(f"{source.name}: an expression is nested too deeply") from None
+    with building_trees(), deep_recursion(source.name):
+        spec = PrismSpec(source, file, asked, *settings)
+        if spec.query is None and settings.discount is None and settings.horizon is None:
+            raise SpecError(Diagnostic(f"{source.name} needs a property", notes=_WAYS_TO_ASK))
+        model = build_model(spec.program)
     if spec.query is not None and spec.query.question.is_endless:
         model = _always_as_total_reward(model)
     model = model.replace(warnings=[*spec.warnings, *_deadlocks(model, spec.deadlock)])

@@ -10,11 +10,13 @@ from mdpc.explore.llvm.emitter import NativeMachine
 from mdpc.explore.llvm.kernels import FLOAT_COUNT, Run
 from mdpc.explore.llvm.memos import Memos
 from mdpc.explore.llvm.state_table import address
+from mdpc.lang.nesting import deep_recursion
 from mdpc.model.states import Layout
 from mdpc.native.kernels import Array, kernel, next_uniform
 
 
 class NativeSampler:
+    @deep_recursion()
     def __init__(self, blocks: list[Block], layout: Layout, most_choices: int) -> None:
         self._memos, self._lock = Memos(with_dormant=False), Lock()
         self._machine = NativeMachine(blocks, layout, self._memos)

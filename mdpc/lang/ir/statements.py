@@ -137,6 +137,8 @@ class Program(NamedTuple):
     state_spans: tuple[Span, ...]
     overlap: Literal["refuse", "number", "mix"] = "refuse"
     origin: Origin | None = None
+    # Where the final reward is written, if the user wrote one.
+    final_span: Span | None = None
 
     def __reduce__(self) -> tuple[object, ...]:
         """Pickle as the text that it was compiled from: the IR is deep, and holds closures."""

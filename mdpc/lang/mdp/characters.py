@@ -1,4 +1,4 @@
-"""Characters that look like the language's own, as keyboards and editors insert them."""
+"""Normalises source text, and explains characters that only look like those of the language."""
 
 import re
 import unicodedata
@@ -29,7 +29,7 @@ _LOOKALIKES = {
     "²": "^2",
     "³": "^3",
 }
-_UNSEEN = {
+_CONTROL_ADVICE = {
     "\0": "the file may be UTF-16; save it as UTF-8",
     "\x1b": "remove the terminal's colour codes",
 }
@@ -41,7 +41,7 @@ _UNUSUAL = re.compile(r"[^ -~\s]")
 
 
 def read_source(name: str, text: str) -> Source:
-    """One kind of line end, and one spelling of each accented letter."""
+    """The text without a byte-order mark, with Unix line ends, in Unicode normal form C."""
     text = _LINE_END.sub("\n", text.removeprefix("\ufeff"))
     return Source(name, unicodedata.normalize("NFC", text))
 
@@ -82,5 +82,5 @@ def _belongs_in_name(character: str, before: str) -> bool:
 def advice_on(character: str) -> str:
     plain = _LOOKALIKES.get(character) or unicodedata.normalize("NFKC", character)
     if not character.isprintable():
-        return _UNSEEN.get(character, f"remove U+{ord(character):04X}")
+        return _CONTROL_ADVICE.get(character, f"remove U+{ord(character):04X}")
     return f"type `{plain}` for `{character}`" if plain.isascii() else f"remove `{character}`"

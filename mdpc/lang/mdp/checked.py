@@ -155,6 +155,7 @@ class CheckedSpec(Record):
     actions: Sequence[CheckedAction]
     signatures: Mapping[str, ActionSignature]
     final_reward: Expr | None
+    final_span: Span | None
     observation: tuple[Expr, ...]
     policies: Mapping[str, CheckedPolicy]
     state_spans: tuple[Span, ...]

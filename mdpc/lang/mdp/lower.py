@@ -24,6 +24,7 @@ def lower(spec: checked.CheckedSpec) -> ir.Program:
         objective=spec.objective,
         action_name=partial(_action_name, {x.number: (n, x) for n, x in spec.signatures.items()}),
         final_reward=spec.final_reward,
+        final_span=spec.final_span,
         observation=spec.observation,
         policies={name: lowering.policy(policy) for name, policy in spec.policies.items()},
         state_spans=spec.state_spans,

@@ -35,7 +35,9 @@ def parse(source: Source, recover: bool = False) -> syntax.SyntaxTree:
         declarations, skipped = reader.salvage() if errors else (reader.parser.tree, [])
     comments = [Span(source, *x.span()) for x in _STRING_OR_COMMENT.finditer(source.text) if x[1]]
     whole = Span(source, 0, len(source.text))
-    return syntax.SyntaxTree(whole, *map(tuple, (declarations, comments, errors, skipped)))
+    return syntax.SyntaxTree(
+        whole, tuple(declarations), tuple(comments), tuple(errors), tuple(skipped)
+    )
 
 
 def parse_claim(source: Source) -> syntax.ClaimNode:

@@ -1,11 +1,11 @@
-"""What each name in a model means: constants, formulas, labels and variables.
+"""A model's constants, formulas, labels and variables, and its initial states.
 
-A definition is lowered when it is first used, so a constant that nothing needs may stay open.
+A definition is lowered when it is first used, so a constant that nothing needs may have no value.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,50 +22,52 @@ from mdpc.base.diagnostics import (
 )
 from mdpc.base.numbers.numerals import exact_text, from_python, simplify
 from mdpc.lang.ir.expressions import Const, Expr, Local
+from mdpc.lang.ir.folding import all_of, apply
+from mdpc.lang.ir.guards import start_in_all
+from mdpc.lang.ir.statements import Body
 from mdpc.lang.mdp.characters import read_source
 from mdpc.lang.parsing import Node
-from mdpc.lang.prism.expressions import Scope
-from mdpc.lang.prism.operators import Type, Typed
+from mdpc.lang.prism.expressions import ModuleScope, PrismType, PrismValue
 from mdpc.lang.prism.parser import parse
-from mdpc.model.states import BOOL_LABELS, WORD_BITS, Variable
+from mdpc.model.states import BOOL_LABELS, WORD_BITS, Layout, Variable
 
 _MOST_ERRORS = 20
 _JAVA_INT = -(2**31), 2**31 - 1
-_CONSTANT_TYPES: dict[str, Type] = {"const": "int", "int": "int", "bool": "bool"}
+_CONSTANT_TYPES: dict[str, PrismType] = {"const": "int", "int": "int", "bool": "bool"}
 
 
 class Unset(Fault):
     """A constant is needed that has no value."""
 
 
-class Declared(NamedTuple):
+class DeclaredVariable(NamedTuple):
     """A variable's declaration. A global one has no owner."""
 
     slot: int
     node: Node
     owner: str | None
-    scope: Scope
+    scope: ModuleScope
 
     @property
-    def type(self) -> Type:
+    def type(self) -> PrismType:
         return "bool" if self.node.children[1].kind == "bool" else "int"
 
 
 class Declarations:
-    def __init__(self, settings: Mapping[str, Any]) -> None:
-        self.size, self.scope = 0, Scope(self)
+    def __init__(self, settings: Mapping[str, object]) -> None:
+        self.size, self.scope = 0, ModuleScope(self)
         # Labels are known by their names in quotes.
         self.definitions: dict[str, Node] = {}
-        self.variables: dict[str, Declared] = {}
+        self.variables: dict[str, DeclaredVariable] = {}
         self.built_in_labels: dict[str, Callable[[], Expr]] = {}
         self.warnings: list[Diagnostic] = []
         self._settings = settings
-        self._open: list[str] = []
+        self._in_progress: list[str] = []
         self._errors: dict[object, Diagnostic] = {}
 
     @contextmanager
     def recording(self) -> Iterator[None]:
-        """Note an error and go on, to find more."""
+        """Record an error in the block, and go on after it to find more."""
         try:
             yield
         except OverLimit as fault:
@@ -89,11 +91,11 @@ class Declarations:
             self._check_is_new(name.text, name.span)
             self.definitions[name.text] = node
 
-    def declare(self, node: Node, owner: str | None, scope: Scope) -> None:
+    def declare(self, node: Node, owner: str | None, scope: ModuleScope) -> None:
         name = scope.rename(node.children[0].text)
         with self.recording():
             self._check_is_new(name, node.children[0].span)
-            self.variables[name] = Declared(len(self.variables), node, owner, scope)
+            self.variables[name] = DeclaredVariable(len(self.variables), node, owner, scope)
 
     def _check_is_new(self, name: str, span: Span) -> None:
         if name in ('"init"', '"deadlock"'):
@@ -110,31 +112,31 @@ class Declarations:
                 message = f"cannot set `{name}`: the model has no such constant"
                 raise SpecError(Diagnostic(message, notes=(*suggest(name, constants), known)))
 
-    def look_up(self, name: str, span: Span, scope: Scope) -> Typed:
-        """A formula is written out before a module is renamed, so it is lowered in that scope."""
+    def look_up(self, name: str, span: Span, scope: ModuleScope) -> PrismValue:
+        """PRISM inlines a formula before a module is renamed, so it is lowered in that scope."""
         name = scope.rename(name)
         if name in self.variables:
-            return Typed(Local(self.variables[name].slot), self.variables[name].type)
+            return PrismValue(Local(self.variables[name].slot), self.variables[name].type)
         if name in self.built_in_labels:
-            return Typed(self.built_in_labels[name](), "bool")
+            return PrismValue(self.built_in_labels[name](), "bool")
         if name not in self.definitions:
             known = [*self.definitions, *self.variables]
             what = f"the label {name}" if name.startswith('"') else f"`{name}`"
             raise Fault(f"{what} is not declared", *suggest(name, known), span=span)
-        if name in self._open:
-            loop = " → ".join([*self._open[self._open.index(name) :], name])
-            raise Fault(f"`{name}` is defined in terms of itself: {loop}", span=span)
+        if name in self._in_progress:
+            cycle = " → ".join([*self._in_progress[self._in_progress.index(name) :], name])
+            raise Fault(f"`{name}` is defined in terms of itself: {cycle}", span=span)
         node = self.definitions[name]
-        self._open.append(name)
+        self._in_progress.append(name)
         try:
             if node.kind == "const":
                 return self._constant(name, node)
             body = node.children[1]
             return scope.expect(body, "bool") if node.kind == "label" else scope.lower(body)
         finally:
-            self._open.pop()
+            self._in_progress.pop()
 
-    def _constant(self, name: str, node: Node) -> Typed:
+    def _constant(self, name: str, node: Node) -> PrismValue:
         keywords, head, body = node.children
         kind = _CONSTANT_TYPES.get(keywords.children[-1].kind, "double")
         if name in self._settings:
@@ -142,14 +144,14 @@ class Declarations:
         if body is None:
             advice = f"give it one, as in `--set {name}={'true' if kind == 'bool' else 1}`"
             raise Unset(f"the constant `{name}` has no value", advice, span=head.span)
-        return Typed(Const(simplify(self.scope.constant(body, kind))), kind)
+        return PrismValue(Const(simplify(self.scope.constant(body, kind))), kind)
 
     def variable(self, name: str) -> Variable:
         _, node, _, scope = self.variables[name]
         domain = node.children[1]
         if domain.kind == "bool":
             return Variable(name, 0, 1, BOOL_LABELS)
-        low, high = [scope.constant(end, "int") for end in domain.children] or _JAVA_INT
+        low, high = [scope.integer(end) for end in domain.children] or _JAVA_INT
         if low > high:
             raise Fault(f"the range of `{name}` is empty: {low}..{high}", span=domain.span)
         if max(-low, high).bit_length() >= WORD_BITS:
@@ -177,7 +179,7 @@ def outside(variable: Variable, value: int) -> str:
     return f"`{name}` would be {exact_text(value)}, outside its range {low}..{high}"
 
 
-def setting_node(label: str, value: Any) -> Node:
+def setting_node(label: str, value: object) -> Node:
     """A value from outside the model: a Python value, or the text of an expression."""
     if isinstance(value, bool | np.bool_) or (
         isinstance(value, str) and value in ("True", "False")
@@ -189,3 +191,58 @@ def setting_node(label: str, value: Any) -> Node:
         raise SpecError(f"{label}: {value!r} is not a number or a bool") from None
     node: Node = parse(read_source(label, text), "lone_value").children[0]
     return node
+
+
+class InitialStates:
+    """One state from the variables' own `init`s, or all that meet `init … endinit`."""
+
+    def __init__(
+        self, node: Node | None, names: Declarations, variables: Sequence[Variable]
+    ) -> None:
+        self._names, self._written = names, node.children if node else []
+        self.span: Span | None = node.span if node else None
+        self._values: dict[int, int] = {}
+        self.condition: Expr = Const(True)
+        for slot, variable in enumerate(variables):
+            with names.recording():
+                if node is None:
+                    self._values[slot] = names.initial_value(variable)
+                elif given := names.variables[variable.name].node.children[2]:
+                    message = "a model with `init … endinit` gives no variable an `init` of its own"
+                    raise Fault(message, span=given.span)
+        with names.recording():
+            pins = [_equal(Local(slot), value) for slot, value in self._values.items()]
+            self.condition = all_of([*pins, *map(names.scope.condition, self._written)])
+
+    def menu(self, among: Sequence[Node], layout: Layout, span: Span) -> Body:
+        """Slots past the model's own variables begin at 0."""
+        counters = [Local(~slot) for slot in range(len(layout.slots))]
+        values = self._values | dict.fromkeys(range(len(self._names.variables), len(counters)), 0)
+        scope = ModuleScope(_CounterNames(self._names))
+        test = all_of(
+            [
+                *(_equal(counters[slot], value) for slot, value in values.items()),
+                *map(scope.condition, [*self._written, *among]),
+            ]
+        )
+        advice = "fix more variables in `init … endinit`, as in `x=0 & …`"
+        return start_in_all(test, counters, layout, span, advice)
+
+
+class _CounterNames:
+    """The model's names, with each variable read from its counter."""
+
+    def __init__(self, names: Declarations) -> None:
+        self._names, self.size = names, 0
+
+    def look_up(self, name: str, span: Span, scope: ModuleScope) -> PrismValue:
+        if name in self._names.built_in_labels:
+            raise Fault(f"{name} is not supported in this part of a filter", span=span)
+        value = self._names.look_up(name, span, scope)
+        if name in self._names.variables:
+            return value._replace(expr=Local(~self._names.variables[name].slot))
+        return value
+
+
+def _equal(local: Local, value: int) -> Expr:
+    return apply("eq", local, Const(value), whole=True)

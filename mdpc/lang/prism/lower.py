@@ -1,8 +1,8 @@
-"""A PRISM model and one property to a Program, with every error that shows before it runs."""
+"""Checks a PRISM model and one property, and lowers them to a Program."""
 
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from typing import Any, Never
+from typing import Never
 
 from mdpc.base import limits
 from mdpc.base.diagnostics import Diagnostic, Fault, OverLimit, Source, Span, SpecError
@@ -11,15 +11,26 @@ from mdpc.lang.ir.expressions import TRUE, Const, Expr, Local
 from mdpc.lang.ir.folding import apply
 from mdpc.lang.ir.statements import Act, Arrive, Body, Cases, Program, Reward
 from mdpc.lang.parsing import Node, building_trees
-from mdpc.lang.prism.declarations import Declarations, Unset, name_of, setting_node
-from mdpc.lang.prism.goals import Goal, Query
-from mdpc.lang.prism.menu import MenuWriter, is_deadlocked
-from mdpc.lang.prism.modules import Changes, CommandReader, Laws, find_modules
+from mdpc.lang.prism.declarations import Declarations, InitialStates, Unset, name_of, setting_node
+from mdpc.lang.prism.menu import (
+    MenuWriter,
+    Rewards,
+    UnknownLabel,
+    find_structure,
+    is_deadlocked,
+    lower_rewards,
+)
+from mdpc.lang.prism.modules import (
+    Changes,
+    CommandReader,
+    Move,
+    UpdateDistributions,
+    compose,
+    find_modules,
+)
 from mdpc.lang.prism.parser import parse
 from mdpc.lang.prism.properties import Properties, parse_property
-from mdpc.lang.prism.rewards import Rewards, UnknownLabel, find_structure, lower_rewards
-from mdpc.lang.prism.start import Start
-from mdpc.lang.prism.system import Move, compose
+from mdpc.lang.prism.queries import Goal, Query
 from mdpc.model.objectives import TotalReward
 from mdpc.model.states import Layout, Variable
 
@@ -27,8 +38,8 @@ from mdpc.model.states import Layout, Variable
 class PrismSpec:
     """With no property, the objective is the first reward structure's discounted total.
 
-    `deadlock` and `reached` name the actions of a state with no enabled command, and of one where a
-    probability's path has been completed.
+    `deadlock` and `reached` name the actions of a state with no enabled command, and of one where
+    the path formula of a `P` property has become true.
     """
 
     def __init__(
@@ -36,9 +47,9 @@ class PrismSpec:
         source: Source,
         file: Source | None,
         asked: Source | None,
-        settings: Mapping[str, Any],
-        discount: Any = None,
-        horizon: Any = None,
+        settings: Mapping[str, object],
+        discount: object = None,
+        horizon: object = None,
     ) -> None:
         """`asked` is a property's text, or its name or number in the properties `file`."""
         self._arguments = source, file, asked, dict(settings), discount, horizon
@@ -56,14 +67,14 @@ class PrismSpec:
         self,
         tree: Node,
         properties: Properties,
-        settings: Mapping[str, Any],
-        discount: Any,
-        horizon: Any,
+        settings: Mapping[str, object],
+        discount: object,
+        horizon: object,
     ) -> None:
         self.tree, self.source = tree, tree.span.source
         self._top = Span(self.source, 0, 0)
         self._names = names = Declarations(settings)
-        self._laws, self._actions = Laws(), dict[str, int]()
+        self._distributions, self._actions = UpdateDistributions(), dict[str, int]()
         self._moves: list[Move] = []
         self._structure: Node | None = None
         self.query: Query | None = None
@@ -75,12 +86,12 @@ class PrismSpec:
             self.program = self._lower(discount, horizon)._replace(origin=self)
         self._check_unused()
         names.raise_errors()
-        # A large file's tree takes a hundred times its size.
-        self._tree, self._structure = tree._replace(children=[]), None
+        # Free the tree, which takes a hundred times the size of the file.
+        self.tree, self._structure = tree._replace(children=[]), None
 
     @property
     def warnings(self) -> list[Diagnostic]:
-        return self._names.warnings + self._laws.warnings
+        return self._names.warnings + self._distributions.warnings
 
     def _all(self, *kinds: str) -> list[Node]:
         return [node for node in self.tree.children if node.kind in kinds]
@@ -112,9 +123,11 @@ class PrismSpec:
         self._check_constants()
         names.raise_errors()
         layout = Layout(self._variables)
-        self._start = Start(self._single("init", "`init … endinit`"), names, self._variables)
+        self._start = InitialStates(
+            self._single("init", "`init … endinit`"), names, self._variables
+        )
         commands = {
-            name: list(CommandReader(module, names, layout, self._laws).commands())
+            name: list(CommandReader(module, names, layout, self._distributions).commands())
             for name, module in modules.items()
         }
         system = self._single("system", "`system`")
@@ -154,19 +167,19 @@ class PrismSpec:
         except UnknownLabel as fault:
             self._names.warn(str(fault), fault.span, *fault.notes)
 
-    def _lower(self, discount: Any, horizon: Any) -> Program:
+    def _lower(self, discount: object, horizon: object) -> Program:
         query, variables = self.query, list(self._variables)
-        is_due: Expr = TRUE
+        is_in_bounds: Expr = TRUE
         always: Changes = ()
         if query and query.first_step:
             steps, first = Local(len(variables)), Const(query.first_step)
             variables.append(Variable(_unused("steps", self._names.variables), 0, first.value))
             later = apply("add", steps, Const(1), whole=True)
             always = ((steps.number, apply("min", later, first, whole=True)),)
-            is_due = apply("eq", steps, first, whole=True)
+            is_in_bounds = apply("eq", steps, first, whole=True)
         layout = Layout(variables or [Variable("state", 0, 0)])
-        goal = self._overridden(
-            query.goal(is_due) if query else Goal(TotalReward()), discount, horizon
+        goal = self._with_options(
+            query.goal(is_in_bounds) if query else Goal(TotalReward()), discount, horizon
         )
         sign = Const(goal.objective.sign)
         writer = MenuWriter(self._rewards(sign), always, self._action)
@@ -182,7 +195,7 @@ class PrismSpec:
             menu=(Cases(((goal.wins, win), (TRUE, menu))),),
             objective=goal.objective,
             action_name=list(self._actions).__getitem__,
-            final_reward=sign if goal.lasting_wins and goal.objective.horizon else None,
+            final_reward=sign if goal.survival_wins and goal.objective.horizon else None,
             observation=(),
             policies={},
             state_spans=(),
@@ -208,7 +221,7 @@ class PrismSpec:
             return Rewards()
         return lower_rewards(self._structure, scope, self._labels, sign.value < 0)
 
-    def _overridden(self, goal: Goal, discount: Any, horizon: Any) -> Goal:
+    def _with_options(self, goal: Goal, discount: object, horizon: object) -> Goal:
         """With a discount below 1 or a horizon, an episode that never ends has a finite value."""
         query, objective, scope = self.query, goal.objective, self._names.scope
         if discount is not None:
@@ -217,7 +230,7 @@ class PrismSpec:
                 raise Fault(
                     f"the discount must lie in [0, 1], but is {show(factor)}", span=node.span
                 )
-            if query and factor != 1 and (query.question.threshold or goal.lasting_wins):
+            if query and factor != 1 and (query.question.threshold or goal.survival_wins):
                 raise Fault("a threshold or a `G` cannot be discounted", span=query.node.span)
             objective = objective.with_discount(factor)
         if horizon is not None:
@@ -225,7 +238,7 @@ class PrismSpec:
             if query and (query.letter == "P" or objective.horizon):
                 note = "the bound goes in the property, as in `F<=10` or `C<=10`"
                 raise Fault("this property cannot be given a horizon", note, span=query.node.span)
-            if (steps := scope.constant(node, "int")) < 1:
+            if (steps := scope.integer(node)) < 1:
                 raise Fault(f"the horizon must be at least 1, but is {steps}", span=node.span)
             if steps > limits.HORIZON:
                 raise OverLimit(

@@ -1,11 +1,14 @@
-"""Moves as a menu. Synchronised modules each pick a command and then draw, so the code grows with
-the sum of their commands and not with the product."""
+"""Lowers the composed commands and a reward structure to the menu of choices.
 
-from collections.abc import Callable, Iterator, Sequence
+Synchronised modules each pick a command and then draw, so the code grows with the sum of their
+commands and not with the product.
+"""
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from itertools import accumulate, count
 from typing import NamedTuple
 
-from mdpc.base.diagnostics import Span
+from mdpc.base.diagnostics import Fault, Span, listing, suggest
 from mdpc.lang.ir.expressions import FALSE, Apply, Const, Expr, Local, Select
 from mdpc.lang.ir.folding import all_of, any_of
 from mdpc.lang.ir.guards import Guard, Guarded, are_exclusive, dispatch
@@ -17,26 +20,82 @@ from mdpc.lang.ir.statements import (
     Change,
     Draw,
     Lookup,
+    Reward,
     Shared,
     Switch,
     While,
     when,
 )
-from mdpc.lang.prism.modules import Changes, Command
-from mdpc.lang.prism.rewards import Rewards
-from mdpc.lang.prism.system import Move
+from mdpc.lang.parsing import Node
+from mdpc.lang.prism.expressions import ModuleScope, operate
+from mdpc.lang.prism.modules import Changes, Command, Move
 
 
-class _Picker(NamedTuple):
-    """The registers of one part of a move. `update` numbers the updates of all its commands."""
+class UnknownLabel(Fault):
+    """An action reward that can never be paid."""
+
+
+class Rewards(NamedTuple):
+    """State rewards, paid on leaving a state, and action rewards by label."""
+
+    in_state: Body = ()
+    by_label: Mapping[str | None, Body] = {}
+
+
+def lower_rewards(
+    node: Node, scope: ModuleScope, labels: Collection[str], is_cost: bool
+) -> Rewards:
+    """Every item of the structure whose guard holds is paid."""
+    in_state: list[Guarded] = []
+    by_label: dict[str | None, list[Guarded]] = {}
+    for item in node.children[1:]:
+        guard, written = item.children[-2:]
+        items = in_state
+        if item.kind == "action_reward":
+            label = item.children[0] and item.children[0].text
+            if label is not None and label not in labels:
+                message = f"no command has the label `{label}`"
+                raise UnknownLabel(message, *suggest(label, labels), span=item.children[0].span)
+            items = by_label.setdefault(label, [])
+        condition, amount = scope.condition(guard), scope.expect(written, "double").expr
+        amount = operate("negate", written.span, amount) if is_cost else amount
+        items.append((Guard.of(condition), (Reward(amount),)))
+    return Rewards(dispatch(in_state), {label: dispatch(x) for label, x in by_label.items()})
+
+
+def find_structure(
+    structures: Sequence[Node], wanted: Node | None, asker: Node, scope: ModuleScope
+) -> Node:
+    """The one with this name or number, or else the first."""
+    if not structures:
+        raise Fault("the model has no `rewards`", span=asker.span)
+    if wanted is None:
+        return structures[0]
+    if wanted.kind != "STRING":
+        if not 1 <= (number := scope.integer(wanted)) <= len(structures):
+            raise Fault(f"reward structures are numbered 1..{len(structures)}", span=wanted.span)
+        return structures[number - 1]
+    named = {node.children[0].text: node for node in structures if node.children[0]}
+    if wanted.text not in named:
+        known = f"the model has {listing(named)}" if named else "the model's have no names"
+        message = f"there is no reward structure {wanted.text}"
+        raise Fault(message, *suggest(wanted.text, named), known, span=wanted.span)
+    return named[wanted.text]
+
+
+class _ModuleRegisters(NamedTuple):
+    """Those of one module in a move. `update` numbers the updates of all its commands.
+
+    While its enabled commands are listed, `enabled` counts them and `wanted` is the one to pick.
+    """
 
     update: Local
     enabled: Local
     wanted: Local
 
 
-class _Option(NamedTuple):
-    """A transition, and what it takes to offer it: a guard, and code around the offer."""
+class _Candidate(NamedTuple):
+    """A transition with its guard. `around` wraps it in loops over each module's commands."""
 
     label: str | None
     name: str
@@ -52,7 +111,7 @@ def is_deadlocked(moves: Sequence[Move]) -> Expr:
 
 
 class MenuWriter:
-    """`always` is what every transition changes besides, and `action` numbers an action's name."""
+    """`always` is a change that every transition makes, and `action` numbers an action's name."""
 
     def __init__(self, rewards: Rewards, always: Changes, action: Callable[[str], Expr]) -> None:
         self._rewards, self._always, self._action = rewards, always, action
@@ -60,7 +119,7 @@ class MenuWriter:
         self._drawn, self._offered, self._by_label, self._by_state = (
             next(self._fresh) for _ in range(4)
         )
-        self._pickers: list[_Picker] = []
+        self._registers: list[_ModuleRegisters] = []
 
     def menu(self, moves: Sequence[Move], deadlock: Expr, span: Span) -> Body:
         """A state with no enabled command loops, by the action `deadlock`."""
@@ -71,31 +130,31 @@ class MenuWriter:
         bodies = [option.body for option in options]
         for label, numbers in by_label.items():
             pay = self._rewards.by_label.get(label, ())
-            paid = _after(pay, [bodies[number] for number in numbers], self._by_label)
+            paid = _with_prefix(pay, [bodies[number] for number in numbers], self._by_label)
             for number, body in zip(numbers, paid, strict=True):
                 bodies[number] = body
         loop = (Arrive(self._always, FALSE),)
-        *bodies, stuck = _after(self._rewards.in_state, [*bodies, loop], self._by_state)
+        *bodies, stuck = _with_prefix(self._rewards.in_state, [*bodies, loop], self._by_state)
         mark = Assign(self._offered, Const(1))
         items: list[Guarded] = [
             (option.guard, option.around((mark, Act(self._action(option.name), body, option.span))))
             for option, body in zip(options, bodies, strict=True)
         ]
-        # Shared code may hold registers that the way to it has not set.
-        held = [self._offered, self._by_label, *(picker.update for picker in self._pickers)]
+        # Shared code may read registers that some paths to it have not set.
+        held = [self._offered, self._by_label, *(registers.update for registers in self._registers)]
         return (
             *(Assign(local, Const(0)) for local in held),
             *dispatch(items),
             *when(Apply("not", (self._offered,), True), (Act(deadlock, stuck, span),)),
         )
 
-    def _options(self, move: Move) -> Iterator[_Option]:
+    def _options(self, move: Move) -> Iterator[_Candidate]:
         if len(move.parts) > 1:
             yield self._synchronised(move)
             return
         for command in move.parts[0]:
             name, guard = move.label or command.name, Guard.of(command.guard)
-            yield _Option(move.label, name, self._alone(command), command.span, guard)
+            yield _Candidate(move.label, name, self._alone(command), command.span, guard)
 
     def _alone(self, command: Command) -> Body:
         arrivals = tuple([(Arrive(changes + self._always, FALSE),) for changes in command.updates])
@@ -103,28 +162,30 @@ class MenuWriter:
             return arrivals[0]
         return Draw(self._drawn, command.law, command.span), Switch(self._drawn, arrivals)
 
-    def _synchronised(self, move: Move) -> _Option:
-        while len(self._pickers) < len(move.parts):
-            self._pickers.append(_Picker(*(next(self._fresh) for _ in _Picker._fields)))
-        parts = list(zip(move.parts, self._pickers, strict=False))
+    def _synchronised(self, move: Move) -> _Candidate:
+        while len(self._registers) < len(move.parts):
+            self._registers.append(
+                _ModuleRegisters(*(next(self._fresh) for _ in _ModuleRegisters._fields))
+            )
+        parts = list(zip(move.parts, self._registers, strict=False))
         guards = [[Guard.of(command.guard) for command in part] for part in move.parts]
-        guard = Guard.of(all_of([_in_common(own).condition for own in guards]))
+        guard = Guard.of(all_of([_common_guard(own).condition for own in guards]))
 
         def around(offer: Body) -> Body:
-            for (part, picker), own in reversed(list(zip(parts, guards, strict=True))):
+            for (part, registers), own in reversed(list(zip(parts, guards, strict=True))):
                 if len(part) > 1:
                     offer = _for_each_enabled(
-                        part, [x.without(_in_common(own).pins) for x in own], picker, offer
+                        part, [x.without(_common_guard(own).pins) for x in own], registers, offer
                     )
             return offer
 
         body = (
-            *(step for part, picker in parts for step in self._draw(part, picker.update)),
-            *(_apply(part, picker.update) for part, picker in parts),
+            *(step for part, registers in parts for step in self._draw(part, registers.update)),
+            *(_apply(part, registers.update) for part, registers in parts),
             Arrive(self._always, FALSE),
         )
         first = move.parts[0][0]
-        return _Option(move.label, move.label or first.name, body, first.span, guard, around)
+        return _Candidate(move.label, move.label or first.name, body, first.span, guard, around)
 
     def _draw(self, part: Sequence[Command], update: Local) -> Body:
         """Move `update` on from the first of the picked command's updates to the one drawn."""
@@ -139,7 +200,7 @@ class MenuWriter:
         return (Lookup(update, cases),) if cases else ()
 
 
-def _after(prefix: Body, bodies: list[Body], which: Local) -> list[Body]:
+def _with_prefix(prefix: Body, bodies: list[Body], which: Local) -> list[Body]:
     """Each body with a prefix, of which there is one copy unless it is a single step."""
     if len(bodies) == 1 or (len(prefix) < 2 and not any(isinstance(x, Lookup) for x in prefix)):
         return [prefix + body for body in bodies]
@@ -147,7 +208,7 @@ def _after(prefix: Body, bodies: list[Body], which: Local) -> list[Body]:
     return [(Assign(which, Const(number)), shared) for number in range(len(bodies))]
 
 
-def _in_common(guards: Sequence[Guard]) -> Guard:
+def _common_guard(guards: Sequence[Guard]) -> Guard:
     if len(guards) == 1:
         return guards[0]
     pins = guards[0].pins.items()
@@ -155,9 +216,9 @@ def _in_common(guards: Sequence[Guard]) -> Guard:
 
 
 def _for_each_enabled(
-    part: Sequence[Command], guards: Sequence[Guard], picker: _Picker, body: Body
+    part: Sequence[Command], guards: Sequence[Guard], registers: _ModuleRegisters, body: Body
 ) -> Body:
-    update, enabled, wanted = picker
+    update, enabled, wanted = registers
     firsts = list(zip(guards, map(Const, _first_updates(part)), strict=False))
     if are_exclusive(guards):
         pick = dispatch([(guard, (Assign(update, first),)) for guard, first in firsts])

@@ -1,8 +1,8 @@
-"""Modules, their renamed copies, and their commands."""
+"""Modules, their renamed copies and their commands, and the parallel composition of modules."""
 
 import re
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import partial, reduce
 from typing import NamedTuple
 
 from flint import fmpq
@@ -15,8 +15,8 @@ from mdpc.lang.ir.distributions import Distribution, branching, is_one
 from mdpc.lang.ir.expressions import Const, Expr
 from mdpc.lang.ir.folding import apply, within
 from mdpc.lang.parsing import Node
-from mdpc.lang.prism.declarations import Declarations, Declared, outside
-from mdpc.lang.prism.expressions import Scope
+from mdpc.lang.prism.declarations import Declarations, DeclaredVariable, outside
+from mdpc.lang.prism.expressions import ModuleScope
 from mdpc.model.states import Layout
 
 Changes = tuple[tuple[int, Expr], ...]
@@ -29,11 +29,11 @@ _FIXED_CHANGE = re.compile(r"\( *(\w+)' *= *(\w+) *\)")
 class Module(NamedTuple):
     name: str
     parts: list[Node]
-    scope: Scope
+    scope: ModuleScope
 
 
 class Command(NamedTuple):
-    """`law` draws the number of an update; it is None where there is only one.
+    """`law` is the distribution over the numbers of its updates, or None if it has only one.
 
     `name` is the module's with the command's number, for a command that has no label.
     """
@@ -47,7 +47,7 @@ class Command(NamedTuple):
 
 
 def find_modules(nodes: Sequence[Node], names: Declarations) -> dict[str, Module]:
-    """Also declares their variables."""
+    """The modules by name, renamed copies included. This also declares their variables."""
     written = {node.children[0].text: node for node in nodes if node.kind == "module"}
     modules: dict[str, Module] = {}
     for node in nodes:
@@ -94,7 +94,7 @@ def _copy(
         )
         raise Fault(message, span=name.span)
     twice = {old: renamed.get(new, new) for old, new in original.scope.renamed.items()}
-    return Module(name.text, original.parts, Scope(names, renamed | twice))
+    return Module(name.text, original.parts, ModuleScope(names, renamed | twice))
 
 
 def no_such_module(name: Node, known: Sequence[str]) -> Fault:
@@ -102,9 +102,9 @@ def no_such_module(name: Node, known: Sequence[str]) -> Fault:
     return Fault(message, *suggest(name.text, known), span=name.span)
 
 
-class Laws:
-    """Makes distributions. A sum that misses 1 by no more than PRISM allows is rescaled, and the
-    first such command gets a warning."""
+class UpdateDistributions:
+    """Builds each command's distribution. A sum that is as close to 1 as PRISM requires is
+    rescaled, and the first such command gets a warning."""
 
     def __init__(self) -> None:
         self.warnings: list[Diagnostic] = []
@@ -114,14 +114,14 @@ class Laws:
         key = tuple(map(id, chances))
         if key in self._known:
             return self._known[key][0]
-        maker = Const(_Law(span, self.warnings))
+        maker = Const(_Normaliser(span, self.warnings))
         law = apply("ask", maker, Const("branching"), *chances, whole=False, span=span)
         if isinstance(law, Const):
             self._known[key] = law, chances
         return law
 
 
-class _Law:
+class _Normaliser:
     def __init__(self, span: Span, warnings: list[Diagnostic]) -> None:
         self._span, self._warnings = span, warnings
 
@@ -142,9 +142,15 @@ class _Law:
 
 
 class CommandReader:
-    def __init__(self, module: Module, names: Declarations, layout: Layout, laws: Laws) -> None:
+    def __init__(
+        self,
+        module: Module,
+        names: Declarations,
+        layout: Layout,
+        distributions: UpdateDistributions,
+    ) -> None:
         self._module, self._scope = module, module.scope
-        self._names, self._variables, self._laws = names, layout.variables, laws
+        self._names, self._variables, self._distributions = names, layout.variables, distributions
         self._fixed: dict[str, Changes] = {}
         self._constants: dict[str, Expr] = {}
 
@@ -160,7 +166,7 @@ class CommandReader:
         if len(rest) > 1:
             chances = [self._chance(chance) for chance in rest[::2]]
             if chances != [Const(1)]:
-                law = self._laws.of(chances, rest[0].span.to(rest[-1].span))
+                law = self._distributions.of(chances, rest[0].span.to(rest[-1].span))
             rest = rest[1::2]
         return Command(
             label and scope.rename(label.text),
@@ -205,7 +211,7 @@ class CommandReader:
         return tuple(changes)
 
     def _fixed_change(self, match: re.Match[str], run: Span) -> Changes:
-        """One that is out of range is not remembered, since its error names its place."""
+        """One that is out of range is not cached, since its error names its place."""
         name, literal, whole = (Span(run.source, *match.span(group)) for group in (1, 2, 0))
         declared = self._target(match[1], name)
         node = Node("NUMBER" if match[2].isdigit() else match[2], [], literal)
@@ -214,7 +220,7 @@ class CommandReader:
             self._fixed[match[0]] = (change,)
         return (change,)
 
-    def _target(self, written: str, span: Span) -> Declared:
+    def _target(self, written: str, span: Span) -> DeclaredVariable:
         name, variables = self._scope.rename(written), self._names.variables
         if name not in variables:
             raise Fault(f"`{name}` is not a variable", *suggest(name, variables), span=span)
@@ -225,8 +231,104 @@ class CommandReader:
             raise Fault(message, "a variable that several modules set is `global`", span=span)
         return variables[name]
 
-    def _checked(self, declared: Declared, value: Expr, span: Span) -> tuple[int, Expr]:
+    def _checked(self, declared: DeclaredVariable, value: Expr, span: Span) -> tuple[int, Expr]:
         variable = self._variables[declared.slot]
         if declared.type == "int":
             value = within(value, variable.low, variable.high, partial(outside, variable), span)
         return declared.slot, value
+
+
+class Move(NamedTuple):
+    """Commands that synchronise, grouped by module into `parts`. Each way to pick an enabled
+    command from every part is one choice of the MDP."""
+
+    label: str | None
+    parts: tuple[Sequence[Command], ...]
+
+
+def compose(
+    modules: Mapping[str, list[Command]], system: Node | None, layout: Layout
+) -> list[Move]:
+    """Without a `system`, modules synchronise on the labels that they share."""
+    if system is None:
+        moves = reduce(_on_shared_labels, map(_moves_of, modules.values()))
+    else:
+        unused = dict(modules)
+        moves = _process(system.children[0], unused, list(modules))
+        if unused:
+            raise Fault(f"the system leaves out {listing(unused)}", span=system.span)
+    for move in moves:
+        _check_write_conflicts(move, layout)
+    return moves
+
+
+def _moves_of(commands: list[Command]) -> list[Move]:
+    by_label: dict[str | None, list[Command]] = {}
+    for command in commands:
+        by_label.setdefault(command.label, []).append(command)
+    return [Move(label, (part,)) for label, part in by_label.items()]
+
+
+def _on_shared_labels(left: list[Move], right: list[Move]) -> list[Move]:
+    shared = {move.label for move in left} & {move.label for move in right}
+    return _synchronised(left, right, shared - {None})
+
+
+def _synchronised(
+    left: list[Move], right: list[Move], labels: Collection[str | None]
+) -> list[Move]:
+    partners: dict[str | None, list[Move]] = {}
+    for move in right:
+        partners.setdefault(move.label, []).append(move)
+    moves = []
+    for move in left:
+        if move.label in labels:
+            # A part with no command blocks the move, and keeps its label in the alphabet.
+            others = partners.get(move.label) or [Move(move.label, ((),))]
+            moves += [Move(move.label, move.parts + other.parts) for other in others]
+        else:
+            moves.append(move)
+    met = {move.label for move in left}
+    for move in right:
+        if move.label not in labels:
+            moves.append(move)
+        elif move.label not in met:
+            moves.append(Move(move.label, ((),)))
+    return moves
+
+
+def _process(node: Node, unused: dict[str, list[Command]], known: list[str]) -> list[Move]:
+    if node.kind == "NAME":
+        if node.text not in known:
+            raise no_such_module(node, known)
+        if node.text not in unused:
+            raise Fault(f"the system names `{node.text}` twice", span=node.span)
+        return _moves_of(unused.pop(node.text))
+    first, rest = _process(node.children[0], unused, known), node.children[1:]
+    match node.kind:
+        case "parallel":
+            return reduce(_on_shared_labels, (_process(x, unused, known) for x in rest), first)
+        case "interleaved":
+            return first + [move for x in rest for move in _process(x, unused, known)]
+        case "parallel_over":
+            labels = {name.text for name in rest[0].children}
+            return _synchronised(first, _process(rest[1], unused, known), labels)
+    renamed: dict[str | None, str | None]
+    if node.kind == "hide":
+        renamed = {name.text: None for name in rest[0].children}
+    else:
+        renamed = {pair.children[0].text: pair.children[1].text for pair in rest}
+    return [Move(renamed.get(label, label), parts) for label, parts in first]
+
+
+def _check_write_conflicts(move: Move, layout: Layout) -> None:
+    if len(move.parts) == 1:
+        return
+    earlier: set[int] = set()
+    for part in move.parts:
+        writers = {slot: x for x in part for update in x.updates for slot, _ in update}
+        for slot in earlier & writers.keys():
+            name = layout.variables[slot].name
+            message = f"two modules that move together both set the global variable `{name}`"
+            raise Fault(message, span=writers[slot].span)
+        earlier |= writers.keys()

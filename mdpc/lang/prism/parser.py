@@ -40,7 +40,7 @@ def parse_tokens(source: Source, tokens: Iterable[Token], start: str) -> Node:
         elif kind == END:
             begin = end = last
         if not feed(kind, begin, end):
-            raise SpecError(syntax_error(kind, Span(source, begin, end), last, parser.expected()))
+            raise SpecError(_syntax_error(kind, Span(source, begin, end), last, parser.expected()))
         last = end
     return parser.tree
 
@@ -83,7 +83,7 @@ _NAMES = {"NAME": "a name", "STRING": "a name in quotes", "$END": "nothing more"
 _OPERATORS = frozenset([*"+-*/^<>=&|?", "<=", ">=", "!=", "<=>", "=>"])
 
 
-def syntax_error(kind: str, span: Span, last: int, expected: Collection[str]) -> Diagnostic:
+def _syntax_error(kind: str, span: Span, last: int, expected: Collection[str]) -> Diagnostic:
     """`last` is where the token before this one ended."""
     if kind == "NAME" and span.text in _MODEL_TYPES and "*" not in expected:
         message = f"{_MODEL_TYPES[span.text]} (`{span.text}`) are not supported"

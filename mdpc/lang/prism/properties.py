@@ -1,4 +1,4 @@
-"""Cuts a properties file into its entries, and parses the one that is asked for."""
+"""Splits a properties file into its entries, and parses the one that is asked for."""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -7,7 +7,75 @@ from typing import NamedTuple
 from mdpc.base.diagnostics import Diagnostic, Source, Span, SpecError, listing, suggest
 from mdpc.lang.parsing import Node, Token
 from mdpc.lang.prism.parser import parse_tokens, scan
-from mdpc.lang.prism.unsupported import OPERATORS, refuse_unsupported
+
+_QUERIES = frozenset(letter + optimum for letter in "PRT" for optimum in ("", "min", "max"))
+_PATHS = frozenset("FGUC")
+_OPERATORS = _QUERIES | _PATHS
+
+_BY_WORD = {
+    **dict.fromkeys(["multi", "multilex", "lex"], "multi-objective properties"),
+    **dict.fromkeys(["S", "LRA", "Smin", "Smax", "LRAmin", "LRAmax", "MP"], "long-run properties"),
+    **dict.fromkeys(["A", "E"], "the path quantifiers `A` and `E`"),
+    **dict.fromkeys(["W", "R"], "weak until and release"),
+    **dict.fromkeys(["Cdiscount", "Cdisc"], "discounted rewards in a property (use --discount)"),
+    "X": "next-step properties",
+    "I": "instantaneous rewards",
+    "quantile": "quantiles",
+    "HOA": "automata as properties",
+}
+_SUPPORTED = (
+    "mdpc answers P over F, G and U, with or without a step bound, and R and T over F and C<=k"
+)
+
+
+def _refuse_unsupported(
+    source: Source, tokens: Sequence[Token], words: Sequence[str], declared: Collection[str]
+) -> None:
+    """Name the part of PRISM's or Storm's property language that mdpc does not answer.
+
+    A token that is an operator has that word as its kind.
+    """
+    if found := _unsupported([token.kind for token in tokens], [*words, "", ""], declared):
+        at, what = found
+        span = Span(source, tokens[at].start, tokens[at].end)
+        raise SpecError(Diagnostic(f"{what} are not supported", span, (_SUPPORTED,)))
+
+
+def _unsupported(
+    kinds: Sequence[str], words: Sequence[str], declared: Collection[str]
+) -> tuple[int, str] | None:
+    depth, queries, paths = 0, 0, 0
+    for at, (kind, word) in enumerate(zip(kinds, words, strict=False)):
+        after = words[at + 1]
+        depth += (kind == "[") - (kind == "]")
+        queries += kind in _QUERIES
+        paths += kind in _PATHS
+        is_release = (
+            kind == "R" and depth > 0 and kinds[at - 1] in ("NAME", "NUMBER", "STRING", ")")
+        )
+        if is_release or (kind == "NAME" and word in _BY_WORD and word not in declared):
+            return at, _BY_WORD[word]
+        if kind in _QUERIES and queries > 1:
+            return at, "nested properties" if depth else "combinations of properties"
+        if kind in _PATHS and after in ("^", "{"):
+            return at, "reward bounds"
+        if kind == "||" and depth:
+            return at, "conditional properties"
+        if kind == "C" and after == "]":
+            return at, "total rewards (`C` without a bound)"
+        if word == after == "<":
+            return at, "coalitions"
+        if kind in _PATHS and paths > 1 and "||" not in kinds:
+            return at, "nested path operators (LTL)"
+    first = next((at for at, kind in enumerate(kinds) if kind in _QUERIES), None)
+    if first is None:
+        return (0, "properties without P, R or T") if "[" not in kinds else None
+    if kinds[0] != "filter" and (first or ("]" in kinds[:-1] and kinds[-1] != "]")):
+        return first, "expressions around a property"
+    if kinds[0] == "filter" and kinds[first - 1] not in (",", "(", "NAME"):
+        return first, "expressions around a property"
+    return None
+
 
 _DEFINERS = ("const", "formula", "label")
 _ENDS_OPERAND = ("NAME", "NUMBER", "STRING", ")", "]")
@@ -59,15 +127,15 @@ def parse_property(entry: Entry, declared: Collection[str]) -> Node:
     for at, (word, token) in enumerate(zip(words, entry.tokens, strict=True)):
         depth += (word == "[") - (word == "]")
         before = entry.tokens[at - 1].kind if at else ""
-        if word in OPERATORS and word in declared:
+        if word in _OPERATORS and word in declared:
             is_in_place = {
                 "U": before in _ENDS_OPERAND,
                 "F": before == "[" and depth == 1 and entry.word(at + 1) not in ("=", "!="),
             }.get("F" if word in ("G", "C") else word, depth == 0 and before in ("", ","))
         else:
-            is_in_place = word in OPERATORS or (word == "filter" and at == 0)
+            is_in_place = word in _OPERATORS or (word == "filter" and at == 0)
         tokens.append(token._replace(kind=word) if is_in_place else token)
-    refuse_unsupported(entry.source, tokens, words, declared)
+    _refuse_unsupported(entry.source, tokens, words, declared)
     node: Node = parse_tokens(entry.source, tokens, "entry").children[0]
     return node
 

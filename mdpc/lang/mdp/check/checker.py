@@ -136,6 +136,7 @@ class SpecChecker:
             actions=actions,
             signatures={name: x for name, x in context.signatures.items() if x},
             final_reward=final_reward,
+            final_span=final.span if final else None,
             observation=tuple(feature.expr for feature in features or ()),
             policies=policies,
             state_spans=tuple(node.name.span for node in tree.find(syntax.StateDecl)),

@@ -24,7 +24,8 @@ from mdpc.lang.mdp.checked import ActionSignature
 from mdpc.lang.mdp.syntax import Expression, SyntaxNode
 from mdpc.lang.mdp.types import BOOL, INTEGER, NOTHING, POWER, Type, Typed, join, typed
 
-_T, _U = TypeVar("_T"), TypeVar("_U")
+_T = TypeVar("_T")
+_U = TypeVar("_U")
 _Check = TypeVar("_Check", bound=Callable[..., Typed])
 # A bare name is read as an action or a state only where one is wanted.
 Namespace = Literal["action", "state"] | None

@@ -1,4 +1,8 @@
-"""A property as what ends an episode, what is paid, and what is asked of the values."""
+"""Reduces a PCTL or reward property to an expected total reward.
+
+A probability is the expected value of a reward of 1, paid once when the path formula becomes true.
+A step bound becomes a horizon.
+"""
 
 from typing import NamedTuple, get_args
 
@@ -9,7 +13,7 @@ from mdpc.base.numbers.numerals import show
 from mdpc.lang.ir.expressions import FALSE, TRUE, Expr
 from mdpc.lang.ir.folding import apply, both
 from mdpc.lang.parsing import Node
-from mdpc.lang.prism.expressions import Scope, operands
+from mdpc.lang.prism.expressions import ModuleScope, operands
 from mdpc.model.objectives import OF_VERDICTS, Filter, Objective, Question, Threshold, TotalReward
 
 _FILTER_SIGNS = {"+": "sum", "&": "forall", "|": "exists"}
@@ -18,19 +22,19 @@ _FILTER_SIGNS = {"+": "sum", "&": "forall", "|": "exists"}
 class Goal(NamedTuple):
     """An episode that `wins` is paid 1 and ends, and one that `stops` just ends.
 
-    With `lasting_wins`, so does one that reaches the horizon, or goes on for ever if there is none.
+    With `survival_wins`, one also wins by reaching the horizon or, if there is none, never ending.
     """
 
     objective: Objective
     wins: Expr = FALSE
     stops: Expr = FALSE
-    lasting_wins: bool = False
+    survival_wins: bool = False
 
 
 class Query:
     """A parsed property. `among` holds the conditions that its filter puts on initial states."""
 
-    def __init__(self, node: Node, scope: Scope, is_mdp: bool) -> None:
+    def __init__(self, node: Node, scope: ModuleScope, is_mdp: bool) -> None:
         self.node, self._scope = node, scope
         kind, query, states = node.children if node.kind == "filter" else (None, node, None)
         operator, self.structure, optimum, test, self._path, braces = query.children
@@ -80,7 +84,7 @@ class Query:
         return is_mdp and (word == "min" if word or not threshold else ">" in threshold.order)
 
     def _steps(self) -> tuple[int, int | None]:
-        """The first and the last step that count."""
+        """The lower and upper step bounds."""
         node = self._path.children[-1 if self._path.kind == "cumulative" else -2]
         if node is None:
             return 0, None
@@ -99,7 +103,7 @@ class Query:
         return first, None if sign in (">", ">=") else last
 
     def _step_count(self, node: Node) -> int:
-        steps: int = self._scope.constant(node, "int")
+        steps = self._scope.integer(node)
         if steps < 0:
             raise Fault("a number of steps cannot be negative", span=node.span)
         if steps >= limits.HORIZON:
@@ -108,8 +112,8 @@ class Query:
             )
         return steps
 
-    def goal(self, is_due: Expr) -> Goal:
-        """`is_due` says that the first step that counts has come."""
+    def goal(self, is_in_bounds: Expr) -> Goal:
+        """`is_in_bounds` holds once the lower step bound has been reached."""
         path, condition, last = self._path, self._scope.condition, self._last_step
         objective = TotalReward(minimize=self._minimizes)
         if path.kind == "cumulative":
@@ -118,11 +122,11 @@ class Query:
         if self.letter != "P":
             return Goal(TotalReward(minimize=self._minimizes, must_end=True), stops=holds)
         if path.kind == "always" and last != 0:
-            fails = both(is_due, _not(holds))
-            return Goal(objective.with_horizon(last), stops=fails, lasting_wins=True)
-        # Being paid takes a step of its own.
+            fails = both(is_in_bounds, _not(holds))
+            return Goal(objective.with_horizon(last), stops=fails, survival_wins=True)
+        # Paying the reward of 1 takes a step of its own.
         bounded = objective.with_horizon(None if last is None else last + 1)
-        wins = both(is_due, holds)
+        wins = both(is_in_bounds, holds)
         may_go_on = condition(path.children[0]) if path.kind == "until" else TRUE
         return Goal(bounded, wins, both(_not(may_go_on), _not(wins)))
 
