@@ -4,7 +4,6 @@ A claim is evaluated in interval arithmetic on a solution's proved bounds. A com
 leave open raises `Undecided`, so `holds` and `fails` are both proofs.
 """
 
-import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Set
 from contextlib import suppress
 from typing import Any, Literal, NamedTuple, NoReturn
@@ -34,7 +33,6 @@ Verdict = Literal["holds", "fails", "inconclusive"]
 # The mode and the tolerance of each solve, in the order in which they are tried.
 _ATTEMPTS = (None, DEFAULT_TOLERANCE), (None, 1e-9), (None, 1e-12), ("exact", DEFAULT_TOLERANCE)
 _BATCH = 10_000
-_QUERY, _QUANTIFIER = re.compile(r"\b(V|Q|best)\s*\("), re.compile(r"\bfor\b")
 _NO_STATE = "no state matches the `where`, so the claim says nothing"
 _NO_QUERY = "no case that it ranges over comes to V, Q or `best`, so the claim says nothing"
 # A state's values, slot by slot, or None for the start.
@@ -285,14 +283,15 @@ class Checker:
         """Evaluate a claim on one solution."""
         oracle = Oracle(solution, self.spec.program.action_name)
         test, applies = closure(claim.test), closure(claim.where or Const(True))
-        outcome, has_matched = Outcome(claim.span, "holds"), False
+        outcome, has_matched, has_asked = Outcome(claim.span, "holds"), False, False
         for registers, position in self._cases(claim, oracle):
             try:
                 if not applies(registers):
                     continue
-                has_matched = True
+                has_matched, oracle.was_asked = True, False
                 if not test(registers):
                     return self._explain(claim, "fails", registers, position)
+                has_asked |= oracle.was_asked
             except Undecided as fault:
                 if outcome.holds:
                     outcome = self._explain(claim, "inconclusive", registers, position)
@@ -304,14 +303,7 @@ class Checker:
                 raise kind(fault.diagnostic(*state)) from None
         if outcome.holds and not has_matched:
             return Outcome(claim.span, "inconclusive", reason=_NO_STATE)
-        # The text is searched, since lowering folds a quantifier over nothing to a constant.
-        text = claim.span.text
-        if (
-            outcome.holds
-            and not oracle.was_asked
-            and _QUERY.search(text)
-            and _QUANTIFIER.search(text)
-        ):
+        if outcome.holds and claim.is_quantified_query and not has_asked:
             return Outcome(claim.span, "inconclusive", reason=_NO_QUERY)
         return outcome
 

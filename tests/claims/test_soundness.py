@@ -73,6 +73,8 @@ def test_the_optimal_bias_still_tells_actions_apart_numerically():
         "V(state) < 0 for all states where x == 9",
         "x < 0 for all states where V(state) > 100",
         "x != 9 or V(state) < 0 for all states",
+        "x != 9 or V(state) < 0 for all states where V(state) > 0",
+        "V(state) < 0 for all states where false",
         "all(V(x=i) < 0 for i in 5..3)",
         "not any(V(x=i) > 0 for i in 0..8 if i > 8)",
         "all(V(x=i) < 0 for i in 0..8 if i > x + 8) for all states",

@@ -166,7 +166,8 @@ class Claim(NamedTuple):
     """A condition that gets V, Q and best actions from the object in the register `oracle`.
 
     `sides` are the operands of a comparison, with their text. `where` is None unless the claim is
-    for all states.
+    for all states. `is_quantified_query` says that the condition mentions V, Q or `best`, and
+    ranges over states or over a `for`; `test` cannot show that, as empty ranges are folded away.
     """
 
     span: Span
@@ -177,6 +178,7 @@ class Claim(NamedTuple):
     step: int
     parameters: tuple[str, ...]
     where: Expr | None
+    is_quantified_query: bool
 
 
 def out_of_range(layout: Layout, is_start: bool, slot: int, value: int) -> str:

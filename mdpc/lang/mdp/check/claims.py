@@ -10,6 +10,7 @@ from mdpc.lang.mdp import syntax
 from mdpc.lang.mdp.check.declarations import GlobalNames
 from mdpc.lang.mdp.check.expressions import compare, comparison_sides, operate
 from mdpc.lang.mdp.check.scope import Scope
+from mdpc.lang.mdp.check.states import QUERIES
 from mdpc.lang.mdp.checked import Claim
 from mdpc.lang.mdp.types import NUMBER, Typed
 
@@ -49,6 +50,8 @@ def check_claim(
         sides = tuple(zip(texts, comparison_sides(condition, scope), strict=True))
     margin, under = clause(syntax.MarginClause), clause(syntax.UnderClause)
     at, for_all = clause(syntax.AtStepClause), clause(syntax.ForAllClause)
+    parts = condition.walk()
+    asks = any(isinstance(x, syntax.CallExpr) and x.function.text in QUERIES for x in parts)
     return Claim(
         node.span,
         oracle,
@@ -61,6 +64,7 @@ def check_claim(
             for name in (for_all.parameters if for_all else ())
         ),
         (scope.condition(states.where) if states.where else TRUE) if states else None,
+        asks and (states is not None or any(isinstance(x, syntax.ForClause) for x in parts)),
     )
 
 
