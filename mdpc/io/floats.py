@@ -77,6 +77,13 @@ def is_negative_residue(values: Array, epsilon: float) -> Array:
     return (values < 0) & (values >= -_ULPS * epsilon)
 
 
+@helper
+def may_be_residue(value: float) -> bool:
+    """A quick test that passes every negative entry, and every one of `rounding_residues`."""
+    # The last place of a number above the root of EPSILON is at least 2^-78.
+    return value <= _ULPS * EPSILON and (value < 0 or value * 2.0**78 == np.floor(value * 2.0**78))
+
+
 def rounding_residues(first: Array, values: Array, epsilon: float) -> Array:
     """Which entries of these rows of probabilities are what subtracting floats left of an exact 0.
 

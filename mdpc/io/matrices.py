@@ -8,7 +8,13 @@ import numpy as np
 
 from mdpc.base import limits
 from mdpc.base.diagnostics import LimitError, SpecError
-from mdpc.io.floats import ImportedFloats, ProbabilityRows, epsilon_of, rounding_residues
+from mdpc.io.floats import (
+    ImportedFloats,
+    ProbabilityRows,
+    epsilon_of,
+    may_be_residue,
+    rounding_residues,
+)
 from mdpc.model.graph import INDEX, offsets, reduce_rows, row_of_entries
 from mdpc.model.numbers import objects
 from mdpc.native.kernels import Array, kernel
@@ -70,15 +76,14 @@ def gather(blocks: Sequence[MatrixRows], choice_count: int) -> tuple[Probability
     rows, columns = _gather_floats(rounded, choice_count)
     first, (values, epsilon, _), _ = rows
     exact = objects(entries_at(blocks, first, columns)) if is_exact else None
-    if not values.min(initial=1) > 8 * epsilon:
+    if np.isnan(rows.sums).any():
         kept = ~rounding_residues(first, values, epsilon)
         if exact is not None:
             kept |= [not isinstance(x, float) for x in exact]
             exact = exact[kept]
-        if not kept.all():
-            first, values, columns = offsets(kept)[first], values[kept], columns[kept]
-            sums = reduce_rows(np.add, np.where(values < 0, np.nan, values), first, 0)
-            rows = ProbabilityRows(first, ImportedFloats(values, epsilon), sums)
+        first, values, columns = offsets(kept)[first], values[kept], columns[kept]
+        sums = reduce_rows(np.add, np.where(values < 0, np.nan, values), first, 0)
+        rows = ProbabilityRows(first, ImportedFloats(values, epsilon), sums)
     if exact is not None and np.isfinite(rows.sums).all():
         rows = ProbabilityRows.of(first, ImportedFloats.of(exact))
     return rows, columns
@@ -87,6 +92,7 @@ def gather(blocks: Sequence[MatrixRows], choice_count: int) -> tuple[Probability
 def _gather_floats(
     blocks: Sequence[MatrixRows], choice_count: int
 ) -> tuple[ProbabilityRows, Array]:
+    """The sum of a row with a negative entry or a possible residue is NaN."""
     kinds = {block.matrix.dtype for block in blocks if block.matrix.dtype.kind == "f"}
     if len(kinds) > 1:
         raise SpecError(f"P mixes {' and '.join(sorted(map(str, kinds)))}; use one of them")
@@ -162,15 +168,15 @@ def _copy_dense(matrix: Array, choices: Array, into: Arrays, low: int, high: int
     first, columns, values, sums = into
     for row in range(low, high):
         if choices[row] >= 0:
-            to, total, is_negative = np.uint64(first[choices[row]]), 0.0, False
+            to, total, is_suspect = np.uint64(first[choices[row]]), 0.0, False
             for column in range(matrix.shape[1]):
                 value = np.float64(matrix[row, column])
                 if value != 0:
                     columns[to], values[to] = column, value
                     to += np.uint64(1)
                     total += value
-                    is_negative |= bool(value < 0)
-            sums[choices[row]] = np.nan if is_negative else total
+                    is_suspect |= bool(may_be_residue(value))
+            sums[choices[row]] = np.nan if is_suspect else total
 
 
 @kernel
@@ -179,12 +185,12 @@ def _copy_sparse(matrix: Arrays, choices: Array, into: Arrays, low: int, high: i
     first, columns, values, sums = into
     for row in range(low, high):
         if choices[row] >= 0:
-            to, total, is_negative = np.uint64(first[choices[row]]), 0.0, False
+            to, total, is_suspect = np.uint64(first[choices[row]]), 0.0, False
             for at in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
                 value = np.float64(data[at])
                 if value != 0:
                     columns[to], values[to] = indices[at], value
                     to += np.uint64(1)
                     total += value
-                    is_negative |= bool(value < 0)
-            sums[choices[row]] = np.nan if is_negative else total
+                    is_suspect |= bool(may_be_residue(value))
+            sums[choices[row]] = np.nan if is_suspect else total

@@ -17,8 +17,8 @@ from mdpc.base.diagnostics import Diagnostic, SpecError, SpecWarning
 Role = Literal["state", "action"]
 _ROLES: tuple[Role, Role] = "state", "action"
 _T = TypeVar("_T")
-# Probing stops after so many calls, once a key has been found or a call has failed.
-_PROBED_CALLS = 1000
+# Probing stops after so many states, once a key has been found or a call has failed.
+_PROBED_STATES = 300
 
 
 class _Abort(BaseException):
@@ -38,6 +38,9 @@ class Arguments:
         key.name, key.number, key.role, key.maker = name, number, role, self
         return key
 
+    def call(self, function: Callable[..., object], arguments: Iterable[object]) -> object:
+        return function(*arguments)
+
     def on_hash(self, key: "_Key") -> None:
         pass
 
@@ -45,11 +48,11 @@ class Arguments:
         pass
 
 
-def call_all(source: str, calls: Callable[[Arguments], Iterable[Callable[[], _T]]]) -> list[_T]:
-    """The results of all the calls, with arguments that hash as the function's keys do."""
+def call_all(source: str, calls: Callable[[Arguments], Iterable[_T]]) -> list[_T]:
+    """What `calls` yields, given arguments that hash as the function's keys do."""
     with _HashGuard() as guard:
         try:
-            return [call() for call in calls(guard)]
+            return list(calls(guard))
         except (_Abort, Exception):  # a tensor or a data frame may take only a real integer
             pass
     probes = [_Probe(roles) for roles in ((), ("state",), ("action",), _ROLES)]
@@ -67,7 +70,7 @@ def call_all(source: str, calls: Callable[[Arguments], Iterable[Callable[[], _T]
     if best.defaulted and not best.found:
         message = f"{source} finds no state in its `defaultdict`, either by name or by number"
         warnings.warn(SpecWarning(Diagnostic(message)), stacklevel=2)
-    return [call() for call in calls(Arguments(best.numbered))]
+    return list(calls(Arguments(best.numbered)))
 
 
 class _HashGuard(Arguments):
@@ -98,17 +101,20 @@ class _Probe(_HashGuard):
         self.found, self.errors, self.defaulted = set[Role](), 0, False
         self._pending: dict[int, object] = {}
 
-    def run(self, calls: Iterable[Callable[[], object]]) -> None:
-        for done, call in enumerate(calls):
-            if (self.found or self.errors) and done >= _PROBED_CALLS:
+    def run(self, results: Iterable[object]) -> None:
+        for done, _ in enumerate(results):
+            if (self.found or self.errors) and done >= _PROBED_STATES:
                 return
-            self._pending.clear()
-            try:
-                call()
-            except _Abort:
-                self.defaulted = True
-            except Exception:  # the user's own, which the real calls will raise again
-                self.errors += 1
+
+    def call(self, function: Callable[..., object], arguments: Iterable[object]) -> object:
+        self._pending.clear()
+        try:
+            function(*arguments)
+        except _Abort:
+            self.defaulted = True
+        except Exception:  # the user's own, which the real calls will raise again
+            self.errors += 1
+        return None
 
     def on_hash(self, key: "_Key") -> None:
         if self.is_active:

@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable, Iterator
-from functools import partial
 from itertools import product
 from typing import Any
 
@@ -17,6 +16,7 @@ from mdpc.model.model import Model
 from mdpc.model.states import BOOL_LABELS, Variable
 
 _STEP_NAMES = ("step", "t")
+_BUFFERS = (np.ndarray, list, dict)
 _INDEX_NAMES = ("index", "obs", "observation")
 
 
@@ -55,13 +55,12 @@ def from_function(
     unpacked = model.states.values(positions) if named else []
     steps = range(horizon or 0) if is_timed else [None]
 
-    def call(step: int | None, row: int, action: int | None, given: dict[str, object]) -> Item:
-        result = function(*(given[name] for name in required))
-        if isinstance(result, np.ndarray | list | dict):
-            result = result.copy()  # the function may reuse one buffer
-        return step, indices[row], result if action is None else {action: result}
+    def items(arguments: Arguments) -> Iterator[Item]:
+        def call(given: dict[str, object]) -> object:
+            result = arguments.call(function, map(given.__getitem__, required))
+            # The function may reuse one buffer for its results.
+            return result.copy() if isinstance(result, _BUFFERS) else result
 
-    def calls(arguments: Arguments) -> Iterator[Callable[[], Item]]:
         state_at = _state_argument(model, observation, state_name, arguments)
         actions = [arguments.make("action", name, n) for n, name in enumerate(model.actions)]
         for step, (row, position) in product(steps, enumerate(positions.tolist())):
@@ -70,12 +69,12 @@ def from_function(
             if state_name is not None:
                 given[state_name] = state_at(position, step or 0)
             if "action" not in role_of.values():
-                yield partial(call, step, row, None, given)
+                yield step, indices[row], call(given)
                 continue
-            for n in model.action_of_choice[model.graph.choices(position)].tolist():
-                yield partial(call, step, row, n, given | {others[-1]: actions[n]})
+            numbers = model.action_of_choice[model.graph.choices(position)].tolist()
+            yield step, indices[row], {n: call(given | {others[-1]: actions[n]}) for n in numbers}
 
-    return from_items(model, wanted, source, call_all(source, calls), are_indices=True)
+    return from_items(model, wanted, source, call_all(source, items), are_indices=True)
 
 
 def _required_parameters(function: Callable[..., object]) -> list[str]:
