@@ -153,3 +153,26 @@ def test_bounds_never_contradict_the_exact_answer(objective, policy):
                 assert found in (truth, "inconclusive"), (seed, text)
                 decided += found == truth
     assert decided > 10 * len(SEEDS)
+
+
+@pytest.mark.parametrize("path", ["F x=3", "F<=4 x=3", "G x!=3"])
+@pytest.mark.parametrize("optimum", ["min", "max"])
+def test_a_prism_threshold_is_decided_as_exactly(tmp_path, optimum, path):
+    rng, file = random.Random(path + optimum), tmp_path / "model.prism"
+    for _ in SEEDS[::3]:
+        commands = []
+        for state in (0, 0, 1, 1, 2):
+            p, (first, second) = rng.choice(["0.3", "0.5", "1e-18"]), rng.sample(range(5), 2)
+            commands.append(f"[] x={state} -> {p}:(x'={first}) + 1-{p}:(x'={second});")
+        commands.append("[] x>2 -> true;")
+        file.write_text("\n".join(["mdp", "module m", "x:[0..4];", *commands, "endmodule"]))
+
+        def answer(bound, mode):
+            model = mdpc.load(file, property=f"P{optimum}{bound} [{path}]")
+            return mdpc.solve(model, mode=mode).start_value
+
+        value = answer("=?", "exact")
+        for bound in {0, 1, value, max(value - Fraction(1, 10**20), 0)}:
+            written = f"{bound.numerator}.0/{bound.denominator}.0"
+            assert answer(f">{written}", "numeric") == (value > bound)
+            assert answer(f"<={written}", "numeric") == (value <= bound)
