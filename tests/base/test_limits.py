@@ -2,7 +2,6 @@
 
 import io
 import re
-import sys
 import zipfile
 from fractions import Fraction
 from pathlib import Path
@@ -243,10 +242,3 @@ def test_solving_in_python_stops_when_memory_runs_out():
     model = mdpc.parse("horizon 10^6\naction go { reward 1 }")
     with mdpc.set_limits(MEMORY=1e6), pytest.raises(mdpc.LimitError, match="GB of memory"):
         mdpc.solve(model, mode="exact")
-
-
-@pytest.fixture(autouse=True)
-def _usual_recursion_limit():
-    before = sys.getrecursionlimit()
-    yield
-    sys.setrecursionlimit(before)

@@ -33,7 +33,7 @@ def samples():
     # The larger worked models are left out: a small slip makes them take seconds.
     small = ("invest", "forest", "recycling_robot", "frozen_lake", "gridworld", "sysadmin")
     paths = [TESTS.parent / "specs" / f"{name}.mdp" for name in small]
-    paths += sorted([*TESTS.glob("cases/*.mdp"), *TESTS.glob("language/bad/*.mdp")])
+    paths += sorted([*TESTS.glob("cases/*.mdp"), *TESTS.glob("lang/bad/*.mdp")])
     texts = [path.read_text(encoding="utf-8") for path in paths]
     return texts + texts[: len(small)] * 8 + [RandomSpec(seed).text for seed in range(30)]
 

@@ -109,9 +109,12 @@ class _SpecParser:
                 first = at
                 continue
             begin, end = self.line[0], self._line_end(at)
+            is_unclosed = tokens[at].kind == END or (
+                begin > first and self._starts_declaration(begin)
+            )
             if len(skipped) == _MOST_SKIPPED:
                 begin, end = first, len(tokens) - 3
-            elif self._is_in_unclosed_block(at) or not self._is_self_contained(end):
+            elif is_unclosed or not self._is_self_contained(end):
                 begin, end = first, self._declaration_end(first)
             skipped.append(Span(self.source, tokens[begin].start, tokens[end].start))
             del tokens[begin : min(end + 1, len(tokens) - 2)]
@@ -226,9 +229,6 @@ class _SpecParser:
         start = self.tokens[at].start
         return self.text[start - 1 : start] == "\n" and self._word(at) in self.declarers
 
-    def _is_in_unclosed_block(self, at: int) -> bool:
-        return self.tokens[at].kind == END or self._starts_declaration(at)
-
     def _describe(self, at: int) -> Diagnostic:
         from mdpc.lang.mdp.syntax_hints import syntax_error
 
@@ -239,8 +239,9 @@ class _SpecParser:
         for earlier in range(first, at):
             self._take(earlier)
         kind, start, end = self.tokens[at]
-        opener = None
-        if self.brackets and (self.brackets[-1].kind != "_BLOCK" or self._is_in_unclosed_block(at)):
+        # A declaration at the margin, inside a block, means that the block was never closed.
+        opener, is_unclosed = None, kind == END or self._starts_declaration(at)
+        if self.brackets and (self.brackets[-1].kind != "_BLOCK" or is_unclosed):
             opener = Span(self.source, self.brackets[-1].start, self.brackets[-1].end)
         return syntax_error(kind, Span(self.source, start, end), self.parser.expected(), opener)
 

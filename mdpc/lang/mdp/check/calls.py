@@ -20,7 +20,7 @@ from mdpc.lang.mdp.check.expressions import (
     operate,
     widest,
 )
-from mdpc.lang.mdp.check.scope import Scope, checks
+from mdpc.lang.mdp.check.scope import AlreadyReported, Scope, checks
 from mdpc.lang.mdp.check.states import QUERIES, check_query
 from mdpc.lang.mdp.types import BOOL, INTEGER, NOTHING, NUMBER, Type, Typed, typed
 
@@ -102,6 +102,8 @@ def positional_arguments(call: syntax.CallExpr, scope: Scope) -> list[syntax.Exp
             given.append(argument)
             continue
         word = argument.target.text
+        if not parameters and name in scope.context.skipped_words:
+            raise AlreadyReported
         if word not in parameters[len(given) :] or word in named:
             advice = f"its parameters are {listing(parameters)}" if parameters else ""
             message = f"`{name}` takes no argument named `{word}` here"

@@ -125,6 +125,10 @@ class SpecChecker:
             if constants.isdisjoint(expect.claim.settings):
                 with suppress(AlreadyReported):
                     check_claim(expect.claim, self.names, self._policy_names)
+            else:
+                context.resolve_unchecked(expect.claim, self._policy_names)
+        for function in tree.find(syntax.FunctionDecl):
+            context.resolve_unchecked(function.body, {}, function.parameters)
         if objective is None or terminal is None or start is None:
             return None
         return checked.CheckedSpec(

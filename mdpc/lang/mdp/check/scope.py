@@ -141,6 +141,39 @@ class SpecContext:
             self.definitions[use] = node.name if isinstance(node, syntax.NamedDecl) else node
         return node
 
+    def resolve_unchecked(
+        self,
+        root: SyntaxNode,
+        policies: Mapping[str, SyntaxNode],
+        parameters: Sequence[SyntaxNode] = (),
+    ) -> None:
+        """Find definitions where types are not known, as in a function that is never called."""
+        waiting = [(root, {x.text: x for x in parameters})]
+        for node, bound in waiting:
+            found: dict[SyntaxNode, SyntaxNode | None] = {}
+            if generator := getattr(node, "generator", None):
+                bound = bound | {x.binding.name.text: x.binding.name for x in generator.clauses}
+            if isinstance(node, syntax.UnderClause):
+                found[node.policy] = policies.get(node.policy.text)
+            elif isinstance(node, syntax.ForAllClause):
+                found = {name: self._declared_name(name.text) for name in node.parameters}
+            elif isinstance(node, syntax.NameExpr):
+                found[node] = bound.get(node.text) or self._declared_name(node.text)
+            elif isinstance(node, syntax.CallExpr):
+                function = self.function(name := node.function.text)
+                found[node.function] = function.name if function else self.action_names.get(name)
+                own = {x.text: x for x in function.parameters} if function else {}
+                named = [x.target for x in node.arguments if isinstance(x, syntax.NamedArgument)]
+                found |= {target: own.get(target.text) for target in named}
+            for use, definition in found.items():
+                if definition:
+                    self.definitions.setdefault(use, definition)
+            waiting += [(child, bound) for child in node.children()]
+
+    def _declared_name(self, name: str) -> SyntaxNode | None:
+        node = self.declarations.get(name) or self.action_names.get(name)
+        return node.name if isinstance(node, syntax.NamedDecl) else node
+
     def set_type(self, node: SyntaxNode, kind: Type) -> None:
         """A node that is checked again, as in a function or a loop, gets the join of its types."""
         if (known := self.types.setdefault(node, kind)) is not kind:
