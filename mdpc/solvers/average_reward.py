@@ -61,7 +61,7 @@ class AverageSolution(Solution):
         if (bias := self._find_bias()) is None:
             return None
         gain = self.values.take(self.model.graph.owners())
-        return Bias(bias, bias.backed_up(self.model.dynamics, 1).shortfall(gain))
+        return Bias(bias, bias.backed_up(self.model.dynamics, 1).minus(gain))
 
     def _best_choices(self) -> Array:
         graph = self.model.graph

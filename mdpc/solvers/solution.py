@@ -145,7 +145,7 @@ class Solution(Result):
     def advantage(self) -> ChoiceValues:
         """Q - V."""
         own = self.values.take(self.model.graph.owners())
-        return ChoiceValues(self.model, self.reported(self.action_values.shortfall(own)))
+        return ChoiceValues(self.model, self.reported(self.action_values.minus(own)))
 
     @cached_property
     def best(self) -> ByState[frozenset[Action]]:
@@ -214,7 +214,7 @@ class Solution(Result):
 
     def _greedy(self) -> Array:
         graph = self.model.graph
-        return first_marked(self.action_values.surest(graph), graph.first_choice)
+        return first_marked(self.action_values.best_lower_bound(graph), graph.first_choice)
 
     def document(self, detail: Detail = USUAL) -> Document:
         from mdpc.solvers.views.document import SolutionDocument

@@ -65,7 +65,7 @@ class Exact:
     def __neg__(self) -> "Exact":
         return Exact(-self.numbers)
 
-    def shortfall(self, other: "Vector") -> "Exact":
+    def minus(self, other: "Vector") -> "Exact":
         """This minus the other, where equal infinities differ by 0."""
         assert isinstance(other, Exact)
         pairs = zip(self.numbers, other.numbers, strict=True)
@@ -84,7 +84,7 @@ class Exact:
         largest = reduce_rows(np.maximum, self.numbers, graph.first_choice, 0)
         return np.asarray(self.numbers == largest[graph.owners()], bool)
 
-    surest = best
+    best_lower_bound = best
 
 
 class Bounds:
@@ -144,16 +144,16 @@ class Bounds:
     def __neg__(self) -> "Bounds":
         return Bounds(0 - self.floats, 0 - self.upper, 0 - self.lower)
 
-    def shortfall(self, other: "Vector") -> "Bounds":
+    def minus(self, other: "Vector") -> "Bounds":
         assert isinstance(other, Bounds)
 
-        def minus(first: Array, second: Array) -> Array:
+        def difference(first: Array, second: Array) -> Array:
             return np.subtract(first, second, out=np.zeros(len(first)), where=first != second)
 
-        lower, upper = minus(self.lower, other.upper), minus(self.upper, other.lower)
+        lower, upper = difference(self.lower, other.upper), difference(self.upper, other.lower)
         np.nextafter(lower, -np.inf, out=lower, where=np.isfinite(lower) & (lower != 0))
         np.nextafter(upper, np.inf, out=upper, where=np.isfinite(upper) & (upper != 0))
-        return Bounds(minus(self.floats, other.floats), lower, upper)
+        return Bounds(difference(self.floats, other.floats), lower, upper)
 
     def backed_up(self, dynamics: Dynamics, discount: Number) -> "Bounds":
         model = FloatModel.of(dynamics, discount)
@@ -179,7 +179,7 @@ class Bounds:
         """The choices that the bounds cannot rule out as the largest of their state."""
         return np.asarray(self.upper >= self._largest_lower(graph))
 
-    def surest(self, graph: Graph) -> Array:
+    def best_lower_bound(self, graph: Graph) -> Array:
         """The choices with the largest lower bound of their state."""
         return np.asarray(self.lower >= self._largest_lower(graph))
 

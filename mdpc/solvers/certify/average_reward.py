@@ -179,7 +179,7 @@ def _bias(chain: Dynamics, tolerance: float) -> Bounds:
         totals = bound_total(excess, Accuracy(tolerance * scale * _BIAS_SHARE, False))
     accuracy = Accuracy(tolerance * max(scale, largest_magnitude(totals.floats)), False)
     paid = chain._replace(reward=totals.take(chain.graph.owners()).as_numbers())
-    return totals.shortfall(bound_gain(paid, accuracy, tolerance / 50).bounds)
+    return totals.minus(bound_gain(paid, accuracy, tolerance / 50).bounds)
 
 
 def bound_optimal_bias(dynamics: Dynamics, references: Array) -> Bounds | None:
@@ -203,7 +203,7 @@ def _excess_until(dynamics: Dynamics, references: Array, error: float) -> Dynami
     """The model that pays r - g, with g the best gain, and stops at the reference states."""
     owners, everywhere = dynamics.graph.owners(), np.ones(dynamics.graph.state_count, bool)
     gain = bound_gain(dynamics, Accuracy(error / 100, False), _FULL_EFFORT).bounds
-    rewards = Bounds.of(dynamics.reward).shortfall(gain.take(owners)).as_numbers()
+    rewards = Bounds.of(dynamics.reward).minus(gain.take(owners)).as_numbers()
     return dynamics._replace(reward=rewards).restrict(everywhere, ~np.isin(owners, references))[0]
 
 

@@ -177,13 +177,13 @@ def bound_by_refining(
     for _ in range(_REFINEMENTS):
         if not largest_magnitude(values) < LARGEST_VALUE:
             break
-        total = total.shortfall(-Bounds(values, values, values))
+        total = total.minus(-Bounds(values, values, values))
         model = model.with_rewards_between(*enclose_residuals(model, values))
         allowed = Accuracy(accuracy.uniform_error(np.append(total.floats, 0), sign), False)
         guesser = Guesser(model, allowed, may_loop, _FALLBACK_ROUNDS).finely()
         rest = guess_and_prove(guesser, is_hasty=True)
         values, policy = guesser.approximation
-        if rest and accuracy.is_met_by(bounds := total.shortfall(-rest).of_sign(sign), sign):
+        if rest and accuracy.is_met_by(bounds := total.minus(-rest).of_sign(sign), sign):
             return bounds, policy
     return None
 

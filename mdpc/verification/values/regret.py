@@ -56,12 +56,12 @@ def regrets(policy: Policy | Sequence[Policy], references: Iterator[Solution]) -
 def difference(first: Vector, second: Vector) -> Bounds:
     """`first - second`. An exact difference is rounded to a float, but never to 0."""
     if isinstance(first, Exact) and isinstance(second, Exact):
-        exact = first.shortfall(second)
+        exact = first.minus(second)
         floats = exact.floats
         floats[(floats == 0) & (exact.numbers != 0)] = np.finfo(float).tiny
         return Bounds(floats, floats, floats)
     first, second = (x.enclosed() if isinstance(x, Exact) else x for x in (first, second))
-    return first.shortfall(second)
+    return first.minus(second)
 
 
 def uniform_over(graph: Graph, picks: Array) -> Policy:
