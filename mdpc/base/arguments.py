@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Collection
-from importlib.util import find_spec
 from numbers import Integral, Real
 from typing import TypeVar
 
@@ -38,6 +37,8 @@ def between(what: str, given: object, low: float = -math.inf, high: float = math
 
 def require(library: str, extra: str, job: str) -> None:
     """Refuse a job whose optional library is missing, and say which extra has it."""
+    from importlib.util import find_spec
+
     if find_spec(library) is None:
         message = f"{job} needs {library}, which comes with the extra mdpc[{extra}]"
         advice = f"run `pip install '.[{extra}]'` in mdpc's folder, or `pip install {library}`"

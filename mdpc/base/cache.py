@@ -6,7 +6,6 @@ Entries hold machine code, so none is used that another user could have written.
 import os
 import stat
 import sys
-import zlib
 from contextlib import suppress
 from functools import cache
 
@@ -71,7 +70,9 @@ def _is_private(found: os.stat_result) -> bool:
 
 
 def _checksum(name: str, content: bytes) -> bytes:
-    return zlib.crc32(content, zlib.crc32(name.encode())).to_bytes(4)
+    from zlib import crc32
+
+    return crc32(content, crc32(name.encode())).to_bytes(4)
 
 
 def _drop_oldest(folder: str) -> None:

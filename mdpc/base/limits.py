@@ -3,7 +3,6 @@
 Read a limit as `limits.NAME` at the moment of use, since `set_limits` may change it.
 """
 
-import mmap
 import os
 import sys
 from collections.abc import Callable, Mapping
@@ -132,16 +131,18 @@ def check_table(size: int, what: str, *advice: str) -> None:
 
 def check_memory_use() -> None:
     """Raise `LimitError` before Linux would kill this process. Other systems swap or refuse."""
+    if sys.platform != "linux":
+        return
     with suppress(OSError), open("/proc/self/statm", "rb") as file:
         _, resident, shared = map(int, file.read().split()[:3])
-        check_memory((resident - shared) * mmap.PAGESIZE)
+        check_memory((resident - shared) * os.sysconf("SC_PAGE_SIZE"))
 
 
 @cache
 def _total_memory() -> int:
     if sys.platform == "win32":
         return sys.maxsize
-    sizes = [mmap.PAGESIZE * os.sysconf("SC_PHYS_PAGES")]
+    sizes = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
     for path in _CONTAINER_LIMITS:
         with suppress(OSError, ValueError), open(path, "rb") as file:
             sizes.append(int(file.read()))

@@ -8,7 +8,7 @@ import operator
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import NotRequired, TypedDict, Unpack
+from typing import TYPE_CHECKING, NotRequired, TypedDict, Unpack
 
 import numpy as np
 
@@ -19,11 +19,13 @@ from mdpc.model.model import Model
 from mdpc.model.numbers import objects
 from mdpc.model.objectives import Question, Threshold
 from mdpc.native.kernels import Array
-from mdpc.solvers.graph.prob01 import Prob01, prob01, step_bounded_prob01
 from mdpc.solvers.request import Request
 from mdpc.solvers.solution import Solution
 from mdpc.solvers.solve import solve_model
 from mdpc.solvers.vectors import Bounds, Exact, Vector
+
+if TYPE_CHECKING:
+    from mdpc.solvers.graph.prob01 import Prob01
 
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _FINER_TOLERANCES = (1e-9, 1e-12)
@@ -119,7 +121,9 @@ class _PropertySolver:
             )
         return solution
 
-    def _prob01(self) -> Prob01 | None:
+    def _prob01(self) -> "Prob01 | None":
+        from mdpc.solvers.graph.prob01 import prob01, step_bounded_prob01
+
         model, policy, objective = self._model, self._policy, self._model.objective
         if not self._question.is_probability or not (policy is None or isinstance(policy, Policy)):
             return None

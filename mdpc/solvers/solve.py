@@ -13,7 +13,6 @@ from mdpc.model.dynamics import Policy
 from mdpc.model.model import Model
 from mdpc.model.objectives import AverageReward, Discounted, FiniteHorizon, Objective, TotalReward
 from mdpc.native.kernels import Array
-from mdpc.solvers.finite_horizon import BackwardInduction
 from mdpc.solvers.infinite_horizon import solve_discounted, solve_total
 from mdpc.solvers.request import DEFAULT_TOLERANCE, NO_STEPS, Request
 from mdpc.solvers.solution import HorizonSolution, Solution
@@ -64,6 +63,8 @@ def solve_model(
 
 
 def _finite_horizon(problem: Problem) -> Solution:
+    from mdpc.solvers.finite_horizon import BackwardInduction
+
     model, policy, request, step, _ = problem
     return HorizonSolution(model, policy, BackwardInduction(model, policy, request), step)
 

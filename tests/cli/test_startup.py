@@ -8,13 +8,13 @@ import pytest
 
 # What mdpc itself may import. Measure with `python -m benchmarks startup` before adding one.
 LIBRARIES = {
-    *("abc", "argparse", "bisect", "collections", "contextlib", "contextvars", "copy", "decimal"),
+    *("abc", "argparse", "bisect", "collections", "contextlib", "contextvars", "decimal"),
     *("errno", "flint", "fractions", "functools", "gc", "heapq", "importlib", "io", "enum"),
-    *("json", "math", "mmap", "numbers", "numpy", "operator", "os", "re", "signal", "stat", "sys"),
-    *("itertools", "time", "types", "typing", "unicodedata", "warnings", "weakref", "zlib"),
+    *("json", "math", "numbers", "numpy", "operator", "os", "re", "signal", "stat", "sys"),
+    *("itertools", "time", "types", "typing", "unicodedata", "warnings", "weakref"),
 }
 PACKAGES = {"api", "base", "cli", "explore", "io", "lang", "model", "native", "render", "solvers"}
-MOST_MODULES = 135
+MOST_MODULES = 112
 PROGRAM = """
 import builtins, sys
 asked, load = set(), builtins.__import__

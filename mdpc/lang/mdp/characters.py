@@ -36,7 +36,7 @@ _CONTROL_ADVICE = {
 _MOST_ADVISED = 8
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"), " ")
 _LINE_END = re.compile("\r\n?|[\v\f\x85\u2028\u2029]")
-_OUTSIDE_TEXT = re.compile(r'#[^\n]*|"(?:[^"\\\n]|\\.)*+"?|([^ -~\s])')
+_OUTSIDE_TEXT = r'#[^\n]*|"(?:[^"\\\n]|\\.)*+"?|([^ -~\s])'
 _UNUSUAL = re.compile(r"[^ -~\s]")
 
 
@@ -54,7 +54,7 @@ def check_characters(source: Source, most_errors: int) -> tuple[str, dict[int, D
     for line in text.split("\n") if _UNUSUAL.search(text) else ():
         wrong = [
             match
-            for match in _OUTSIDE_TEXT.finditer(line)
+            for match in re.finditer(_OUTSIDE_TEXT, line)
             if match[1] and not _belongs_in_name(match[1], line[match.start() - 1 : match.start()])
         ]
         if wrong:

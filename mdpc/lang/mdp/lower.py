@@ -8,7 +8,6 @@ from mdpc.base.diagnostics import Span
 from mdpc.lang.ir import statements as ir
 from mdpc.lang.ir.expressions import FALSE, TRUE, Apply, Const, Expr, Local, Within
 from mdpc.lang.ir.folding import apply, within
-from mdpc.lang.ir.guards import start_in_all
 from mdpc.lang.ir.statements import Assign, Body
 from mdpc.lang.mdp import checked
 
@@ -48,6 +47,8 @@ class _SpecLowering:
         start, span = self.spec.start, self.spec.start_span
         if isinstance(start, checked.CheckedBlock):
             return (ir.Act(Const(0), _BlockLowering(self, start, True).transition(), span),)
+        from mdpc.lang.ir.guards import start_in_all
+
         advice = "name one, as in `start x = 0`, or draw one in `start { … }`"
         return start_in_all(start.condition, start.slots, self.spec.layout, span, advice)
 
