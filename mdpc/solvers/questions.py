@@ -134,7 +134,7 @@ class _PropertySolver:
         steps = objective.horizon - self._how["step"]
         return step_bounded_prob01(graph, objective.minimize, steps, last)
 
-    def _from_graph(self, known: Prob01) -> Solution:
+    def _from_graph(self, known: "Prob01") -> Solution:
         """Where every probability is 0 or 1, there is nothing left to solve."""
         is_plain = self._policy is None and self._model.objective.horizon is None
         if not (is_plain and self._how["step"] == 0 and (known.never | known.surely).all()):
