@@ -66,7 +66,9 @@ def _rule(rule):
         if options.keep_all_tokens or not (symbol.is_term and symbol.filter_out):
             children.append(place)
     name = str(rule.origin.name)
-    collapses = bool(options.expand1) and not rule.alias
+    # An inlined rule with one symbol only hands its child on, just as a `?rule` does.
+    is_unit = name.startswith("_") and len(rule.expansion) == 1 and children == [0]
+    collapses = is_unit or (bool(options.expand1) and not rule.alias)
     return _symbol(name), len(rule.expansion), str(rule.alias or name), collapses, children
 
 

@@ -79,7 +79,6 @@ def test_every_name_leads_to_its_declaration():
         ("Sky", 5): 2,
         ("N", 6): 1,
         ("level", 6): 6,
-        ("order", 7): 7,
         ("spare", 7): 6,
         ("level", 7): 6,
         ("x", 7): 4,

@@ -248,7 +248,8 @@ class SpecChecker:
     def _action(self, node: syntax.ActionDecl, state: int | None) -> checked.CheckedAction | None:
         scope, context, name = self.names.in_state, self._context, node.name
         number = self._action_numbers.setdefault(name.text, len(self._action_numbers))
-        context.definitions[name] = context.action_names.setdefault(name.text, name)
+        if (first := context.action_names.setdefault(name.text, name)) is not name:
+            context.definitions[name] = first
         variables, types = [], []
         for binding in node.parameters:
             member = None
