@@ -90,6 +90,18 @@ def _wrong_sum(probabilities: list[Number]) -> Fault:
     return Fault(f"the probabilities sum to {shown}, not 1", f"they are: {terms}", advice)
 
 
+def over_positions(probabilities: Sequence[Number]) -> Distribution:
+    """A list of probabilities as the distribution of a position in it."""
+    try:
+        return weighted((at, x) for at, x in enumerate(probabilities) if type(x) is not int or x)
+    except Fault as fault:
+        advice = (
+            "a list gives the probability of each position, from 0; `normalize(…)` scales weights, "
+            "and `uniform(…)` draws one of the items"
+        )
+        raise Fault(str(fault), *fault.notes[:1], advice) from None
+
+
 def branching(*probabilities: Number) -> Distribution:
     return weighted(enumerate(probabilities))
 

@@ -289,6 +289,7 @@ OPERATIONS: dict[str, Operation] = {
     "greatest": _extreme("max", arithmetic.maximum),
     # Distributions
     "weighted": Operation(distributions.weighted),
+    "over_positions": Operation(distributions.over_positions),
     "branching": Operation(distributions.branching),
     "branching_with_rest": Operation(distributions.branching_with_rest),
     "uniform": Operation(distributions.uniform),

@@ -405,13 +405,15 @@ def _sample(node: Expression, scope: Scope) -> tuple[checked.DrawLocal, Typed]:
 
 
 def check_distribution(node: Expression, scope: Scope, namespace: Namespace = None) -> Typed:
-    """A distribution, or a table of probabilities as one."""
+    """A distribution, or a table or list of probabilities as one."""
     if isinstance(node, syntax.TableExpr | syntax.TableComprehension):
         pairs = table_pairs(node, scope._replace(namespace=namespace))
     else:
         value = scope.infer(node)
         if value.type.kind == "distribution":
             return value
+        if value.type.kind == "list":
+            return _over_positions(value, node.span, scope)
         if value.type.kind != "table":
             advice = "for example `uniform(1..6)`, `bernoulli(0.3)` or `{0: 0.4, 1: 0.6}`"
             scope.fail(f"expected a distribution, but this is {value.type}", node.span, advice)
@@ -419,3 +421,10 @@ def check_distribution(node: Expression, scope: Scope, namespace: Namespace = No
     if not (pairs.type.item or NOTHING).is_numeric:
         scope.fail(f"a probability must be a number, but is {pairs.type.item} here", node.span)
     return operate("weighted", Type("distribution", pairs.type.key), node.span, pairs)
+
+
+def _over_positions(chances: Typed, span: Span, scope: Scope) -> Typed:
+    if not (chances.type.item or NOTHING).is_numeric:
+        advice = "to draw one of its items, write `uniform(…)`"
+        scope.fail(f"expected a distribution, but this is {chances.type}", span, advice)
+    return operate("over_positions", Type("distribution", INTEGER), span, chances)
