@@ -30,7 +30,7 @@ from mdpc.lang.prism.modules import (
 )
 from mdpc.lang.prism.parser import parse
 from mdpc.lang.prism.properties import Properties, parse_property
-from mdpc.lang.prism.queries import Goal, Query
+from mdpc.lang.prism.queries import EpisodeGoal, Query
 from mdpc.model.objectives import TotalReward
 from mdpc.model.states import Layout, Variable
 
@@ -179,7 +179,7 @@ class PrismSpec:
             is_in_bounds = apply("eq", steps, first, whole=True)
         layout = Layout(variables or [Variable("state", 0, 0)])
         goal = self._with_options(
-            query.goal(is_in_bounds) if query else Goal(TotalReward()), discount, horizon
+            query.goal(is_in_bounds) if query else EpisodeGoal(TotalReward()), discount, horizon
         )
         sign = Const(goal.objective.sign)
         writer = MenuWriter(self._rewards(sign), always, self._action)
@@ -221,7 +221,7 @@ class PrismSpec:
             return Rewards()
         return lower_rewards(self._structure, scope, self._labels, sign.value < 0)
 
-    def _with_options(self, goal: Goal, discount: object, horizon: object) -> Goal:
+    def _with_options(self, goal: EpisodeGoal, discount: object, horizon: object) -> EpisodeGoal:
         """With a discount below 1 or a horizon, an episode that never ends has a finite value."""
         query, objective, scope = self.query, goal.objective, self._names.scope
         if discount is not None:

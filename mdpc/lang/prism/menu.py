@@ -94,7 +94,7 @@ class _ModuleRegisters(NamedTuple):
     wanted: Local
 
 
-class _Candidate(NamedTuple):
+class _GuardedTransition(NamedTuple):
     """A transition with its guard. `around` wraps it in loops over each module's commands."""
 
     label: str | None
@@ -148,13 +148,13 @@ class MenuWriter:
             *when(Apply("not", (self._offered,), True), (Act(deadlock, stuck, span),)),
         )
 
-    def _options(self, move: Move) -> Iterator[_Candidate]:
+    def _options(self, move: Move) -> Iterator[_GuardedTransition]:
         if len(move.parts) > 1:
             yield self._synchronised(move)
             return
         for command in move.parts[0]:
             name, guard = move.label or command.name, Guard.of(command.guard)
-            yield _Candidate(move.label, name, self._alone(command), command.span, guard)
+            yield _GuardedTransition(move.label, name, self._alone(command), command.span, guard)
 
     def _alone(self, command: Command) -> Body:
         arrivals = tuple([(Arrive(changes + self._always, FALSE),) for changes in command.updates])
@@ -162,7 +162,7 @@ class MenuWriter:
             return arrivals[0]
         return Draw(self._drawn, command.law, command.span), Switch(self._drawn, arrivals)
 
-    def _synchronised(self, move: Move) -> _Candidate:
+    def _synchronised(self, move: Move) -> _GuardedTransition:
         while len(self._registers) < len(move.parts):
             self._registers.append(
                 _ModuleRegisters(*(next(self._fresh) for _ in _ModuleRegisters._fields))
@@ -185,7 +185,9 @@ class MenuWriter:
             Arrive(self._always, FALSE),
         )
         first = move.parts[0][0]
-        return _Candidate(move.label, move.label or first.name, body, first.span, guard, around)
+        return _GuardedTransition(
+            move.label, move.label or first.name, body, first.span, guard, around
+        )
 
     def _draw(self, part: Sequence[Command], update: Local) -> Body:
         """Move `update` on from the first of the picked command's updates to the one drawn."""

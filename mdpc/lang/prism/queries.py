@@ -19,7 +19,7 @@ from mdpc.model.objectives import OF_VERDICTS, Filter, Objective, Question, Thre
 _FILTER_SIGNS = {"+": "sum", "&": "forall", "|": "exists"}
 
 
-class Goal(NamedTuple):
+class EpisodeGoal(NamedTuple):
     """An episode that `wins` is paid 1 and ends, and one that `stops` just ends.
 
     With `survival_wins`, one also wins by reaching the horizon or, if there is none, never ending.
@@ -112,23 +112,23 @@ class Query:
             )
         return steps
 
-    def goal(self, is_in_bounds: Expr) -> Goal:
+    def goal(self, is_in_bounds: Expr) -> EpisodeGoal:
         """`is_in_bounds` holds once the lower step bound has been reached."""
         path, condition, last = self._path, self._scope.condition, self._last_step
         objective = TotalReward(minimize=self._minimizes)
         if path.kind == "cumulative":
-            return Goal(objective.with_horizon(last or 1), stops=FALSE if last else TRUE)
+            return EpisodeGoal(objective.with_horizon(last or 1), stops=FALSE if last else TRUE)
         holds = condition(path.children[-1])
         if self.letter != "P":
-            return Goal(TotalReward(minimize=self._minimizes, must_end=True), stops=holds)
+            return EpisodeGoal(TotalReward(minimize=self._minimizes, must_end=True), stops=holds)
         if path.kind == "always" and last != 0:
             fails = both(is_in_bounds, _not(holds))
-            return Goal(objective.with_horizon(last), stops=fails, survival_wins=True)
+            return EpisodeGoal(objective.with_horizon(last), stops=fails, survival_wins=True)
         # Paying the reward of 1 takes a step of its own.
         bounded = objective.with_horizon(None if last is None else last + 1)
         wins = both(is_in_bounds, holds)
         may_go_on = condition(path.children[0]) if path.kind == "until" else TRUE
-        return Goal(bounded, wins, both(_not(may_go_on), _not(wins)))
+        return EpisodeGoal(bounded, wins, both(_not(may_go_on), _not(wins)))
 
 
 def _not(condition: Expr) -> Expr:
