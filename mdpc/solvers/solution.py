@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
 from functools import cached_property
-from typing import Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -16,10 +16,12 @@ from mdpc.model.graph import INDEX, first_marked
 from mdpc.model.model import Model
 from mdpc.native.kernels import Array
 from mdpc.render.document import USUAL, Detail, Document, Result
-from mdpc.solvers.finite_horizon import BackwardInduction, StepValues
 from mdpc.solvers.request import NO_STEPS, Mode, check_step
 from mdpc.solvers.tables import ByState, ChoiceValues, StateValues, bounds_at
 from mdpc.solvers.vectors import Exact, Vector
+
+if TYPE_CHECKING:
+    from mdpc.solvers.finite_horizon import BackwardInduction, StepValues
 
 Action: TypeAlias = str | int
 Decision: TypeAlias = Action | dict[Action, Fraction | float] | None
@@ -233,9 +235,9 @@ class HorizonSolution(Solution):
         self,
         model: Model,
         policy: Policy | Sequence[Policy] | None,
-        induction: BackwardInduction,
+        induction: "BackwardInduction",
         step: int,
-        found: StepValues | None = None,
+        found: "StepValues | None" = None,
     ) -> None:
         check_step(model, step)
         self._given = model, policy, induction

@@ -17,7 +17,6 @@ from mdpc.model.numbers import Numbers, Rounded, objects
 from mdpc.native.kernels import Array
 from mdpc.native.threads import run_parallel
 from mdpc.solvers.bellman_operator import BellmanOperator
-from mdpc.solvers.certify.backups import backup, step_back
 from mdpc.solvers.exact.backward_induction import induct
 from mdpc.solvers.float_model import FloatModel
 
@@ -156,11 +155,15 @@ class Bounds:
         return Bounds(difference(self.floats, other.floats), lower, upper)
 
     def backed_up(self, dynamics: Dynamics, discount: Number) -> "Bounds":
+        from mdpc.solvers.certify.backups import backup
+
         model = FloatModel.of(dynamics, discount)
         sides = zip(self._parts, (0.0, -1.0, 1.0), strict=True)
         return Bounds(*(backup(model, np.append(part, 0), side) for part, side in sides))
 
     def stepped_back(self, dynamics: Dynamics, discount: Number, steps: int) -> "Bounds":
+        from mdpc.solvers.certify.backups import step_back
+
         model = FloatModel.of(dynamics, discount)
         lower, upper = np.append(self.lower, 0), np.append(self.upper, 0)
         sides = [(lower, np.empty(len(lower)), -1.0), (upper, np.empty(len(upper)), 1.0)]
