@@ -29,6 +29,7 @@ def add_model(parser: ArgumentParser, *, several: bool = False) -> None:
     )
     parser.add_argument("--discount", metavar="G", help="override the discount")
     parser.add_argument("--horizon", metavar="N", help="override the horizon")
+    parser.add_argument("--entropy", metavar="A", help="also pay A times the policy's entropy")
     parser.add_argument(
         "--property",
         metavar="TEXT|NAME",
@@ -130,6 +131,7 @@ def load_model(options: Namespace, spec: str | None = None) -> Model:
         settings_of(options),
         discount=options.discount,
         horizon=options.horizon,
+        entropy=options.entropy,
         property=options.property,
         properties=options.properties,
     )

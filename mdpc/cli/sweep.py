@@ -25,8 +25,8 @@ from mdpc.sweeps.views import GrowingTable, failures_text
 
 _TABLES, _PICTURES = (".csv", ".json"), (".svg", ".png", ".pdf")
 _OVER = (
-    "a parameter, a constant, discount or horizon, with a list 0.1,0.5, integers 2..9, steps "
-    "0..1:0.1 or a count 0..1@11; repeat it for a grid"
+    "a parameter, a constant, discount, horizon or entropy, with a list 0.1,0.5, integers 2..9, "
+    "steps 0..1:0.1 or a count 0..1@11; repeat it for a grid"
 )
 _OUTPUT = "a .csv or .json table, or a .svg, .png or .pdf plot; the same command then resumes"
 
@@ -67,6 +67,7 @@ def execute(options: Namespace) -> int:
             settings_of(options),
             discount=options.discount,
             horizon=options.horizon,
+            entropy=options.entropy,
             property=options.property,
             properties=options.properties,
             policy=options.policy,

@@ -110,6 +110,8 @@ class ArchiveWriter:
             "variables": [variable._asdict() for variable in model.states.layout.variables],
             "actions": model.actions,
         }
+        if "entropy" in self._header:
+            self._header["entropy"] = exact_text(rational(model.objective.entropy))
         if question is not None:
             limit = question.threshold and (
                 question.threshold.order,
@@ -313,14 +315,15 @@ class _ArchiveReader:
             average=average,
         )
         _require(0 <= stored.discount <= 1, "discount")
+        _require((entropy := _fraction(header.get("entropy", "0"))) >= 0, "entropy")
         if discount is None and horizon is None:
-            return stored
+            return stored.with_entropy(entropy)
         given = read_objective(discount, horizon)
         return objective_for(
             stored.discount if discount is None else given.discount,
             stored.horizon if horizon is None else given.horizon,
             minimize=minimize,
-        )
+        ).with_entropy(entropy)
 
     def _states(self, layout: Layout, name: str) -> Array:
         values = self._arrays[name]

@@ -59,6 +59,7 @@ def load(
     *,
     discount: object = None,
     horizon: object = None,
+    entropy: object = None,
     property: str | int | None = None,
     properties: PathLike | None = None,
 ) -> Model:
@@ -70,6 +71,7 @@ def load(
             are the environment's arguments.
         discount: Overrides the model's discount.
         horizon: Overrides the model's horizon.
+        entropy: Overrides the weight α of entropy in the soft Bellman equation; 0 is none.
         property: For a PRISM model, a property's text, or its name or number in `properties`.
         properties: The path of a PRISM properties file.
 
@@ -80,7 +82,7 @@ def load(
         >>> mdpc.load("specs/invest.mdp", discount=0.5).discount
         0.5
     """
-    given = Settings(dict(settings or {}), discount, horizon)
+    given = Settings(dict(settings or {}), discount, horizon, entropy)
     return _load(LoadRequest(str(path), given, property, properties))
 
 
@@ -90,6 +92,7 @@ def parse(
     *,
     discount: object = None,
     horizon: object = None,
+    entropy: object = None,
     property: str | int | None = None,
     properties: PathLike | None = None,
 ) -> Model:
@@ -97,7 +100,7 @@ def parse(
 
     Args:
         text: The source. It is PRISM if it has an `endmodule`, or if a property is given.
-        settings, discount, horizon, property, properties: As for `load`.
+        settings, discount, horizon, entropy, property, properties: As for `load`.
 
     Returns:
         The model.
@@ -106,7 +109,7 @@ def parse(
         >>> mdpc.parse(open("specs/invest.mdp").read()).state_count
         2
     """
-    given = Settings(dict(settings or {}), discount, horizon)
+    given = Settings(dict(settings or {}), discount, horizon, entropy)
     return _load(LoadRequest("<spec>", given, property, properties, text))
 
 
@@ -116,6 +119,24 @@ def as_model(given: Model | PathLike) -> Model:
     if not isinstance(given, str | os.PathLike):
         raise SpecError(f"expected a model or the path of one, not {type(given).__name__}")
     return load(given)
+
+
+def with_entropy(model: Model, entropy: object) -> Model:
+    """The model as if it had been loaded with this `entropy`. None leaves it as it is."""
+    if entropy is None:
+        return model
+    from mdpc.io.options import read_temperature
+    from mdpc.lang.mdp.spec import Spec
+
+    origin = model.origin
+    if isinstance(origin, Spec):
+        origin = Spec(origin.tree, origin.settings._replace(entropy=entropy))
+        objective = model.objective.with_entropy(origin.program.objective.entropy)
+    else:
+        objective = model.objective.with_entropy(read_temperature(entropy))
+    if model.question is not None:
+        objective.refuse_entropy("a PRISM property")
+    return model.replace(objective=objective, origin=origin)
 
 
 def build(spec: "Spec") -> Model:
@@ -148,7 +169,7 @@ def _load(request: LoadRequest) -> Model:
         if front_end is SPEC:
             raise SpecError(f"{request.name} is an mdpc spec; only a PRISM model takes a property")
         raise SpecError(f"{request.name} is no PRISM model, so it takes no property")
-    model = front_end.load(request)
+    model = with_entropy(front_end.load(request), request.settings.entropy)
     for warning in model.warnings:
         warnings.warn(SpecWarning(warning), stacklevel=3)
     return model
@@ -177,7 +198,7 @@ def _load_spec(request: LoadRequest) -> Model:
 def _load_archive(request: LoadRequest) -> Model:
     from mdpc.io.archive import read_archive
 
-    name, (values, discount, horizon) = request.name, request.settings
+    name, (values, discount, horizon) = request.name, request.settings[:3]
     # `from_arrays` would raise its warnings ahead of `load`.
     with warnings.catch_warnings(action="ignore", category=SpecWarning):
         found = read_archive(name, discount, horizon)
@@ -191,7 +212,7 @@ def _load_archive(request: LoadRequest) -> Model:
 def _load_gym(request: LoadRequest) -> Model:
     from mdpc.io.gym import import_environment, make_environment
 
-    values, discount, horizon = request.settings
+    values, discount, horizon = request.settings[:3]
     env = make_environment(request.name.removeprefix("gym:"), values)
     return import_environment(env, discount, horizon)
 

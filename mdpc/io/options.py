@@ -44,6 +44,12 @@ def read_objective(
     return objective_for(factor, steps, minimize=minimize)
 
 
+def read_temperature(given: object) -> Number:
+    if (weight := _parse_number(given)) is None or weight < 0:
+        raise SpecError(f"the weight of entropy must be a number from 0 up, not {given}")
+    return weight
+
+
 def read_states(given: object, count: int, name: str) -> Array:
     """A mask of the states, [count], from a list of their numbers or from a mask."""
     marked = np.zeros(count, bool)

@@ -13,6 +13,7 @@ from mdpc.io.agent_tables import read_entries
 from mdpc.io.floats import ImportedFloats, ProbabilityRows, epsilon_of, is_negative_residue
 from mdpc.io.keys import NO_ACTION
 from mdpc.io.layouts.entries import POLICY, Entries, describe
+from mdpc.io.options import read_temperature
 from mdpc.model.dynamics import Policy
 from mdpc.model.graph import offsets
 from mdpc.model.model import Model
@@ -64,7 +65,9 @@ def read_policy(
     if entries.steps is None:
         policy = _stationary_policy(model, entries, choices, source, None, notices)
     elif one_step and len(only := np.unique(entries.steps).tolist()) == 1:
-        policy = [Policy.deterministic(x.choices) for x in solve_model(model).each_step()]
+        policy = [
+            x.evaluated or Policy.deterministic(x.choices) for x in solve_model(model).each_step()
+        ]
         policy[only[0]] = _stationary_policy(model, entries, choices, source, only[0], notices)
         message = (
             f"{source} has only step {only[0]}, so the others are taken to be played optimally"
@@ -87,7 +90,7 @@ def asks_for_a_solve(own_names: Collection[str], given: object) -> bool:
     """Whether this names a policy that a solver must find, and not one that the spec defines."""
     if not isinstance(given, str) or given in own_names:
         return False
-    return given == "optimal" or given.startswith("epsilon-greedy=")
+    return given == "optimal" or given.startswith(("epsilon-greedy=", "soft="))
 
 
 def policy_to_follow(model: Model, given: object) -> tuple[Policy | list[Policy], Solution | None]:
@@ -97,9 +100,12 @@ def policy_to_follow(model: Model, given: object) -> tuple[Policy | list[Policy]
     from mdpc.solvers.epsilon_greedy import epsilon_greedy_fixed_point
 
     check_stepwise(model)
-    epsilon = str(given).partition("=")[2]
+    name, _, number = str(given).partition("=")
+    if name == "soft":
+        soft = model.objective.with_entropy(read_temperature(number))
+        return solve_model(model.replace(objective=soft, question=None)).as_policy(), None
     solution = (
-        solve_model(model) if given == "optimal" else epsilon_greedy_fixed_point(model, epsilon)
+        solve_model(model) if given == "optimal" else epsilon_greedy_fixed_point(model, number)
     )
     return solution.as_policy(), solution
 

@@ -264,6 +264,7 @@ def learn(
 
 
 def _check_learnable(model: Model) -> None:
+    model.objective.refuse_entropy("learning with the built-in agents")
     if model.objective.is_per_step:
         advice = "give it a discount, such as --discount 0.99"
         message = "the reference agents do not learn an average reward"

@@ -33,6 +33,11 @@ class Policy(NamedTuple):
         weights = shares.take(np.repeat(kind, counts))
         return cls(graph.first_choice, np.arange(graph.choice_count), weights)
 
+    @property
+    def mixes(self) -> bool:
+        """Whether some state has more than one choice to draw from."""
+        return bool(np.diff(self.first).max(initial=0) > 1)
+
 
 class Dynamics(NamedTuple):
     """A positive probability per branch, summing to exactly 1 per choice, and each choice's mean

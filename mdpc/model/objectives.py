@@ -6,6 +6,7 @@ its solver.
 
 from typing import ClassVar, Literal, NamedTuple, Never
 
+from mdpc.base.diagnostics import Diagnostic, SpecError
 from mdpc.base.numbers.derived import Number
 from mdpc.base.numbers.parametric import current_value
 
@@ -28,12 +29,16 @@ class Objective(Frozen):
 
     `horizon` is the number of decisions, or None if there is no limit. With `must_end`, a policy
     that may go on for ever is worth infinity, whatever it collects, as in PRISM.
+
+    `entropy` is the weight α with which each step also pays the entropy of the policy. Like the
+    discount it may be a parameter. Code that cannot take it into account calls `refuse_entropy`.
     """
 
     discount: Number
     horizon: int | None
     minimize: bool
     must_end: bool
+    entropy: Number = 0
     # Whether values are gains, which are rewards per step and come with a bias, and not sums.
     is_per_step: ClassVar[bool] = False
     # Whether a value is a sum that is finite only if episodes end, so that end components matter.
@@ -72,18 +77,39 @@ class Objective(Frozen):
         """How many decision rules an optimal policy needs: 1 if it is stationary."""
         return 1
 
+    @property
+    def temperature(self) -> Number:
+        """The current value of `entropy`, which is 0 for the ordinary Bellman equation."""
+        return current_value(self.entropy)
+
+    def refuse_entropy(self, what: str) -> None:
+        if self.temperature != 0:
+            advice = "--entropy 0, or entropy=0, leaves it out"
+            raise SpecError(Diagnostic(f"{what} does not go with `entropy`", notes=(advice,)))
+
+    def with_entropy(self, entropy: Number) -> "Objective":
+        other = object.__new__(type(self))
+        vars(other).update(vars(self), entropy=entropy)
+        return other
+
     def with_discount(self, discount: Number) -> "Objective":
         """The same sum under another discount, which may make it another criterion."""
-        return objective_for(discount, self.horizon, minimize=self.minimize, must_end=self.must_end)
+        plain = objective_for(
+            discount, self.horizon, minimize=self.minimize, must_end=self.must_end
+        )
+        return plain.with_entropy(self.entropy)
 
     def with_horizon(self, horizon: int | None) -> "Objective":
         """The same sum over at most `horizon` steps, or with no limit."""
         must_end = self.must_end and horizon is None
-        return objective_for(self.discount, horizon, minimize=self.minimize, must_end=must_end)
+        plain = objective_for(self.discount, horizon, minimize=self.minimize, must_end=must_end)
+        return plain.with_entropy(self.entropy)
 
     def stored(self) -> dict[str, object]:
-        """The arguments of `objective_for`, as `.npz` headers and graph attributes hold them."""
-        return vars(self) | {"average": self.is_per_step}
+        """The arguments of `objective_for` and any entropy, as an `.npz` header holds them."""
+        fields = {name: x for name, x in vars(self).items() if name != "entropy"}
+        soft = {"entropy": self.temperature} if self.temperature != 0 else {}
+        return fields | {"average": self.is_per_step} | soft
 
 
 class Discounted(Objective):

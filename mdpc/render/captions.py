@@ -38,6 +38,12 @@ def setting_of(model: Model, without: str | None = None) -> str:
         parts.append(equation("discount", brief(objective.discount, 8)))
     if objective.horizon is not None and model.question is None:
         parts.append(f"horizon {objective.horizon:,}")
+    if (
+        objective.temperature != 0
+        and without != "entropy"
+        and not isinstance(objective.entropy, Parameter)
+    ):
+        parts.append(f"entropy {brief(objective.temperature, 8)}")
     return ", ".join([*parts, *parameters_in(model, without)])
 
 
@@ -69,4 +75,6 @@ def describe(model: Model) -> str:
         parts.append(f"discount {show(objective.discount)}")
     if objective.horizon is not None:
         parts.append(f"horizon {objective.horizon:,}")
+    if objective.temperature != 0:
+        parts.append(f"entropy {show(objective.temperature)}")
     return ", ".join(parts)

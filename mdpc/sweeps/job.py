@@ -23,7 +23,7 @@ from mdpc.lang.parsing import building_trees
 from mdpc.model.model import Model
 from mdpc.sweeps.axes import Setting, canonical_text
 
-_OBJECTIVE = ("discount", "horizon")
+_OBJECTIVE = ("discount", "horizon", "entropy")
 _MOST_ANCHORS = 64
 
 
@@ -51,7 +51,7 @@ class Job(NamedTuple):
 
     `spec` and `policy` are strings if they name no file, like `gym:Taxi-v3`. `states` is None for
     every state, and `solver_options` go to the solver. `objective` holds those of the swept `names`
-    that stand for the discount or the horizon.
+    that stand for the discount, the horizon or the weight of entropy.
 
     Points that differ only in `names[along]` make a line, along which work is reused. `anchors` are
     some of that name's values, in order, at which an interval of interpolation may end.
@@ -74,8 +74,9 @@ class Job(NamedTuple):
     def fingerprint(self) -> str:
         """A hash of all that decides a point's result, besides the point."""
         spec = self.spec.text if isinstance(self.spec, Text) else str(self.spec)
-        parts = [spec, *self.settings, self.property, str(self.properties), str(self.policy)]
+        parts = [spec, *self.settings[:3], self.property, str(self.properties), str(self.policy)]
         parts += [self.states, self.solver_options, self.version]
+        parts += [] if self.settings.entropy is None else [self.settings.entropy]
         return hashlib.sha256(canonical_text(parts).encode(errors="replace")).hexdigest()[:32]
 
     def settings_at(self, point: tuple[Setting, ...]) -> Settings:
@@ -159,15 +160,16 @@ def _of_model(model: Model, more: Settings, axes: Iterable[str]) -> tuple[Text |
         with temporary_folder() as folder:
             save(model, path := os.path.join(folder, "model.npz"))
             return File.read(path)._replace(name="model.npz"), more
-    values, discount, horizon = model.origin.settings
+    values, discount, horizon, entropy = model.origin.settings
     replaced = {*axes}
     if "discount" in axes or more.discount is not None:
         replaced.add(getattr(model.objective.discount, "name", ""))
         discount = more.discount
     values = {name: value for name, value in values.items() if name not in replaced}
     horizon = horizon if more.horizon is None else more.horizon
+    entropy = entropy if more.entropy is None else more.entropy
     source = model.origin.source
-    return Text(*source), Settings({**values, **more.values}, discount, horizon)
+    return Text(*source), Settings({**values, **more.values}, discount, horizon, entropy)
 
 
 def _declared(source: Text | File | str, names: list[str]) -> tuple[dict[str, str], list[str]]:

@@ -95,6 +95,7 @@ def sweep(
     *,
     discount: object = None,
     horizon: object = None,
+    entropy: object = None,
     property: str | int | None = None,
     properties: PathLike | None = None,
     policy: PathLike | None = None,
@@ -114,9 +115,9 @@ def sweep(
 
     Args:
         spec: A model, or whatever `load` takes.
-        over: Maps a parameter, a constant, "discount" or "horizon" to a list, a range, or text
-            such as "0..1:0.1".
-        settings, discount, horizon, property, properties: As for `load`, at every point.
+        over: Maps a parameter, a constant, "discount", "horizon" or "entropy" to a list, a range,
+            or text such as "0..1:0.1".
+        settings, discount, horizon, entropy, property, properties: As for `load`, at every point.
         policy: The name or file of a policy to evaluate, instead of optimising.
         states: The states whose V, Q and best actions are kept, or "all".
         mode, tolerance, relative, step: As for `solve`.
@@ -141,7 +142,7 @@ def sweep(
     axes = {name: read_axis(name, values) for name, values in over.items()}
     check_count(math.prod(map(len, axes.values())))
     options = {"mode": mode, "tolerance": tolerance, "relative": relative, "step": step}
-    fixed = Settings(settings or {}, discount, horizon)
+    fixed = Settings(settings or {}, discount, horizon, entropy)
     job = plan(spec, axes, fixed, property, properties, policy, states, options)._replace(
         reuse=reuse
     )

@@ -102,7 +102,7 @@ class Worker:
 
     def _loaded(self, point: Coordinates, paths: dict[str, str]) -> Model:
         job = self._job
-        values, discount, horizon = job.settings_at(point)
+        values, discount, horizon, entropy = job.settings_at(point)
         with warnings.catch_warnings():
             # They are in the model too, and travel with the result.
             warnings.simplefilter("ignore", SpecWarning)
@@ -111,6 +111,7 @@ class Worker:
                 values,
                 discount=discount,
                 horizon=horizon,
+                entropy=entropy,
                 property=job.property,
                 properties=job.properties and paths[job.properties.name],
             )
@@ -151,7 +152,7 @@ class Worker:
         name = job.names[job.along]
         if name in job.objective:
             discount = program.objective.discount
-            if name == "horizon" or not isinstance(discount, Parameter):
+            if name != "discount" or not isinstance(discount, Parameter):
                 return 0
             name = discount.name
         if name not in spec.parameters:

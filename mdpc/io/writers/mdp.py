@@ -72,6 +72,8 @@ class SpecWriter:
         )
         if objective.horizon is not None:
             yield f"horizon {objective.horizon}\n"
+        if objective.temperature != 0:
+            yield f"entropy {numeral(rational(objective.entropy))}\n"
         if final is not None:
             paid = zip(self._states, exact_or_rounded(final), strict=True)
             terms = [f"\n  + ({numeral(x)} if {name} else 0)" for name, x in paid if x != 0]

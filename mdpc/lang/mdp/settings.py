@@ -20,6 +20,7 @@ class Settings(NamedTuple):
     values: Mapping[str, object] = {}
     discount: object = None
     horizon: object = None
+    entropy: object = None
 
 
 class Given(NamedTuple):

@@ -11,7 +11,10 @@ from mdpc.lang.mdp.types import NUMBER, Type
 from mdpc.lang.nesting import deep_recursion
 from mdpc.lang.parsing import building_trees
 
-_OBJECTIVES: dict[type, str] = {syntax.DiscountDecl: "discount", syntax.HorizonDecl: "horizon"}
+_OBJECTIVES: dict[type, str] = {
+    syntax.DiscountDecl: "discount",
+    syntax.HorizonDecl: "horizon",
+}
 
 
 class Spec:
@@ -45,10 +48,10 @@ class Spec:
 
     def text_with_settings(self) -> str:
         """The spec's text with its settings written in, so that it means the same without them."""
-        text, (values, discount, horizon) = self.source.text, self.settings
-        given = {"discount": discount, "horizon": horizon}
+        text, values = self.source.text, self.settings.values
+        given = {word: getattr(self.settings, word) for word in _OBJECTIVES.values()}
         lines = {word: f"{word} {_as_code(x)}" for word, x in given.items() if x is not None}
-        is_overridden, pieces, copied = bool(lines), [], 0
+        is_overridden, pieces, copied = bool(lines.keys() - {"entropy"}), [], 0
         for node in self.tree.declarations:
             if isinstance(node, syntax.ConstDecl | syntax.ParamDecl) and node.name.text in values:
                 name, interval = node.name.text, getattr(node, "interval", None)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpc.base import progress
+from mdpc.base.numbers.numerals import to_float
 from mdpc.model.graph import entries_of_rows
 from mdpc.model.model import Model
 from mdpc.native.kernels import Array
@@ -51,6 +52,7 @@ def json_members(solution: Solution, summary: bool, every_step: bool) -> dict[st
         "objective": objective.noun,
         "discount": None if objective.is_per_step else model.discount,
         "horizon": objective.horizon,
+        "entropy": to_float(objective.temperature) or None,
         "step": None if every_step else solution.step,
         "state_count": model.state_count,
         "index": "rank" if model.states.is_ranked else "mixed radix",
