@@ -28,7 +28,7 @@ def load(request: LoadRequest) -> Model:
     if request.property is not None:
         asked = read_source("--property", str(request.property))
     with building_trees(), deep_recursion(source.name):
-        spec = PrismSpec(source, file, asked, *settings)
+        spec = PrismSpec(source, file, asked, *settings[:3])
         if spec.query is None and settings.discount is None and settings.horizon is None:
             raise SpecError(Diagnostic(f"{source.name} needs a property", notes=_WAYS_TO_ASK))
         model = build_model(spec.program)
