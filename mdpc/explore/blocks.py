@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeAlias
 from mdpc.base.diagnostics import Span
 from mdpc.lang.ir.expressions import FALSE, Const, Expr, Local, locals_read
 from mdpc.lang.ir.statements import (
+    Accumulate,
     Act,
     Arrive,
     Assign,
@@ -59,7 +60,7 @@ class Stop(NamedTuple):
     is_terminal: bool = False
 
 
-Step: TypeAlias = Assign | Reward | Change | Offer
+Step: TypeAlias = Assign | Reward | Accumulate | Change | Offer
 Exit: TypeAlias = Branch | Fork | Arrive | Stop
 
 
@@ -71,9 +72,12 @@ class Block:
 
 
 @deep_recursion()
-def basic_blocks(menu: Body, terminal: Expr = FALSE) -> list[Block]:
-    """The control-flow graph of a menu, with live locals. Block 0 is the entry."""
-    builder = _BlockBuilder()
+def basic_blocks(menu: Body, terminal: Expr = FALSE, *, with_measures: bool = False) -> list[Block]:
+    """The control-flow graph of a menu, with live locals. Block 0 is the entry.
+
+    Emitters know no measures, so whoever keeps those steps must rewrite them.
+    """
+    builder = _BlockBuilder(with_measures)
     targets = builder.begin(menu, Stop()), builder.new([], Stop(is_terminal=True))
     builder.blocks[0].exit = Branch(terminal, targets)
     _find_live(builder.blocks)
@@ -92,8 +96,8 @@ def _jump(target: int) -> Branch:
 class _BlockBuilder:
     """Lowers a body backwards, so that every jump target already has its block."""
 
-    def __init__(self) -> None:
-        self.blocks = [Block([], Stop())]
+    def __init__(self, with_measures: bool) -> None:
+        self.blocks, self._with_measures = [Block([], Stop())], with_measures
         self._shared: dict[int, int] = {}
 
     def new(self, steps: list[Step], leave: Exit) -> int:
@@ -116,6 +120,8 @@ class _BlockBuilder:
             match statement:
                 case Assign() | Reward() | Change():
                     steps.append(statement)
+                case Accumulate():
+                    steps += [statement] * self._with_measures
                 case Act(action, inner, span):
                     steps.append(Offer(action, self.new(*self._lower(inner, Stop())), span))
                 case Arrive():
@@ -179,6 +185,8 @@ def _flow(block: Block) -> _Flow:
                 sets |= {local}
             case Reward(amount, noise):
                 read(amount, *(noise[1:] if noise else ()))
+            case Accumulate(_, amount):
+                read(amount)
             case Change(changes):
                 read(*[value for _, value in changes])
             case Offer(action, target):

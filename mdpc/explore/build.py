@@ -112,7 +112,13 @@ class _Builder:
             policies={name: partial(self._policy, name) for name in program.policies},
             origin=program.origin,
             action_terms=terms,
+            requirements=program.requirements,
         )
+        if program.measures:
+            from mdpc.explore.measures import explore_measures
+
+            measures = explore_measures(program, explored.words, self._witnesses, self._emitter)
+            model = model.replace(measures=measures)
         if program.final_reward and program.final_span and not has_dormant:
             from mdpc.explore.final_reward import unpaid_final_reward
 

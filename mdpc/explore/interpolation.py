@@ -83,7 +83,12 @@ class Interpolation:
         dynamics, start = self._dynamics.at(weights), self._start.at(weights)
         final = None if self._final is None else self._final.rewards(weights)
         return first.replace(
-            dynamics=dynamics, start=start, objective=objective, final_reward=final, origin=None
+            dynamics=dynamics,
+            start=start,
+            objective=objective,
+            final_reward=final,
+            measures=first.measures,
+            origin=None,
         )
 
 
@@ -165,7 +170,9 @@ class _Polynomials:
 @deep_recursion()
 def degree_in(program: st.Program, parameter: str, policy: str | None = None) -> int | None:
     """A bound on the degree of every probability and mean reward, or None if there is none up to
-    HIGHEST, or if the named policy depends on the parameter."""
+    HIGHEST, or if the named policy depends on the parameter. Measures are not interpolated."""
+    if program.measures:
+        return None
     degrees = _Degrees(parameter)
     while True:
         before = dict(degrees.locals)

@@ -14,6 +14,7 @@ from mdpc.base.numbers.numerals import to_float
 from mdpc.base.numbers.parametric import Parameter
 from mdpc.model.dynamics import Dynamics, Policy
 from mdpc.model.graph import Graph
+from mdpc.model.measures import Measure, Requirement
 from mdpc.model.numbers import Numbers
 from mdpc.model.objectives import Frozen, Objective, Question
 from mdpc.model.states import StateSpace
@@ -44,6 +45,8 @@ if TYPE_CHECKING:
         question: Question | None
         origin: Origin | None
         action_terms: Sequence[object]
+        measures: Mapping[str, Measure]
+        requirements: Sequence[Requirement]
 
     class _Changes(_Optional, total=False):
         states: StateSpace
@@ -66,6 +69,8 @@ class Model(Frozen, Displayed):
         policies: The spec's named policies, each built on first use.
         question: What a PRISM property asks about the values.
         action_terms: Each action as a value of the origin's language.
+        measures: Further reward streams, by name.
+        requirements: The constraints on their totals, which the optimum must meet.
     """
 
     states: StateSpace
@@ -81,6 +86,8 @@ class Model(Frozen, Displayed):
     question: Question | None = None
     origin: Origin | None = None
     action_terms: Sequence[object] = ()
+    measures: Mapping[str, Measure] = MappingProxyType({})
+    requirements: Sequence[Requirement] = ()
 
     def __init__(
         self,
@@ -98,11 +105,20 @@ class Model(Frozen, Displayed):
         fields.update(optional)
 
     def replace(self, **changes: "Unpack[_Changes]") -> "Model":
-        """A variant that shares all else. New dynamics discard the old joint law."""
+        """A variant that shares all else. New dynamics discard the old joint law and measures."""
         if "dynamics" in changes:
             changes.setdefault("joint_law", None)
+            changes.setdefault("measures", {})
         fields = {name: x for name, x in vars(self).items() if name in Model.__annotations__}
         return Model(**{**fields, **changes})
+
+    def refuse_requirements(self, what: str) -> None:
+        """Raise if the model has requirements, for a job that would ignore them."""
+        for first in self.requirements[:1]:
+            why = "the best policy under a requirement may be random, and is not greedy in its Q"
+            advice = "`solve`, `check`, `simulate`, `sweep`, `show` and `convert` take requirements"
+            message = f"{what} does not go with `require`"
+            raise SpecError(Diagnostic(message, first.span, (why, advice)))
 
     def with_warnings(self, *warnings: Diagnostic) -> "Model":
         return self.replace(warnings=[*self.warnings, *warnings])
@@ -145,6 +161,8 @@ class Model(Frozen, Displayed):
             and self.start.is_rational
             and Numbers.of([self.objective.discount]).is_rational
             and (self.final_reward is None or self.final_reward.is_rational)
+            and all(measure.is_rational for measure in self.measures.values())
+            and Numbers.of(each.bound for each in self.requirements).is_rational
         )
 
     @property

@@ -8,7 +8,9 @@ from collections.abc import Callable, Mapping
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from mdpc.base.diagnostics import Span
+from mdpc.base.numbers.derived import Number
 from mdpc.lang.ir.expressions import Apply, Const, Expr, Local
+from mdpc.model.measures import Requirement
 from mdpc.model.model import Origin
 from mdpc.model.objectives import Objective
 from mdpc.model.states import Layout
@@ -24,6 +26,13 @@ class Reward(NamedTuple):
 
     amount: Expr
     noise: tuple[str, Expr] | None = None
+
+
+class Accumulate(NamedTuple):
+    """Adds to a measure, as `Reward` adds to the reward."""
+
+    measure: str
+    amount: Expr
 
 
 class Draw(NamedTuple):
@@ -94,6 +103,7 @@ class Shared(NamedTuple):
 Statement: TypeAlias = (
     Assign
     | Reward
+    | Accumulate
     | Draw
     | Switch
     | Lookup
@@ -139,6 +149,9 @@ class Program(NamedTuple):
     origin: Origin | None = None
     # Where the final reward is written, if the user wrote one.
     final_span: Span | None = None
+    # Each measure's name, with its own discount if it has one.
+    measures: Mapping[str, Number | None] = {}
+    requirements: tuple[Requirement, ...] = ()
 
     def __reduce__(self) -> tuple[object, ...]:
         """Pickle as the text that it was compiled from: the IR is deep, and holds closures."""

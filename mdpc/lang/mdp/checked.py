@@ -8,9 +8,11 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from mdpc.base.diagnostics import Span
+from mdpc.base.numbers.derived import Number
 from mdpc.lang.ir.expressions import Expr, Local
 from mdpc.lang.mdp.syntax import Record
 from mdpc.lang.mdp.types import Type, Typed
+from mdpc.model.measures import Requirement
 from mdpc.model.objectives import Objective
 from mdpc.model.states import Layout
 
@@ -64,6 +66,11 @@ class AddReward(CheckedStep):
     amount: Expr
     is_cost: bool
     noise: tuple[str, Expr] | None
+
+
+class AddToMeasure(CheckedStep):
+    measure: str
+    amount: Expr
 
 
 class RandomBranches(CheckedStep):
@@ -160,6 +167,8 @@ class CheckedSpec(Record):
     policies: Mapping[str, CheckedPolicy]
     state_spans: tuple[Span, ...]
     register_count: int
+    measures: Mapping[str, Number | None]
+    requirements: tuple[Requirement, ...]
 
 
 class Claim(NamedTuple):

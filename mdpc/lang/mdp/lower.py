@@ -27,6 +27,8 @@ def lower(spec: checked.CheckedSpec) -> ir.Program:
         observation=spec.observation,
         policies={name: lowering.policy(policy) for name, policy in spec.policies.items()},
         state_spans=spec.state_spans,
+        measures=spec.measures,
+        requirements=spec.requirements,
     )
 
 
@@ -128,6 +130,8 @@ class _BlockLowering:
             case checked.AddReward(amount=amount):
                 amount = apply("negate", amount, whole=amount.whole) if step.is_cost else amount
                 return (ir.Reward(amount, step.noise),)
+            case checked.AddToMeasure():
+                return (ir.Accumulate(step.measure, step.amount),)
             case checked.SetNamedState():
                 return (Assign(self._block.next_slots[0], step.state),)
             case checked.SetSlots():

@@ -175,7 +175,7 @@ class _SpecParser:
                 return following != ","
             case "reward" | "cost" if following == "~":
                 return True
-        if following in ("'", "=", "~"):
+        if following in ("'", "=", "+=", "~"):
             return False
         if word in _STEPS_WITH_BLOCKS or following == "NUMBER":
             return True
@@ -304,6 +304,8 @@ _RULES: dict[str, Callable[..., object]] = {
     "final_reward": syntax.FinalRewardDecl,
     "average_reward": syntax.AverageRewardDecl,
     "minimize_cost": syntax.MinimizeCostDecl,
+    "measure": lambda span, *children: syntax.MeasureDecl(span, children[:-1], children[-1]),
+    "require": syntax.RequireDecl,
     "observe": _variadic(syntax.ObserveDecl),
     "policy": _variadic(syntax.PolicyDecl, 1),
     "rule": syntax.PolicyLine,
@@ -322,6 +324,7 @@ _RULES: dict[str, Callable[..., object]] = {
     "stay": syntax.StayStep,
     "let": syntax.LetStep,
     "assign": syntax.AssignStep,
+    "accumulate": syntax.AccumulateStep,
     "draw": syntax.DrawStep,
     "if": _if_step,
     "for": syntax.ForStep,

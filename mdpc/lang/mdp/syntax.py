@@ -269,6 +269,13 @@ class AssignStep(StepNode):
     value: Expression
 
 
+class AccumulateStep(StepNode):
+    """`fuel += 1`"""
+
+    target: Identifier
+    amount: Expression
+
+
 class DrawStep(StepNode):
     target: Expression
     distribution: Expression
@@ -430,6 +437,15 @@ class AverageRewardDecl(Declaration): ...
 
 
 class MinimizeCostDecl(Declaration): ...
+
+
+class MeasureDecl(Declaration):
+    names: tuple[Identifier, ...]
+    discount: Expression | None
+
+
+class RequireDecl(Declaration):
+    condition: Expression
 
 
 class ObserveDecl(Declaration):

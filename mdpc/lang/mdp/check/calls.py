@@ -20,6 +20,7 @@ from mdpc.lang.mdp.check.expressions import (
     operate,
     widest,
 )
+from mdpc.lang.mdp.check.measures import check_total
 from mdpc.lang.mdp.check.scope import AlreadyReported, Scope, checks
 from mdpc.lang.mdp.check.states import QUERIES, check_query
 from mdpc.lang.mdp.types import BOOL, INTEGER, NOTHING, NUMBER, Type, Typed, typed
@@ -63,6 +64,8 @@ def _call(node: syntax.CallExpr, scope: Scope) -> Typed:
         scope.context.resolve(node.function)
         values = scope.infer_each(positional_arguments(node, scope))
         return _inline(function, node.function, values, scope)
+    if name == "total":
+        return check_total(node, scope)
     if name in QUERIES:
         return check_query(node, scope)
     arguments = positional_arguments(node, scope)

@@ -21,6 +21,7 @@ from mdpc.lang.mdp import checked, syntax
 from mdpc.lang.mdp.check.claims import check_claim
 from mdpc.lang.mdp.check.collections import as_set, domain, limit_rounds
 from mdpc.lang.mdp.check.declarations import GlobalNames
+from mdpc.lang.mdp.check.measures import check_requirements, declare_measures
 from mdpc.lang.mdp.check.scope import (
     AlreadyReported,
     Scope,
@@ -110,6 +111,9 @@ class SpecChecker:
             for node in nodes[1:]:
                 note = f"it is first declared on line {nodes[0].span.line}"
                 context.error(f"`{keyword}` is declared twice", node.span, note)
+        declare_measures(tree, scope)
+        measures = dict(self._measures())
+        requirements = tuple(check_requirements(tree, self.names.scope))
         objective, actions = attempt(self._objective), list(self._actions())
         if objective and (minimize := self._first(syntax.MinimizeCostDecl)):
             self._check_has_cost(minimize)
@@ -145,6 +149,8 @@ class SpecChecker:
             policies=policies,
             state_spans=tuple(node.name.span for node in tree.find(syntax.StateDecl)),
             register_count=context.register_count,
+            measures=measures,
+            requirements=requirements,
         )
 
     def _first(self, *kinds: type[_D]) -> _D | None:
@@ -191,6 +197,13 @@ class SpecChecker:
         )
         minimize = self._first(syntax.MinimizeCostDecl) is not None
         return objective_for(factor, steps, minimize=minimize, average=average is not None)
+
+    def _measures(self) -> Iterator[tuple[str, Number | None]]:
+        """Each measure, with its own discount if it has one."""
+        for node in self._tree.find(syntax.MeasureDecl):
+            with suppress(AlreadyReported):
+                discount = _discount(node.discount, self.names.scope) if node.discount else None
+                yield from ((name.text, discount) for name in node.names)
 
     def _check_has_cost(self, node: syntax.MinimizeCostDecl) -> None:
         if not any(type(x) is syntax.RewardStep and x.keyword == "cost" for x in self._tree.walk()):

@@ -157,6 +157,8 @@ def _unknown_name(node: syntax.NameExpr, scope: Scope) -> NoReturn:
     if past := context.past_locals.get(name):
         lasts = f"the local `{name}` of line {past.line} lasts only to the end of its block"
         notes = (lasts, f"to use it later, write `let {name} = …` before that block")
+    elif name in context.measures:
+        notes = (f"`{name}` is a measure: steps add to it, and only `total({name})` reads it",)
     elif name in context.signatures:
         notes = (f"`{name}` is an action, which only a policy, `Q` and `best` can name",)
     scope.undeclared(f"unknown name `{name}`", node, *notes)

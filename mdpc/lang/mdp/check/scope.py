@@ -113,6 +113,7 @@ class SpecContext:
         self.values: dict[str, Callable[[], Typed]] = {}
         self.variables: dict[str, StateVariable] = {}
         self.state_numbers: dict[str, int] = {}
+        self.measures: dict[str, syntax.Identifier] = {}
         self.action_names: dict[str, syntax.Identifier] = {}
         # None stands for an action whose parameters have an error.
         self.signatures: dict[str, ActionSignature | None] = {}

@@ -13,6 +13,7 @@ from mdpc.lang.mdp import checked, syntax
 from mdpc.lang.mdp.check.calls import positional_arguments
 from mdpc.lang.mdp.check.collections import checked_index, domain, limit_rounds, table_pairs
 from mdpc.lang.mdp.check.expressions import expect_arguments, operate, state_variable
+from mdpc.lang.mdp.check.measures import check_accumulate
 from mdpc.lang.mdp.check.scope import (
     NAMED_STATE,
     AlreadyReported,
@@ -110,6 +111,9 @@ class _StepChecker:
         match node:
             case syntax.RewardStep():
                 return _reward(node, scope)
+            case syntax.AccumulateStep():
+                _forbid_at_start("+=", node, scope)
+                return (check_accumulate(node, scope),)
             case syntax.GotoStep():
                 self.has_moved = True
                 return (checked.SetNamedState(scope.expect(node.state, STATE).expr),)
