@@ -301,6 +301,7 @@ _RULES: dict[str, Callable[..., object]] = {
     "start_where": syntax.StartWhereDecl,
     "discount": syntax.DiscountDecl,
     "horizon": syntax.HorizonDecl,
+    "entropy": syntax.EntropyDecl,
     "final_reward": syntax.FinalRewardDecl,
     "average_reward": syntax.AverageRewardDecl,
     "minimize_cost": syntax.MinimizeCostDecl,

@@ -429,6 +429,10 @@ class HorizonDecl(Declaration):
     value: Expression
 
 
+class EntropyDecl(Declaration):
+    value: Expression
+
+
 class FinalRewardDecl(Declaration):
     value: Expression
 

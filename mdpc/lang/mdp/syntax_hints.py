@@ -51,7 +51,7 @@ _COMMON_MISTAKES = (
     (r"^\s*(?:action|state|policy|if|else|for|while)\b.*:\s*$", "a block goes in braces: `{ … }`"),
     (r"\b(reward|cost|goto)\s*:\s*\S+.*", r"no sign follows `\1`: type `\1 …`"),
     (r":\s*$", "a branch's steps go on its line, or in braces: `0.8: { … }`"),
-    (r"^\s*(discount|horizon|terminal|start)\s*[=:]", r"no sign follows `\1`: type `\1 …`"),
+    (r"^\s*(discount|horizon|entropy|terminal|start)\s*[=:]", r"no sign follows `\1`: type `\1 …`"),
     (r"^\s*var\s+(\w+)\s*(?P<at>[:=,]|$)", r"each variable has a line such as `var \1 in 0..9`"),
     (r"^\s*var\s+(\w+).*\bin\b.*(?P<at>=|\binit\b)", r"its first value goes in `start \1 = …`"),
     (r"^\s*param\s+\w+[^=]*(?P<at>$)", "a parameter needs a default value: add `= …`"),

@@ -43,6 +43,7 @@ _AT_MOST_ONCE: dict[str, tuple[type[syntax.Declaration], ...]] = {
     "start": _STARTS,
     "discount": (syntax.DiscountDecl,),
     "horizon": (syntax.HorizonDecl,),
+    "entropy": (syntax.EntropyDecl,),
     "final reward": (syntax.FinalRewardDecl,),
     "average reward": (syntax.AverageRewardDecl,),
     "minimize cost": (syntax.MinimizeCostDecl,),
@@ -166,11 +167,13 @@ class SpecChecker:
             return settings
         if (name := bare[0]) in settings.values:
             raise SpecError(f"the discount is `{name}`, so set it one way or the other, not both")
-        return Settings({**settings.values, name: settings.discount}, None, settings.horizon)
+        return settings._replace(values={**settings.values, name: settings.discount}, discount=None)
 
     def _objective(self) -> Objective:
         def value_of(
-            node: syntax.DiscountDecl | syntax.HorizonDecl | None, option: str, given: object
+            node: syntax.DiscountDecl | syntax.HorizonDecl | syntax.EntropyDecl | None,
+            option: str,
+            given: object,
         ) -> syntax.Expression | None:
             return (
                 parse_setting(option, given) if given is not None else node.value if node else None
@@ -196,7 +199,9 @@ class SpecChecker:
             lambda: _horizon(horizon, scope) if horizon else None,
         )
         minimize = self._first(syntax.MinimizeCostDecl) is not None
-        return objective_for(factor, steps, minimize=minimize, average=average is not None)
+        objective = objective_for(factor, steps, minimize=minimize, average=average is not None)
+        entropy = value_of(self._first(syntax.EntropyDecl), "--entropy", settings.entropy)
+        return objective.with_entropy(_temperature(entropy, scope)) if entropy else objective
 
     def _measures(self) -> Iterator[tuple[str, Number | None]]:
         """Each measure, with its own discount if it has one."""
@@ -306,6 +311,13 @@ def _discount(node: syntax.Expression, scope: Scope) -> Number:
     if not 0 <= discount <= 1:
         scope.fail(f"the discount must lie in [0, 1], but is {show(discount)}", node.span)
     return discount
+
+
+def _temperature(node: syntax.Expression, scope: Scope) -> Number:
+    weight = scope.evaluate(scope.expect(node, NUMBER), node.span)
+    if weight < 0:
+        scope.fail(f"the weight of entropy cannot be negative, but is {show(weight)}", node.span)
+    return weight
 
 
 def _horizon(node: syntax.Expression, scope: Scope) -> int:
