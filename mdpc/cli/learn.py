@@ -1,6 +1,6 @@
 """`mdpc learn`."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 
 from mdpc.base.files import checked_suffix
 from mdpc.cli import console
@@ -60,12 +60,18 @@ def add_options(parser: ArgumentParser) -> None:
         default=None,
         help="begin each episode with a uniformly random choice, in any state",
     )
+    add("--replay", action=BooleanOptionalAction, help="whether DQN replays (default: it does)")
+    add(
+        "--target-network",
+        action=BooleanOptionalAction,
+        help="whether DQN has one (default: it has)",
+    )
 
 
 def execute(options: Namespace) -> int:
     for path in filter(None, (options.output, options.visits)):
         checked_suffix(path, SUFFIXES)
-    names = [*_COUNTS, *_AGENT_OPTIONS, "exploring_starts"]
+    names = [*_COUNTS, *_AGENT_OPTIONS, "exploring_starts", "replay", "target_network"]
     names += ["policy", "seed", "max_steps", "checkpoints", "trace"]
     chosen = {name: vars(options)[name] for name in [*names, "scheduler"]}
     result = learn(load_model(options), options.agent, workers=options.jobs, **chosen)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from fractions import Fraction
 from itertools import islice
 from numbers import Real
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
@@ -13,7 +13,10 @@ from mdpc.base.diagnostics import Diagnostic, LimitError, SpecError
 from mdpc.base.files import PathLike
 from mdpc.base.numbers.derived import Number
 from mdpc.base.numbers.numerals import from_python, to_python
+from mdpc.base.numbers.reals import to_sympy
+from mdpc.explanation.bellman import BellmanSystem
 from mdpc.explanation.traces import TextbookOperator, Trace
+from mdpc.explanation.typesetting import SympyPrinter
 from mdpc.io.loading import as_model
 from mdpc.io.policies import read_policy
 from mdpc.model.dynamics import Policy
@@ -22,10 +25,12 @@ from mdpc.model.numbers import objects
 from mdpc.native.kernels import Array
 from mdpc.solvers.graph.structure import Structure
 from mdpc.solvers.request import check_mode, is_small
-from mdpc.solvers.tables import StateValues
+from mdpc.solvers.tables import ByState, StateValues
 
 if TYPE_CHECKING:
     from sympy import Expr
+
+_Applied: TypeAlias = "StateValues | ByState[Expr]"
 
 _TOLERANCE = 1e-6
 # Fractions grow longer with every sweep.
@@ -47,7 +52,7 @@ def discounted_return(rewards: Iterable[object], discount: object) -> "Fraction 
         Fraction(9, 2)
     """
     numbers = [discount, *rewards]
-    if any(type(number).__module__.startswith("sympy") for number in numbers):
+    if any(map(_is_sympy, numbers)):
         import sympy
 
         factor, *amounts = (
@@ -65,12 +70,13 @@ def discounted_return(rewards: Iterable[object], discount: object) -> "Fraction 
 
 def bellman_optimality(
     model: Model | PathLike, values: object, *, mode: str | None = None
-) -> StateValues:
+) -> _Applied:
     """Applies the optimality operator: (Tv)(s) = max over a of r(s, a) + γ Σ p(s' | s, a) v(s').
 
     Args:
         model: A model, or the path of one.
         values: v, as a mapping by state, an array by index, or one number for every state.
+            If any entry is a sympy expression, so is each of the result.
         mode: "exact" or "numeric". By default, a small rational model is worked in fractions.
 
     Returns:
@@ -81,13 +87,12 @@ def bellman_optimality(
         Fraction(9, 2)
     """
     model = as_model(model)
-    operator = _operator(model, None, mode)
-    return operator.table(operator.apply(_read_values(operator, values)))
+    return _apply(model, None, values, mode)
 
 
 def bellman_expectation(
     model: Model | PathLike, policy: object, values: object, *, mode: str | None = None
-) -> StateValues:
+) -> _Applied:
     """Applies a policy's operator: (Tπ v)(s) = Σ π(a | s) (r(s, a) + γ Σ p(s' | s, a) v(s')).
 
     Args:
@@ -102,8 +107,7 @@ def bellman_expectation(
         Fraction(3, 5)
     """
     model = as_model(model)
-    operator = _operator(model, _one_policy(model, policy), mode)
-    return operator.table(operator.apply(_read_values(operator, values)))
+    return _apply(model, _one_policy(model, policy), values, mode)
 
 
 def value_iteration(
@@ -181,6 +185,7 @@ def policy_iteration(
 
     Returns:
         A list of rounds, each like a sweep of `value_iteration` and with the `policy` evaluated.
+        Under average reward, `V` is the gain and each round also has a `bias`.
 
     Example:
         >>> [step.policy["A"] for step in mdpc.policy_iteration("specs/invest.mdp")]
@@ -189,14 +194,15 @@ def policy_iteration(
     model = as_model(model)
     if model.objective.horizon is not None:
         raise SpecError("with a horizon the policy depends on the step; use value iteration")
+    model.objective.refuse_entropy("a trace of policy iteration, unlike one of value iteration,")
     if policy is None:
         structure, graph = Structure(model.graph), model.graph
         choices = structure.first(every := structure.every_choice())
-        if model.objective.discount == 1:
+        if model.objective.may_diverge:
             choices = structure.ending_policy(choices, every, graph.is_terminal())
         policy = Policy.deterministic(choices)
     first = _one_policy(model, policy)
-    operator = TextbookOperator(model, None, _operator(model, first, mode).is_exact)
+    operator = TextbookOperator(model, None, _is_exact(model, first, mode))
     most = _most_sweeps(operator, sweeps)
     rounds = list(islice(operator.rounds(first), most + 2))
     policies, iterates = zip(*rounds[: most + 1], strict=True)
@@ -259,15 +265,58 @@ def _most_sweeps(operator: TextbookOperator, asked: int | None) -> int:
 
 
 def _operator(model: Model, policy: Policy | None, mode: str | None) -> TextbookOperator:
+    _refuse_average_reward(model)
+    return TextbookOperator(model, policy, _is_exact(model, policy, mode))
+
+
+def _refuse_average_reward(model: Model) -> None:
     if model.objective.is_per_step:
-        raise SpecError("these algorithms need a discount or a horizon, not `average reward`")
+        message = "these algorithms need a discount or a horizon, not `average reward`"
+        raise SpecError(Diagnostic(message, notes=("policy iteration takes it",)))
+
+
+def _is_exact(model: Model, policy: Policy | None, mode: str | None) -> bool:
     check_mode(mode)
+    if mode == "exact":
+        model.objective.refuse_entropy("working in fractions")
     is_rational = model.is_rational and (policy is None or policy.weights.is_rational)
     if mode == "exact" and not is_rational:
         raise SpecError("this has irrational numbers, so it cannot be worked in fractions")
-    return TextbookOperator(
-        model, policy, mode == "exact" or (mode is None and is_rational and is_small(model))
-    )
+    is_plain = is_rational and model.objective.temperature == 0
+    return mode == "exact" or (mode is None and is_plain and is_small(model))
+
+
+def _apply(model: Model, policy: Policy | None, given: object, mode: str | None) -> _Applied:
+    values = _by_position(model, given)
+    if any(map(_is_sympy, values.values())):
+        return _apply_to_symbols(model, policy, values, mode)
+    operator = _operator(model, policy, mode)
+    return operator.table(operator.apply(_read_values(operator, given)))
+
+
+def _apply_to_symbols(
+    model: Model, policy: Policy | None, values: Mapping[int, object], mode: str | None
+) -> "ByState[Expr]":
+    """Substitutes the values into the right sides of the Bellman equations."""
+    _refuse_average_reward(model)
+    if mode not in (None, "exact"):
+        raise SpecError(f"symbols are worked exactly, so they do not go with the mode {mode!r}")
+    if len(model.graph.successor) > limits.EQUATION_TERMS:
+        message = f"symbols cannot be put into over {limits.EQUATION_TERMS:,} terms"
+        raise LimitError(message, limit="EQUATION_TERMS")
+    bellman, algebra = BellmanSystem(model, policy, False), SympyPrinter([])
+    states = model.states.values(np.arange(model.state_count))
+    sides = [next(bellman.equations(state, "V")).sides for state in states]
+    known = {algebra(left): _as_sympy(values.get(at, 0)) for at, (left, _) in enumerate(sides)}
+    return ByState(model, [algebra(right).xreplace(known) for _, right in sides].__getitem__)
+
+
+def _is_sympy(value: object) -> bool:
+    return any(kind.__module__.startswith("sympy") for kind in type(value).__mro__)
+
+
+def _as_sympy(value: object) -> "Expr":
+    return value if _is_sympy(value) else to_sympy(_exact(value, "a value"))
 
 
 def _one_policy(model: Model, given: object) -> Policy:
@@ -277,26 +326,34 @@ def _one_policy(model: Model, given: object) -> Policy:
     return policy
 
 
-def _read_values(operator: TextbookOperator, given: object) -> Array:
-    """In rewards, by position. Terminal states are worth 0, whatever is given."""
-    model, states = operator.model, operator.model.states
+def _by_position(model: Model, given: object) -> dict[int, object]:
+    """The entry of each state that is not terminal. The others are worth 0, whatever is given."""
+    states = model.states
     acting = np.flatnonzero(~model.graph.is_terminal()).tolist()
     if isinstance(given, Mapping):
         try:
             known = {states.locate(key): value for key, value in given.items()}
         except KeyError as error:
             raise SpecError(error.args[0]) from None
-    elif isinstance(given, Real | Fraction | str):
+    elif isinstance(given, Real | Fraction | str) or (
+        _is_sympy(given) and not hasattr(given, "shape")
+    ):
         known = dict.fromkeys(acting, given)
     elif (table := np.asarray(given).reshape(-1)).size == states.index_count:
         known = dict(enumerate(table[states.indices]))
     else:
         raise SpecError(f"expected {states.index_count:,} values by index, not {table.size:,}")
-    values = objects([0] * model.state_count)
     for at in acting:
         if at not in known:
             raise SpecError(f"there is no value for the state {states.name(at)}")
-        values[at] = _exact(known[at], "a value")
+    return {at: known[at] for at in acting}
+
+
+def _read_values(operator: TextbookOperator, given: object) -> Array:
+    """In rewards, by position."""
+    model, values = operator.model, objects([0] * operator.model.state_count)
+    for at, value in _by_position(model, given).items():
+        values[at] = _exact(value, "a value")
     values = -values if model.objective.minimize else values
     return values if operator.is_exact else values.astype(float)
 

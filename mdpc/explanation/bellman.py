@@ -5,8 +5,10 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from mdpc.base.numbers.derived import Derived, Number
+from mdpc.base.numbers.numerals import to_float
 from mdpc.base.numbers.parametric import Parameter, Parametric, current_value
 from mdpc.base.numbers.rational_functions import Formula
+from mdpc.base.numbers.reals import Real
 from mdpc.explanation.transitions import ChoiceRow, transition_table
 from mdpc.explore.interpreter import State
 from mdpc.model.dynamics import Policy
@@ -28,6 +30,8 @@ class SymbolicCoefficient(NamedTuple):
 
 def coefficient(number: Number, names: Sequence[str]) -> Number | SymbolicCoefficient:
     """A number as a function of the parameters `names`; the others take their current values."""
+    if isinstance(number, Real) and number.is_unknown:
+        return to_float(number)
     if not isinstance(number, Parametric):
         return number
     leaves: list[Number] = []
@@ -77,6 +81,13 @@ class Extremum(NamedTuple):
     actions: Sequence[str]
 
 
+class Function(NamedTuple):
+    """exp or log of one part, or of the quotient of two."""
+
+    name: Literal["exp", "log"]
+    parts: Sequence[Tree]
+
+
 class Equation(NamedTuple):
     """A chain of equal expressions, of which the first is an unknown."""
 
@@ -95,6 +106,18 @@ def times(*parts: Tree) -> Tree:
         return 0
     kept = [part for part in flat if not _is_literal(part, 1)]
     return Product(kept) if kept[1:] else kept[0] if kept else 1
+
+
+def soft_extremum(parts: Iterable[Tree], temperature: Tree, sign: int) -> Tree:
+    """α log Σ exp(x/α), or for the sign of costs −α log Σ exp(−x/α)."""
+    terms = [Function("exp", [times(sign, part), temperature]) for part in parts]
+    return times(sign, temperature, Function("log", [Sum(terms)]))
+
+
+def entropy_terms(weights: Sequence[Tree], temperature: Tree, sign: int) -> list[Tree]:
+    """The terms of αH = −α Σ π log π, in the sign of rewards or of costs."""
+    mixed = weights if len(weights) > 1 else []
+    return [times(-sign, temperature, x, Function("log", [x])) for x in mixed]
 
 
 def _is_literal(tree: Tree, number: int) -> bool:
@@ -120,6 +143,7 @@ class BellmanSystem:
         for name in set(self.names) - set(known):
             self.discount = Parameter(name, current_value(self.discount), Formula.variables(1)[0])
         self.discount = self.number(self.discount)
+        self.temperature = self.number(model.objective.entropy)
 
     def solution(self, step: int) -> Solution:
         """The model's solution at the parameters' current values."""
@@ -134,6 +158,11 @@ class BellmanSystem:
 
     def reward(self, amount: Number) -> Tree:
         return self.number(-amount if self.model.objective.minimize else amount)
+
+    def entropy(self, weights: Iterable[Number]) -> list[Tree]:
+        """The terms that a state is paid for drawing its action with these probabilities."""
+        chances = list(map(self.number, weights))
+        return entropy_terms(chances, self.temperature, self.model.objective.sign)
 
     def equations(self, state: State, of: Of, step: Step = None) -> Iterator[Equation]:
         letters = ("g", "h") if self.model.objective.is_per_step else ("V",)
@@ -181,11 +210,14 @@ class BellmanSystem:
         if self.policy is not None and rows:
             weights = self.transitions.weights(self._policy_at(self.policy, step), state)
             taken = (row for row in rows if row.action in weights)
-            return total(times(self.number(weights[row.action]), worth(row)) for row in taken)
+            mean = [times(self.number(weights[row.action]), worth(row)) for row in taken]
+            return total(mean if letter == "g" else [*mean, *self.entropy(weights.values())])
         if letter == "h":
             rows = [row for row in rows if (state, row.action) not in self.gain_suboptimal]
         if len(rows) < 2:
             return total(map(worth, rows))
+        if letter != "g" and not _is_literal(self.temperature, 0):
+            return soft_extremum(map(worth, rows), self.temperature, self.model.objective.sign)
         name: Literal["max", "min"] = "min" if self.model.objective.minimize else "max"
         return Extremum(name, list(map(worth, rows)), [row.action for row in rows])
 
@@ -231,7 +263,7 @@ def linear_system(bellman: BellmanSystem, solution: Solution) -> LinearSystem:
             for target, chance in row.successors.items():
                 chances[target] = chances.get(target, 0) + weights[row.action] * chance
         matrix.append([bellman.number(chances.get(target, 0)) for target in states])
-        rewards.append(bellman.reward(reward))
+        rewards.append(total([bellman.reward(reward), *bellman.entropy(weights.values())]))
     chain = Structure(model.dynamics.under(taken).graph)
     ends = not chain.end_components(chain.every_choice()).inside.any()
     is_invertible = ends or model.objective.discount != 1

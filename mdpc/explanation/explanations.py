@@ -184,6 +184,8 @@ class _Explainer:
     def equations(self, of: Of) -> Section:
         objective, is_optimum = self._model.objective, self.bellman.policy is None
         blocks: list[Block] = [_bellman_formula(objective, of, is_optimum)]
+        if objective.temperature != 0:
+            blocks = _soft_formulas(objective, of, is_optimum)
         if self._fits(of):
             listed = [x for step in self._steps(of) for x in self._listed(of, step)]
             blocks += [EquationBlock(listed, self.bellman.names)] * bool(listed)
@@ -195,7 +197,8 @@ class _Explainer:
                 is_optimum and objective.is_per_step and bool(self.bellman.gain_suboptimal),
             )
         kind = "optimality" if is_optimum else "expectation"
-        return Section(blocks, f"Bellman {kind} equations for {of}", f"{kind}_{of.lower()}")
+        soft = "Soft " * bool(objective.temperature != 0)
+        return Section(blocks, f"{soft}Bellman {kind} equations for {of}", f"{kind}_{of.lower()}")
 
     def _fits(self, of: Of) -> bool:
         if self._is_whole or self._everything:
@@ -294,6 +297,33 @@ def _bellman_formula(objective: Objective, of: Of, is_optimum: bool) -> GeneralF
     return GeneralFormula(f"Q{now}(s, a) = {reward} + γ {mean} {there} Q{later}(s', a')")
 
 
+def _soft_formulas(objective: Objective, of: Of, is_optimum: bool) -> list[Block]:
+    """The general equations under `entropy`, with the derivation of the optimal one."""
+    now, later = ("", "") if objective.horizon is None else ("_t", "_{t+1}")
+    v, q, after = f"V{now}(s)", f"Q{now}(s, a)", f"+ γ Σ_s' p(s' | s, a) V{later}(s')"
+    if objective.is_per_step:
+        v, q, after = "h(s)", "h(s, a)", "− g(s) + Σ_s' p(s' | s, a) h(s')"
+    reward, extreme, minus, bonus, advantage = "r", "max", "", "−", f"{q} − {v}"
+    if objective.minimize:
+        reward, extreme, minus, bonus, advantage = "c", "min", "−", "+", f"{v} − {q}"
+    backup, mean = f"{q} = {reward}(s, a) {after}", f"Σ_a π(a | s) [{q} {bonus} α log π(a | s)]"
+    closed = f"{v} = {minus}α log Σ_a exp({minus}{q} / α)"
+    if of == "Q":
+        return [GeneralFormula(backup, closed if is_optimum else f"{v} = {mean}")]
+    paid = f"Each step also earns α = {show(objective.temperature)} times the policy's entropy."
+    if not is_optimum:
+        return [paid, GeneralFormula(f"{v} = {mean}", backup)]
+    return [
+        paid,
+        GeneralFormula(f"{v} = {extreme}_π {mean}", backup),
+        "The probabilities sum to 1, so at the optimum the derivative by each is the same "
+        "(Lagrange). The bracket is then the same for every action, and equal to its mean:",
+        GeneralFormula(f"π(a | s) = exp(({advantage}) / α)"),
+        "Summing this over the actions must give 1, which is the soft Bellman equation:",
+        GeneralFormula(closed),
+    ]
+
+
 def _caveats(objective: Objective, some_lose_gain: bool) -> list[str]:
     if objective.is_per_step:
         losers = " Only the actions that attain g, at the present values, compete for h."
@@ -322,6 +352,7 @@ def _matrix_formula(objective: Objective) -> GeneralFormula:
 
 def _about_matrix(objective: Objective, is_invertible: bool) -> list[str]:
     costs = ["r holds costs."] * objective.minimize
+    costs += ["r includes what entropy earns."] * bool(objective.temperature != 0)
     if is_invertible or objective.is_per_step or objective.horizon is not None:
         return costs
     return [*costs, "At discount 1 this policy can go on for ever, so I − γP has no inverse."]

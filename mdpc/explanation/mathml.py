@@ -4,7 +4,16 @@ import re
 from collections.abc import Sequence
 
 from mdpc.base.diagnostics import Fault, MdpcError
-from mdpc.explanation.bellman import BellmanSystem, Equation, Extremum, Product, Sum, Tree, Unknown
+from mdpc.explanation.bellman import (
+    BellmanSystem,
+    Equation,
+    Extremum,
+    Function,
+    Product,
+    Sum,
+    Tree,
+    Unknown,
+)
 from mdpc.explanation.typesetting import TextPrinter
 from mdpc.model.model import Model
 from mdpc.render.columns import counted
@@ -43,9 +52,9 @@ def equations_of(model: Model, policy: PolicyOrName = None, step: int | None = N
 
 
 def _cut(tree: Tree) -> Tree:
-    if not isinstance(tree, Sum | Product | Extremum):
+    if not isinstance(tree, Sum | Product | Extremum | Function):
         return tree
-    if isinstance(tree, Product) or len(tree.parts) <= _MOST_PARTS:
+    if isinstance(tree, Product | Function) or len(tree.parts) <= _MOST_PARTS:
         return tree._replace(parts=list(map(_cut, tree.parts)))
     if isinstance(tree, Sum):
         return Sum([*map(_cut, tree.parts[:2]), "…"])

@@ -42,7 +42,8 @@ class TraceDocument(Document):
         deciding = [at for at in states if len(model.graph.choices(at)) > 1]
         heading = ["round" if is_rounds else "sweep"]
         heading += (f"π({name})" for name in model.states.names(deciding) if is_rounds)
-        heading += (f"V({name})" for name in model.states.names(states))
+        letters = "gh" if model.objective.is_per_step else "V"
+        heading += (f"{x}({name})" for x in letters for name in model.states.names(states))
         heading += (f"greedy({name})" for name in model.states.names(deciding))
         rows = [[*heading, *_MEASURES]]
         is_cut = not everything and len(trace) > _MOST_ROWS
@@ -66,12 +67,18 @@ class TraceDocument(Document):
             return dict(table.items())
         return {key: table[key] for key in self._model.states.keys(self._states)}
 
+    def _bias(self, sweep: TraceStep) -> dict[str, object]:
+        if sweep.bias is None:
+            return {}
+        return {"bias": {key: _number(x) for key, x in self._entries(sweep.bias).items()}}
+
     def data(self) -> dict[str, object]:
         trace = self._trace
         sweeps = (
             {
                 "sweep": sweep.number,
                 "v": {key: _number(value) for key, value in self._entries(sweep.V).items()},
+                **self._bias(sweep),
                 **({"policy": self._entries(sweep.policy)} if trace.policies else {}),
                 "greedy": self._entries(sweep.greedy),
                 **{measure: _number(getattr(sweep, measure)) for measure in _MEASURES},
@@ -89,22 +96,30 @@ class TraceDocument(Document):
     def rows(self) -> Iterator[Sequence[object]]:
         """One row per sweep and state."""
         name = "cost" if self._model.objective.minimize else "value"
-        yield "sweep", "state", name, "greedy", *_MEASURES
+        yield (
+            "sweep",
+            "state",
+            name,
+            "greedy",
+            *_MEASURES,
+            *["bias"] * self._model.objective.is_per_step,
+        )
         for sweep in self._trace:
             measures = [None if (x := getattr(sweep, y)) is None else float(x) for y in _MEASURES]
-            greedy = self._entries(sweep.greedy)
+            greedy, bias = self._entries(sweep.greedy), sweep.bias
             for key, value in self._entries(sweep.V).items():
-                yield sweep.number, key, float(value), greedy[key], *measures
+                own = [] if bias is None else [float(bias[key])]
+                yield sweep.number, key, float(value), greedy[key], *measures, *own
 
 
 def _row(trace: Trace, sweep: TraceStep, states: list[int], deciding: list[int]) -> list[str]:
     names = trace.operator.model.states.names(deciding)
     taken = [sweep.policy[name] for name in names if trace.policies]
-    values = sweep.V.vector
+    vectors = [x.vector for x in (sweep.V, sweep.bias) if x is not None]
     return [
         str(sweep.number),
         *("(a mix)" if isinstance(action, dict) else str(action) for action in taken),
-        *(_shown(values.item(at)) for at in states),
+        *(_shown(vector.item(at)) for vector in vectors for at in states),
         *("" if (action := sweep.greedy_at(at)) is None else str(action) for at in deciding),
         *(_shown(getattr(sweep, measure)) for measure in _MEASURES),
     ]
@@ -123,6 +138,11 @@ def _legend(trace: Trace) -> str:
     text = f"change is the largest since the row before; distance is the true one, from {goal}"
     if objective.horizon is not None:
         return f"{text} at step 0. Sweep k holds the values with k decisions left."
+    if objective.is_per_step:
+        return (
+            "g is the gain and h the bias; greedy has the best Pg, and then the best r + Ph. "
+            f"Of g, {text}. Nothing contracts, so there is no bound."
+        )
     if objective.discount == 1:
         return f"{text}. At discount 1 nothing contracts, so there is no bound."
     formula = "max |TV − V| / (1 − γ)" if trace.policies else "γ / (1 − γ) times the change"

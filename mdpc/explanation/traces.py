@@ -12,20 +12,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpc.base import progress
+from mdpc.base.diagnostics import LimitError
 from mdpc.base.numbers.derived import Number
 from mdpc.base.numbers.numerals import EPSILON, to_float, to_python
 from mdpc.base.numbers.parametric import current_value
 from mdpc.model.dynamics import Dynamics, Policy
-from mdpc.model.graph import Graph, first_marked
+from mdpc.model.graph import Graph, first_marked, reduce_rows
 from mdpc.model.model import Model
 from mdpc.model.numbers import Numbers
 from mdpc.native.kernels import Array
 from mdpc.render.document import USUAL, Detail, Document, Result
 from mdpc.solvers.bellman_operator import BellmanOperator
+from mdpc.solvers.soft.backups import with_entropy_paid
 from mdpc.solvers.solution import Action, Solution
 from mdpc.solvers.solve import solve_model
 from mdpc.solvers.tables import ByState, StateValues
-from mdpc.solvers.vectors import Bounds, Exact
+from mdpc.solvers.vectors import Bounds, Exact, Vector
 
 _FINE_TOLERANCE = 1e-10
 
@@ -34,13 +36,14 @@ class Iterate(NamedTuple):
     """Values as rewards, of shape (states,), and on demand one choice per state.
 
     `change` is the largest since the previous iterate, and `bound` is the contraction bound on the
-    distance to the fixed point.
+    distance to the fixed point. Under average reward the values are gains, and have a `bias`.
     """
 
     values: Array
     choices: Callable[[], Array]
     change: Number | None
     bound: Number | None
+    bias: Array | None = None
 
 
 class TextbookOperator:
@@ -51,7 +54,10 @@ class TextbookOperator:
         discount = current_value(model.objective.discount)
         self._discount = discount if is_exact else to_float(discount)
         self._all = self._terms(model.dynamics)
-        self._own = self._all if policy is None else self._terms(model.dynamics.under(policy))
+        self._own, self._temperature = self._all, to_float(model.objective.temperature)
+        if policy is not None:
+            paid = with_entropy_paid(model.dynamics, policy, model.objective.temperature)
+            self._own = self._terms(paid.under(policy))
 
     def array(self, numbers: Numbers) -> Array:
         return numbers.exact if self.is_exact else numbers.rounded.values
@@ -66,13 +72,20 @@ class TextbookOperator:
 
     def apply(self, values: Array) -> Array:
         """(Tv)(s) = max over a of r(s, a) + γ Σ p(s' | s, a) v(s'), or the mean under π."""
-        return self._own.best(self._own.backup(values))
+        return self._applied(self._own, values)
+
+    def _applied(self, terms: BellmanOperator, values: Array) -> Array:
+        """Under `entropy`, the maximum is soft: α log Σ exp(q/α)."""
+        q, alpha = terms.backup(values), self._temperature
+        if not alpha or self.policy is not None:
+            return terms.best(q)
+        return alpha * reduce_rows(np.logaddexp, q / alpha, terms.graph.first_choice, 0)
 
     def apply_in_place(self, values: Array) -> Array:
         """A Gauss-Seidel sweep: the states in order of index, each from the newest values."""
         values = np.append(values, np.zeros(1, values.dtype))
         for position, terms, successors in self._single_states:
-            values[position] = terms.best(terms.backup(values[successors]))[0]
+            values[position] = self._applied(terms, values[successors])[0]
         return values[:-1]
 
     @cached_property
@@ -95,12 +108,23 @@ class TextbookOperator:
     ) -> Array:
         """Each state's first best choice, unless the one in `kept` is as good. Floats tie within
         `slack` times the largest |Q|."""
-        graph, q = self._all.graph, self._all.backup(values)
-        best = self._all.best(q)[graph.owners()]
+        return self._picked(self._is_best(self._all.backup(values), slack), kept)
+
+    def _is_best(self, q: Array, slack: float) -> Array:
+        best = self._all.best(q)[self._all.graph.owners()]
         if not self.is_exact:
             best = best - slack * np.abs(q[np.isfinite(q)]).max(initial=0)
-        is_best = np.asarray(q >= best, bool)
-        first = first_marked(is_best, graph.first_choice)
+        return np.asarray(q >= best, bool)
+
+    def _greedy_for_gain(self, gain: Array, bias: Array, kept: Array | None, slack: float) -> Array:
+        """The best r + Ph among the choices with the best Pg (Puterman, section 9.2)."""
+        unpaid = self._all._replace(reward=np.zeros_like(self._all.reward))
+        keeps_gain, q = self._is_best(unpaid.backup(gain), slack), self._all.backup(bias)
+        contenders = np.where(keeps_gain, q, q.min(initial=0))
+        return self._picked(keeps_gain & self._is_best(contenders, slack), kept)
+
+    def _picked(self, is_best: Array, kept: Array | None) -> Array:
+        first = first_marked(is_best, self._all.graph.first_choice)
         return first if kept is None else np.where(np.append(is_best, True)[kept], kept, first)
 
     def distance(self, values: Array, others: Array) -> Number:
@@ -110,8 +134,13 @@ class TextbookOperator:
         return np.maximum(gaps, -gaps).max(initial=0 if self.is_exact else 0.0)
 
     def true_values(self, policy: Policy | None) -> Array:
+        return self._entries(self._solved(policy).values)
+
+    def _solved(self, policy: Policy | None) -> Solution:
         mode = "exact" if self.is_exact else None
-        values = solve_model(self.model, policy, mode=mode, tolerance=_FINE_TOLERANCE).values
+        return solve_model(self.model, policy, mode=mode, tolerance=_FINE_TOLERANCE)
+
+    def _entries(self, values: Vector) -> Array:
         return values.numbers if self.is_exact and isinstance(values, Exact) else values.floats
 
     def sweeps(self, values: Array, *, in_place: bool) -> Iterator[Iterate]:
@@ -140,11 +169,18 @@ class TextbookOperator:
         earlier: Array | None = None
         seen = set()
         while True:
-            values, kept = self.true_values(policy), _choice_of_state(policy)
+            solution, kept = self._solved(policy), _choice_of_state(policy)
+            values, bias, slack = self._entries(solution.values), None, 10 * _FINE_TOLERANCE
             change = None if earlier is None else self.distance(values, earlier)
             bound = self._geometric(self.distance(self.apply(values), values))
-            choices = self.greedy(values, kept, 10 * _FINE_TOLERANCE)
-            yield policy, Iterate(values, choices.copy, change, bound)
+            if not self.model.objective.is_per_step:
+                choices = self.greedy(values, kept, slack)
+            elif solution.relative is None:
+                raise LimitError("a policy mixes too slowly for its bias to be found in floats")
+            else:
+                bias = self._entries(solution.relative.values)
+                choices = self._greedy_for_gain(values, bias, kept, slack)
+            yield policy, Iterate(values, choices.copy, change, bound, bias)
             seen.add(None if kept is None else kept.astype(np.int64).tobytes())
             if choices.astype(np.int64).tobytes() in seen:
                 return
@@ -181,6 +217,11 @@ class TraceStep:
     @property
     def V(self) -> StateValues:
         return self._operator.table(self.iterate.values)
+
+    @property
+    def bias(self) -> StateValues | None:
+        """Under average reward, where `V` is the gain."""
+        return None if self.iterate.bias is None else self._operator.table(self.iterate.bias)
 
     @property
     def greedy(self) -> ByState[Action | None]:

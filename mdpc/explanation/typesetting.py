@@ -14,6 +14,7 @@ from mdpc.base.numbers.reals import Infinite, to_sympy
 from mdpc.explanation.bellman import (
     Equation,
     Extremum,
+    Function,
     LinearSystem,
     Product,
     Sum,
@@ -41,6 +42,11 @@ _IN_LATEX = {
     "Σ_s'": r"\sum_{s'}",
     "Σ_a'": r"\sum_{a'}",
     "Σ_a": r"\sum_a",
+    "max_π": r"\max_π",
+    "min_π": r"\min_π",
+    "α": r"\alpha ",
+    "log": r"\log",
+    "exp": r"\exp",
     "γ": r"\gamma ",
     "π": r"\pi",
     "|": r"\mid",
@@ -68,7 +74,7 @@ def numeral(number: Number) -> str:
 
 
 def is_rounded(tree: Tree) -> bool:
-    if isinstance(tree, Sum | Product | Extremum):
+    if isinstance(tree, Sum | Product | Extremum | Function):
         return any(map(is_rounded, tree.parts))
     return not isinstance(tree, tuple | str) and exact_numeral(tree) is None
 
@@ -104,6 +110,11 @@ class TextPrinter:
                 return f"{self.function(name)}_a {self.unknown(first._replace(action=_ANY))}"
             case Extremum(name, parts):
                 return self.function(name) + self.enclosed(", ".join(map(self, parts)))
+            case Function(name, [top, bottom]) if bottom != 1:
+                quotient = f"{self._factor(top, True)}/{self._factor(bottom, False)}"
+                return self.function(name) + self.enclosed(quotient)
+            case Function(name, [argument, *_]):
+                return self.function(name) + self.enclosed(self(argument))
         return self.words(tree) if isinstance(tree, str) else self.number(tree)
 
     def _factor(self, tree: Tree, is_first: bool) -> str:
@@ -204,6 +215,7 @@ class LatexPrinter(TextPrinter):
     def unknown(self, unknown: Unknown) -> str:
         letter, state, action, step = unknown
         about = ", ".join(latex_name(x) if x else "a" for x in (state, action) if x is not None)
+        letter = r"\pi" if letter == "π" else letter
         return f"{letter}{'' if step is None else f'_{{{step}}}'}({about})"
 
     def coefficient(self, function: "Formula | Expr") -> str:
@@ -254,6 +266,8 @@ class SympyPrinter:
                 return sympy.Mul(*map(self, parts))
             case Extremum(name, parts):
                 return getattr(sympy, name.title())(*map(self, parts), evaluate=False)
+            case Function(name, [top, *bottom]):
+                return getattr(sympy, name)(self(top) / self(Product(bottom)))
         return sympy.Float(tree) if isinstance(tree, float) else to_sympy(tree)
 
     def equation(self, equation: Equation) -> "Eq":

@@ -6,7 +6,18 @@ import numpy as np
 
 from mdpc.base.numbers.derived import Number
 from mdpc.base.numbers.parametric import current_value
-from mdpc.explanation.bellman import Equation, Extremum, Product, Sum, Tree, Unknown
+from mdpc.explanation.bellman import (
+    Equation,
+    Extremum,
+    Function,
+    Product,
+    Sum,
+    Tree,
+    Unknown,
+    coefficient,
+    entropy_terms,
+    soft_extremum,
+)
 from mdpc.solvers.solution import Solution
 from mdpc.solvers.vectors import Exact, Vector
 
@@ -37,7 +48,10 @@ class WorkedSteps:
             right = self._mean(choice, values) if is_average else self._backup(choice)
             yield _chain(left, right, number_at(q, choice))
         left = Unknown("g" if is_average else "V", state, None, solution.step)
-        yield _chain(left, self._decide(position, list(choices), q), number_at(values, position))
+        right = self._decide(position, list(choices), q, pays=not is_average)
+        yield _chain(left, right, number_at(values, position))
+        if solution.is_soft_optimum and not is_average and len(choices) > 1:
+            yield from self._softmax(position)
         if solution.relative is not None and choices:
             bias, bias_q = map(solution.reported, solution.relative)
             keeps_gain = solution.action_values.best(model.graph)
@@ -49,6 +63,18 @@ class WorkedSteps:
                 yield _chain(left, right, number_at(bias_q, choice))
             right = self._decide(position, kept, bias_q)
             yield _chain(Unknown("h", state), right, number_at(bias, position))
+
+    def _softmax(self, position: int) -> Iterator[Equation]:
+        """π(s, a) = exp((Q − V)/α)."""
+        solution, model, sign = self._solution, self._model, self._model.objective.sign
+        policy, value = solution.policy_at(position), solution.V.vector.item(position)
+        chances = policy if isinstance(policy, dict) else {policy: 1}
+        for choice in model.graph.choices(position):
+            q, action = solution.Q.vector.item(choice), model.action(choice)
+            first, second = (q, value)[::sign]
+            right = Function("exp", [Sum([first, -second]), model.objective.temperature])
+            left = Unknown("π", model.states.name(position), str(action), solution.step)
+            yield _chain(left, right, float(chances.get(action, 0)))
 
     def _signed(self, reward: Number) -> Number:
         return -current_value(reward) if self._model.objective.minimize else current_value(reward)
@@ -90,15 +116,22 @@ class WorkedSteps:
             terms.append(value if len(branches) == 1 else Product([chance, value]))
         return Sum(terms + ["…"] * (rest > 0)) if terms[1:] else terms[0]
 
-    def _decide(self, position: int, choices: list[int], q: Vector) -> Tree | None:
+    def _decide(
+        self, position: int, choices: list[int], q: Vector, *, pays: bool = True
+    ) -> Tree | None:
         """A state's value from its Q: their extremum, or their mean under the policy. None if only
-        one action counts."""
+        one action counts. Entropy is added if the step `pays`, as it does not for the gain."""
         solution, model = self._solution, self._model
+        temperature, sign = model.objective.temperature if pays else 0, model.objective.sign
+        if solution.is_soft_optimum and pays and choices[1:]:
+            return soft_extremum((number_at(q, c) for c in choices), temperature, sign)
         if solution.evaluated is not None:
             first, taken, weights = solution.evaluated
             entries = np.arange(first[position], first[position + 1])
-            pairs = zip(weights.exact_at(entries), taken[entries], strict=True)
+            chances = [coefficient(x, []) for x in weights.exact_at(entries)]
+            pairs = zip(chances, taken[entries], strict=True)
             terms = [Product([weight, number_at(q, choice)]) for weight, choice in pairs]
+            terms += entropy_terms(chances, temperature, sign) if temperature != 0 else []
             return Sum(terms) if terms[1:] else None
         if len(choices) < 2:
             return None

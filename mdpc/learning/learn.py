@@ -73,6 +73,8 @@ def agent_options(kind: Algorithm, given: Mapping[str, Any]) -> dict[str, Any]:
             options[name] = between(name, value)
         elif name == "n":
             options[name] = whole(name, value, most="EPISODE_STEPS")
+        elif name in ("replay", "target_network") and not isinstance(value, bool):
+            raise SpecError(f"{name} must be True or False, not {value!r}")
         elif name == "observation":
             one_of(name, value, ["one_hot", "vector"])
         if name in ("learning_rate", "huber_delta", "clip") and not value > 0:

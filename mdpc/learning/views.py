@@ -22,6 +22,8 @@ from mdpc.solvers.comparison import Comparison
 from mdpc.solvers.views.document import ReportDocument
 
 _DIGITS = 4
+# The parts of DQN, which are named only when they are left out.
+_PARTS = "replay", "target_network"
 _GOALS = {
     "optimal": "Q*",
     "epsilon-greedy": "the Q of the ε-greedy fixed point",
@@ -104,8 +106,9 @@ def _heading(result: Learning) -> list[str]:
     options = [
         name.replace("_", " ") + ("" if value is True else f" {_plain(value)}")
         for name, value in _options(result).items()
-        if value or name == "epsilon"
+        if name not in _PARTS and (value or name == "epsilon")
     ]
+    options += [f"no {x.replace('_', ' ')}" for x in _PARTS if not getattr(result.settings, x)]
     seeds = [run.seed for run in result.runs]
     which = f"seed {seeds[0]}" if len(seeds) == 1 else f"means over seeds {seeds[0]} to {seeds[-1]}"
     return [
@@ -200,6 +203,9 @@ def _updates(result: Learning) -> dict[str, Sequence[object]]:
         "target": updates["target"].tolist(),
         "td_error": errors.tolist(),
         "step_size": updates["rate"].tolist(),
+        "ending": np.select(
+            [updates["terminated"], updates["truncated"]], ["terminated", "truncated"], ""
+        ).tolist(),
     }
 
 

@@ -19,6 +19,7 @@ from mdpc.native.kernels import Array
 from mdpc.render.document import USUAL, Detail, Document, Result
 from mdpc.simulation.rollouts import BehaviourPolicy, EpisodeRunner, Steps, step_limit
 from mdpc.simulation.simulator import Simulator
+from mdpc.solvers.soft.backups import entropy_bonus, with_entropy_paid
 from mdpc.solvers.solution import Solution
 from mdpc.solvers.solve import solve_model
 from mdpc.solvers.vectors import Bounds
@@ -91,7 +92,7 @@ def simulate(
 
     Args:
         model: A model, or the path of one.
-        policy: "optimal", "epsilon-greedy=E", or anything that `evaluate` takes.
+        policy: "optimal", "epsilon-greedy=E", "soft=A", or anything that `evaluate` takes.
         episodes: How many to sample.
         seed: The same seed gives the same episodes.
         max_steps: Where to truncate an episode. By default the horizon, or else enough for the
@@ -119,7 +120,10 @@ def simulate(
                 f"no value without the step limit is given: {error.diagnostics[0].message}"
             )
     run = EpisodeRunner(simulator, BehaviourPolicy.of(followed), episodes, max_steps, seed)
-    pieces = iter(run)
+    pieces, bonuses = iter(run), np.zeros(episodes)
+    if model.objective.temperature != 0:
+        pieces = _paying_entropy(model, followed, pieces, bonuses)
+        notes.append("returns include what entropy earns, and the recorded rewards do not")
     if record is not None:
         record(pieces)
     for _ in pieces:
@@ -128,11 +132,23 @@ def simulate(
     expected = _truncated_return(model, followed, max_steps, scale)
     if expected is None:
         notes.append("the exact value within the step limit would take too long; lower the limit")
-    returns = run.returns * scale + 0.0
+    returns = (run.returns + bonuses) * scale + 0.0
     name = str(policy) if isinstance(policy, str | os.PathLike) else "given"
     return Simulation(
         model, max_steps, returns, run.lengths, run.terminated, expected, solution, notes, name
     )
+
+
+def _paying_entropy(
+    model: Model, policy: Policy | Sequence[Policy], batches: Iterator[Steps], totals: Array
+) -> Iterator[Steps]:
+    """Passes the batches on, and adds each step's discounted bonus to its episode's total."""
+    rules = [policy] if isinstance(policy, Policy) else policy
+    bonus = np.array([entropy_bonus(x, model.objective.temperature).floats for x in rules])
+    for batch in batches:
+        paid = model.discount**batch.step * bonus[batch.step % len(rules), batch.state]
+        np.add.at(totals, batch.episode, paid)
+        yield batch
 
 
 def _truncated_return(
@@ -147,7 +163,7 @@ def _truncated_return(
         values = Bounds.of(model.final_reward)
     segments = [(policy, steps)] if isinstance(policy, Policy) else [(x, 1) for x in policy[:steps]]
     for each, count in reversed(segments):
-        chain = model.dynamics.under(each)
+        chain = with_entropy_paid(model.dynamics, each, objective.temperature).under(each)
         if len(chain.graph.successor) * count > _MOST_BACKUPS:
             return None
         values = values.stepped_back(chain, current_value(objective.discount), count)

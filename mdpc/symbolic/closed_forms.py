@@ -11,6 +11,7 @@ from mdpc.base import deadline, limits, progress
 from mdpc.base.diagnostics import Diagnostic, LimitError, SpecError
 from mdpc.base.numbers.derived import Derived, Number
 from mdpc.base.numbers.intervals import Interval
+from mdpc.base.numbers.parametric import Parametric
 from mdpc.model.model import Model
 from mdpc.solvers.graph.structure import Structure
 from mdpc.solvers.request import check_step
@@ -36,7 +37,10 @@ def solve_symbolically(
     model: Model, symbolic: object, policy: object, step: int, seconds: float | None
 ) -> SymbolicSolution:
     """The optimal values or a policy's values, as functions of the named parameters."""
+    model.objective.refuse_entropy("a closed form")
     names, policy = read_names(model, symbolic), read_symbolic_policy(model, policy)
+    if isinstance(model.objective.entropy, Parametric):
+        raise SpecError("a closed form does not go with an `entropy` that depends on a parameter")
     if model.question is not None and len(model.start.graph.successor) > 1:
         raise SpecError("a property's closed form needs a model with one start state")
     check_step(model, step)

@@ -4,10 +4,12 @@ from collections.abc import Iterator, Sequence, Sized
 from functools import partial
 from typing import TypeVar
 
+from flint import fmpq
+
 from mdpc.base.diagnostics import listing
 from mdpc.base.numbers.derived import Number
 from mdpc.base.numbers.intervals import Interval
-from mdpc.base.numbers.numerals import show
+from mdpc.base.numbers.numerals import parse_decimal, show, to_float
 from mdpc.base.numbers.rational_functions import Formula
 from mdpc.render.blocks import Figure, Lines, Picture, Section, Table
 from mdpc.render.captions import describe
@@ -47,7 +49,7 @@ class SymbolicDocument(SolutionDocument):
         if not self.detail.summary:
             parts += [*(report.regions() or [report.values()]), report.action_values()]
             parts.append([_ABOUT_GAINS] * model.objective.is_per_step)
-        parts += [report.breakpoints(), report.conditions(), report.start()]
+        parts += [report.breakpoints(self.detail.summary), report.conditions(), report.start()]
         if report.is_shortened:
             parts.append(["--all shows everything, and so does --format json"])
         yield Section([Lines(lines) for lines in parts])
@@ -233,21 +235,44 @@ class _Report:
         where = listing(map(self._plain.interval, intervals), most=4)
         return f"best for {where}" if intervals else "never best"
 
-    def breakpoints(self) -> list[str]:
+    def breakpoints(self, with_states: bool) -> list[str]:
         if not (self._is_optimum and self._solution.regions):
             return []
         points, plain = self._solution.exact_breakpoints, self._plain
-        if not any(isinstance(point, Algebraic) for point in points):
-            return [f"breakpoints: {', '.join(map(plain, points)) or 'none'}"]
+        if not points:
+            return ["breakpoints: none"]
         shown = self._first(points, _MOST_REGIONS // 2)
         rows = [
-            [
-                f"  {plain(x)}",
-                plain.describe(x, in_full=self._everything) if isinstance(x, Algebraic) else "",
-            ]
+            [f"  {plain(x)}", self._remark(x), self._changes_at(x) if with_states else ""]
             for x in shown
         ]
         return ["breakpoints:", *align(rows), *_more(points, shown, "breakpoints")]
+
+    def _remark(self, point: Number) -> str:
+        if isinstance(point, Algebraic):
+            return self._plain.describe(point, in_full=self._everything)
+        digits = f"{to_float(point):.9g}"
+        if fmpq(point).q == 1:
+            return ""
+        return f"= {digits}" if parse_decimal(digits) == point else f"about {digits}"
+
+    def _changes_at(self, point: Number) -> str:
+        """The states whose best actions change at a breakpoint, as in "in A: wait → cut"."""
+        beside = [x for x in self._solution.regions if point in x.interval[:2]]
+        if any(region.problem for region in beside):
+            return f"the {self._kind}s are defined on one side only"
+        changed = [
+            at
+            for at in self._positions
+            if len({tuple(region.best_actions(at)) for region in beside}) > 1
+        ]
+        shown = self._first(changed, 2)
+        changes = [
+            f"in {self._model.states.name(at)}: {_best(beside[0], at)} → {_best(beside[-1], at)}"
+            for at in shown
+        ]
+        later = "at a later step" * (self._model.objective.horizon is not None)
+        return "; ".join([*changes, *_more(changed, shown, "states")]) or later
 
     def conditions(self) -> list[str]:
         if self._solution.regions:

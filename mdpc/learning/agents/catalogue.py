@@ -70,7 +70,16 @@ AGENTS = {
     "expected-sarsa": _tabular("Expected SARSA", "epsilon-greedy", rules.EXPECTED_SARSA),
     "q-learning": _tabular("Q-learning", "optimal", rules.Q_LEARNING),
     "double-q": _tabular("Double Q-learning", "optimal", rules.DOUBLE_Q),
-    "dqn": _deep("DQN", "optimal", _dqn, 50_000, epsilon=0.1, huber_delta=None),
+    "dqn": _deep(
+        "DQN",
+        "optimal",
+        _dqn,
+        50_000,
+        epsilon=0.1,
+        huber_delta=None,
+        replay=True,
+        target_network=True,
+    ),
     "actor-critic": _deep("Actor-critic", "actor", _actor_critic, lam=0.95, clip=None),
     "ppo": _deep("PPO", "actor", _actor_critic, lam=0.95, clip=0.2),
 }

@@ -174,10 +174,19 @@ class DeepAgent(ABC):
                 self.simulator.action_sets.find(batch.state, batch.action),
             )
             amounts = (unit * x for x in (batch.reward, predictions.detach(), targets.detach()))
-            columns = batch.episode, batch.step, choices, batch.next_state, *amounts
-            rate = self.optimizer.param_groups[0]["lr"]
+            rates = np.full(len(choices), self.optimizer.param_groups[0]["lr"])
+            endings = batch.terminated, batch.truncated
+            columns = (
+                batch.episode,
+                batch.step,
+                choices,
+                batch.next_state,
+                *amounts,
+                rates,
+                *endings,
+            )
             rows = zip(*(column.tolist() for column in columns), strict=True)
-            self._trace += [(*row, rate) for row in rows if row[2] >= 0][:room]
+            self._trace += [row for row in rows if row[2] >= 0][:room]
 
     def on_all_states(self, function: Callable[[Tensor, Array], Tensor]) -> Array:
         """`function(observations, states)` over the whole model: [steps, states, ...]."""
@@ -200,7 +209,11 @@ def tensor(array: Array) -> Tensor:
 
 
 class DQN(DeepAgent):
-    """Deep Q-learning with replay, a target network and the Huber loss (Mnih et al. 2015)."""
+    """Deep Q-learning with replay, a target network and the Huber loss (Mnih et al. 2015).
+
+    Without replay it learns from the newest transitions alone, and without a target network it
+    bootstraps from the network that it trains.
+    """
 
     def __init__(self, simulator: Simulator, settings: Hyperparameters, seed: int) -> None:
         super().__init__(simulator, settings, seed)
@@ -210,10 +223,12 @@ class DQN(DeepAgent):
         self.replay: Transitions | None = None
 
     def training_step(self) -> None:
-        batch = self._store_and_sample(self.act(self._epsilon_greedy()))
+        newest = self.act(self._epsilon_greedy())
+        batch = self._store_and_sample(newest) if self.settings.replay else newest
         q = self.online(self.observe(batch.state, batch.step))
-        predictions = q[torch.arange(_BATCH), batch.action]
-        next_q = self.target(self.observe(batch.next_state, batch.step + 1))
+        predictions = q[torch.arange(len(q)), batch.action]
+        bootstrap = self.target if self.settings.target_network else self.online
+        next_q = bootstrap(self.observe(batch.next_state, batch.step + 1)).detach()
         target_values = _q_learning(
             tensor(batch.reward),
             self.simulator.discount,

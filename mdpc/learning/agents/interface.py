@@ -12,6 +12,7 @@ from mdpc.simulation.rollouts import BehaviourPolicy
 UPDATE = np.dtype(
     [(name, np.int64) for name in ("episode", "step", "choice", "next_state")]
     + [(name, float) for name in ("reward", "prediction", "target", "rate")]
+    + [(name, bool) for name in ("terminated", "truncated")]
 )
 
 
@@ -41,6 +42,8 @@ class Hyperparameters(NamedTuple):
     exploring_starts: bool = False
     n: int = 4
     huber_delta: float = 1.0
+    replay: bool = True
+    target_network: bool = True
     lam: float = 0.95
     clip: float | None = None
     observation: Form = "one_hot"

@@ -141,6 +141,7 @@ def run_training(
             taken = learner.episode[t]
             taken["episode"], taken["step"], taken["choice"] = now["episodes"], step, choice
             taken["reward"], taken["next_state"] = learner.rewards[t], now["state"]
+            taken["terminated"], taken["truncated"] = terminated, truncated
         _update(rollout, actor, learner, terminated, terminated or truncated)
         if terminated or truncated:
             finish_episode(rollout)

@@ -115,7 +115,7 @@ def entropy_bonus(policy: Policy, temperature: Number) -> Bounds:
 
 def with_entropy_paid(dynamics: Dynamics, policy: Policy, temperature: Number) -> Dynamics:
     """The dynamics in which every choice also pays its state's entropy bonus under the policy."""
-    if not policy.mixes:
+    if temperature == 0 or not policy.mixes:
         return dynamics
     bonus = entropy_bonus(policy, temperature).take(dynamics.graph.owners())
     return dynamics._replace(reward=Bounds.of(dynamics.reward).minus(-bonus).as_numbers())
