@@ -33,6 +33,15 @@ class Rounded(NamedTuple):
             errors += self.absolute
         return np.maximum(errors, UNDERFLOW, where=self.values != 0, out=errors)
 
+    def largest_relative_error(self) -> float:
+        """With the absolute errors counted in."""
+        if self.absolute is None:
+            return self.relative
+        inexact = np.flatnonzero(self.absolute)
+        with np.errstate(all="ignore"):
+            ratios = self.absolute[inexact] / np.abs(self.values[inexact])
+        return self.relative + float(ratios.max(initial=0))
+
     def doubtful(self, wanted: Array) -> Array:
         """The indices, among those marked in `wanted`, whose error bound includes 0."""
         if self.absolute is None:

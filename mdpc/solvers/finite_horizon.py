@@ -37,7 +37,7 @@ class BackwardInduction:
         self, model: Model, policy: Policy | Sequence[Policy] | None, request: Request
     ) -> None:
         assert model.objective.horizon is not None
-        self.horizon, self._model, self._request = model.objective.horizon, model, request
+        self.horizon, self._model, self.request = model.objective.horizon, model, request
         self._discount = current_value(model.objective.discount)
         self._policies = None if policy is None or isinstance(policy, Policy) else policy
         self._dynamics = (
@@ -46,7 +46,7 @@ class BackwardInduction:
         self._final = model.final_reward or Numbers.repeated(0, model.state_count)
 
     def at(self, step: int) -> StepValues:
-        request = self._request
+        request = self.request
         if request.mode == "numeric":
             if self._fits_floats():
                 if found := self._in_one_pass(step):
@@ -79,7 +79,7 @@ class BackwardInduction:
         # Only both bounds together can prove a value of exactly 0.
         assert isinstance(found.values, Bounds)
         nearest_zero = np.clip(0, found.values.lower, found.values.upper)
-        is_paid = self._request.accuracy.at_start(nearest_zero) > 0
+        is_paid = self.request.accuracy.at_start(nearest_zero) > 0
         return found if is_paid and self._is_tight(found.values) else None
 
     def _from(self, values: Vector, known: int, step: int) -> StepValues:
@@ -101,7 +101,7 @@ class BackwardInduction:
     def _is_tight(self, values: Vector) -> bool:
         if isinstance(values, Exact):
             return True
-        return self._request.accuracy.is_met_by(values, self._sign)
+        return self.request.accuracy.is_met_by(values, self._sign)
 
     @cached_property
     def _sign(self) -> int:

@@ -8,7 +8,6 @@ from mdpc.base.numbers.derived import Number
 from mdpc.base.numbers.numerals import EPSILON, to_float
 from mdpc.model.dynamics import Dynamics
 from mdpc.model.graph import Graph
-from mdpc.model.numbers import Rounded
 from mdpc.native.kernels import Array, helper
 
 # Values past this could overflow in a sum, and overflow would pass for a proof of infinity.
@@ -42,8 +41,8 @@ class FloatModel(NamedTuple):
         if rewards.absolute is not None and not (rewards.values > rewards.absolute).any():
             # A fair game may be worth exactly 0, and then no error is small enough.
             rewards = dynamics.reward.sharpened(rewards)
-        relative = chances.relative + rewards.relative + _as_relative(chances)
-        if (extra := _as_relative(rewards)) < _NEGLIGIBLE_ERROR:
+        relative = chances.largest_relative_error() + rewards.relative
+        if (extra := rewards._replace(relative=0.0).largest_relative_error()) < _NEGLIGIBLE_ERROR:
             relative, rewards = relative + extra, rewards._replace(absolute=None)
         longest = int(np.diff(dynamics.graph.first_branch).max(initial=0))
         return cls(
@@ -67,16 +66,6 @@ class FloatModel(NamedTuple):
     def with_rewards_between(self, low: Array, high: Array) -> "FloatModel":
         """The same model, with each reward known only to lie in an interval."""
         return self._replace(reward=(low + high) / 2, reward_error=(high - low) / 2)
-
-
-def _as_relative(numbers: Rounded) -> float:
-    """The largest absolute error, relative to its number."""
-    if numbers.absolute is None:
-        return 0.0
-    inexact = np.flatnonzero(numbers.absolute)
-    with np.errstate(all="ignore"):
-        ratios = numbers.absolute[inexact] / np.abs(numbers.values[inexact])
-    return float(ratios.max(initial=0))
 
 
 @helper

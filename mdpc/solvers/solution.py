@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from mdpc.base.diagnostics import Diagnostic, SpecError
+from mdpc.base import limits
+from mdpc.base.diagnostics import Diagnostic, LimitError, SpecError
 from mdpc.base.numbers.numerals import to_python
 from mdpc.base.numbers.parametric import current_value
 from mdpc.base.numbers.reals import Infinite
@@ -16,12 +17,13 @@ from mdpc.model.graph import INDEX, first_marked
 from mdpc.model.model import Model
 from mdpc.native.kernels import Array
 from mdpc.render.document import USUAL, Detail, Document, Result
-from mdpc.solvers.request import NO_STEPS, Mode, check_step
+from mdpc.solvers.request import DEFAULT_TOLERANCE, NO_STEPS, Accuracy, Mode, Request, check_step
 from mdpc.solvers.tables import ByState, ChoiceValues, StateValues, bounds_at
 from mdpc.solvers.vectors import Exact, Vector
 
 if TYPE_CHECKING:
     from mdpc.solvers.finite_horizon import BackwardInduction, StepValues
+    from mdpc.solvers.occupancy.measure import Occupancy
 
 Action: TypeAlias = str | int
 Decision: TypeAlias = Action | dict[Action, Fraction | float] | None
@@ -56,6 +58,9 @@ class Solution(Result):
     step: int | None = None
     # The answer to a yes-or-no PRISM property, which is then also the start value.
     verdict: bool | None = None
+    is_soft_optimum = False
+    # What was asked of the values, and so is asked of all that is solved for later.
+    accuracy = Accuracy(DEFAULT_TOLERANCE, True)
 
     def __init__(
         self,
@@ -166,6 +171,27 @@ class Solution(Result):
     def start_bounds(self) -> tuple[Fraction | float, Fraction | float]:
         return bounds_at(self.reported(self.start), 0)
 
+    @cached_property
+    def occupancy(self) -> "Occupancy":
+        """The expected discounted visits from the start, by `[state]` or `[state, action]`.
+        Under `average reward` they are long-run shares."""
+        from mdpc.solvers.occupancy.measure import occupancy_of
+
+        return occupancy_of(self.model, *self.policy_to_analyse("occupancy"))
+
+    def policy_to_analyse(self, what: str) -> tuple[Policy | list[Policy], Request]:
+        """The policy from this step on, and how to solve for `what` under it."""
+        if self.mode == "symbolic":
+            raise SpecError(f"there are no closed forms for the {what}; leave out --symbolic")
+        if (self.model.objective.horizon or 0) > limits.STEPWISE_HORIZON:
+            message = f"the {what} needs a policy for each step, and the horizon is too long for it"
+            raise LimitError(message, limit="STEPWISE_HORIZON")
+        policy = self.as_policy()
+        rules = [policy] if isinstance(policy, Policy) else policy[self.step :]
+        is_rational = self.model.is_rational and all(x.weights.is_rational for x in rules)
+        request = Request(self.mode, self.mode == "numeric", is_rational, self.accuracy)
+        return policy if isinstance(policy, Policy) else rules, request
+
     def best_actions(self, position: int) -> list[Action]:
         choices = self.model.graph.choices(position)
         return [self.model.action(choice) for choice in choices if self.is_best[choice]]
@@ -249,6 +275,7 @@ class HorizonSolution(Solution):
         now = policy if policy is None or isinstance(policy, Policy) else policy[step]
         super().__init__(model, values, now)
         self.step, self._later = step, later
+        self.accuracy = Accuracy(*induction.request.accuracy[:2])
 
     def at_step(self, step: int) -> Solution:
         return self if step == self.step else HorizonSolution(*self._given, step)

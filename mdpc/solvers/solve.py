@@ -14,7 +14,7 @@ from mdpc.model.model import Model
 from mdpc.model.objectives import AverageReward, Discounted, FiniteHorizon, Objective, TotalReward
 from mdpc.native.kernels import Array
 from mdpc.solvers.infinite_horizon import solve_discounted, solve_total
-from mdpc.solvers.request import DEFAULT_TOLERANCE, NO_STEPS, Request
+from mdpc.solvers.request import DEFAULT_TOLERANCE, NO_STEPS, Accuracy, Request
 from mdpc.solvers.solution import HorizonSolution, Solution
 
 
@@ -59,7 +59,9 @@ def solve_model(
         if mode == "exact":
             raise SpecError("this policy has irrational weights, so its value is not a fraction")
         request = request._replace(mode="numeric", is_rational=False)
-    return SOLVERS[type(model.objective)](Problem(model, policy, request, step, hint))
+    solution = SOLVERS[type(model.objective)](Problem(model, policy, request, step, hint))
+    solution.accuracy = Accuracy(tolerance, relative)
+    return solution
 
 
 def _finite_horizon(problem: Problem) -> Solution:

@@ -6,10 +6,11 @@ from functools import cached_property, partial
 from typing import TypeAlias
 
 import numpy as np
+from flint import fmpq
 
 from mdpc.base import progress
 from mdpc.base.numbers.derived import Number
-from mdpc.base.numbers.numerals import enclose, exact_text, to_float, to_python
+from mdpc.base.numbers.numerals import EPSILON, UNDERFLOW, enclose, exact_text, to_float, to_python
 from mdpc.base.numbers.reals import INFINITY, MINUS_INFINITY, Real
 from mdpc.model.dynamics import Dynamics
 from mdpc.model.graph import Graph, reduce_rows
@@ -69,6 +70,21 @@ class Exact:
         assert isinstance(other, Exact)
         pairs = zip(self.numbers, other.numbers, strict=True)
         return Exact(objects(0 if x is y else x - y for x, y in pairs))
+
+    def times(self, other: "Vector") -> "Exact":
+        """The entrywise product. This, `over` and `sums` are for numbers that are not negative."""
+        assert isinstance(other, Exact)
+        return Exact(self.numbers * other.numbers)
+
+    def over(self, other: "Vector") -> "Exact":
+        assert isinstance(other, Exact)
+        return Exact(self.numbers * (fmpq(1) / other.numbers))
+
+    def sums(self, labels: Array) -> "Exact":
+        """The sum of the entries that have each label."""
+        sums = np.zeros(labels.max() + 1, object)
+        np.add.at(sums, labels, self.numbers)
+        return Exact(sums)
 
     def backed_up(self, dynamics: Dynamics, discount: Number) -> "Exact":
         """r + γPv: from a value per state to a value per choice."""
@@ -154,6 +170,20 @@ class Bounds:
         np.nextafter(upper, np.inf, out=upper, where=np.isfinite(upper) & (upper != 0))
         return Bounds(difference(self.floats, other.floats), lower, upper)
 
+    def times(self, other: "Vector") -> "Bounds":
+        assert isinstance(other, Bounds)
+        floats, lower, upper = map(np.multiply, self._parts, other._parts)
+        return _widened(floats, lower, upper + UNDERFLOW * (self.upper > 0), 1)
+
+    def over(self, other: "Vector") -> "Bounds":
+        assert isinstance(other, Bounds)
+        floats, lower, upper = map(np.divide, self._parts, (other.floats, other.upper, other.lower))
+        return _widened(floats, lower, upper + UNDERFLOW * (self.upper > 0), 1)
+
+    def sums(self, labels: Array) -> "Bounds":
+        floats, lower, upper = (np.bincount(labels, part) for part in self._parts)
+        return _widened(floats, lower, upper, np.bincount(labels))
+
     def backed_up(self, dynamics: Dynamics, discount: Number) -> "Bounds":
         from mdpc.solvers.certify.backups import backup
 
@@ -223,6 +253,12 @@ class _Around(Bounds):
 
     def __neg__(self) -> Bounds:
         return _Around(0 - self.floats, self._errors, -self._sign)
+
+
+def _widened(floats: Array, lower: Array, upper: Array, roundings: Array | int) -> Bounds:
+    """Bounds that are not negative, moved outwards by so many roundings."""
+    share = EPSILON * (roundings + 1)
+    return Bounds(floats, lower * np.where(lower > UNDERFLOW, 1 - share, 0), upper * (1 + share))
 
 
 def _keep_sign(numbers: Array, sign: int, where: Array | bool = True) -> Array:

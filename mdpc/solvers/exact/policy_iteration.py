@@ -75,7 +75,7 @@ def policy_values(terms: BellmanOperator, policy: Array, budget: Budget) -> Arra
     """Solve V = r + γPV for one choice per state (-1 if terminal); None if that is singular."""
     progress.report("solving exactly")
     chain = terms.following(policy)
-    solve = _skipping_sure_steps if terms.discount == 1 else _chain_values
+    solve = _skipping_sure_steps if terms.discount == 1 else chain_values
     if (merged := chain_quotient(chain)) is None:
         return solve(chain, budget)
     values = solve(merged.terms, budget)
@@ -102,13 +102,13 @@ def _skipping_sure_steps(chain: BellmanOperator, budget: Budget) -> Array | None
     successor, probability = graph.successor[branches], chain.probability[branches]
     paid = reduce_rows(np.add, probability * extras[successor], first_branch, 0)
     short = Graph(offsets(~graph.is_terminal()[is_kept]), first_branch, place[successor])
-    values = _chain_values(
+    values = chain_values(
         BellmanOperator(short, probability, chain.reward[choices] + paid, 1), budget
     )
     return None if values is None else plus(np.append(values, 0)[place], extras)[:-1]
 
 
-def _chain_values(chain: BellmanOperator, budget: Budget) -> Array | None:
+def chain_values(chain: BellmanOperator, budget: Budget) -> Array | None:
     """Solve one SCC at a time, in reverse topological order."""
     graph = chain.graph
     component, order, _ = Structure(graph).components()

@@ -63,6 +63,10 @@ class Structure:
         return self.components()
 
     @property
+    def scc_numbers(self) -> Array:
+        return self._sccs.number
+
+    @property
     def topological_order(self) -> TopologicalOrder:
         return TopologicalOrder(*self._sccs[1:])
 
@@ -130,6 +134,19 @@ class Structure:
         queue, length = _queue(reached)
         order = queue[: kernels.attract(self._before, allowed, reached, via, queue, length)]
         return Attraction(reached[:-1], via, order[order != size])
+
+    def reachable(self, sources: Array) -> Array:
+        """The states that some path from one of the listed states reaches."""
+        first_choice, first_branch, successor = self.graph
+        size = self.graph.state_count
+        reached, via = np.zeros(size + 1, bool), np.empty(size, np.int64)
+        reached[sources] = reached[size] = True
+        # The backward search, given successors in place of predecessors.
+        after = kernels.Predecessors(
+            first_branch[first_choice], successor, np.arange(size + 1, dtype=INDEX)
+        )
+        kernels.attract(after, np.ones(size + 1, bool), reached, via, *_queue(reached[:-1]))
+        return reached[:-1]
 
     def trim(self, allowed: Array, targets: Array | None = None) -> Array:
         """The allowed choices that a policy can keep to for ever or, given targets, until it
