@@ -15,7 +15,7 @@ from mdpc.base import progress
 from mdpc.base.diagnostics import Fault, LimitError, SpecError
 from mdpc.base.numbers.numerals import to_float
 from mdpc.base.numbers.parametric import current_value
-from mdpc.explore.blocks import Block, Branch, Fork, basic_blocks
+from mdpc.explore.blocks import Block, Branch, Fork, Step, basic_blocks
 from mdpc.explore.emitters import Emitter, with_search
 from mdpc.explore.faults import NeedsPython
 from mdpc.explore.interpreter import Expander, PythonMachine, PythonSearch
@@ -23,9 +23,9 @@ from mdpc.explore.reward_tracking import RewardTracker
 from mdpc.explore.search import Code, Coded, Explored, Search
 from mdpc.lang.ir.expressions import Apply, Expr, Local
 from mdpc.lang.ir.operations import Table
-from mdpc.lang.ir.statements import Act, Program, Reward
+from mdpc.lang.ir.statements import Accumulate, Act, Program, Reward
 from mdpc.model.dynamics import Dynamics
-from mdpc.model.graph import INDEX, reduce_rows
+from mdpc.model.graph import INDEX, entries_of_rows, reduce_rows
 from mdpc.model.outcomes import (
     Draws,
     Feature,
@@ -97,12 +97,9 @@ class ProgramLaw(Law):
         is_random = self._program.overlap == "mix" or _has_random_reward(self._code.step)
         if self.choice_count == 0 or not (has_end or is_random):
             return ListedLaw.from_dynamics(self._states, self._dynamics).table
-        room = max(_SMALL_TABLE, _OUTCOMES_PER_BRANCH * len(self._graph.successor))
-        sample = np.linspace(0, self.choice_count - 1, _SAMPLED_CHOICES).astype(np.int64)
-        parts: list[Outcomes] = []
+        room, parts = self._room, list[Outcomes]()
         with suppress(LimitError):
-            sizes = np.diff(self._listed(sample, _MOST_SAMPLED_REWARDS).first)
-            if sizes.mean() * self.choice_count > room:
+            if not self._fits(self._listed(self._sample, _MOST_SAMPLED_REWARDS)):
                 return None
             for choices, rows in in_batches(np.arange(self.choice_count), self._listed):
                 progress.report("listing outcomes", choices[0] / self.choice_count)
@@ -122,13 +119,42 @@ class ProgramLaw(Law):
         paid = [tracker.totals[at] for at in totals]
         return [
             Outcome(current_value(chance), successor, reward, ends, noise)
-            for chance, successor, (reward, noise), ends in zip(
+            for chance, successor, (reward, noise, _), ends in zip(
                 successors.values(), self._number(words).tolist(), paid, ended.tolist(), strict=True
             )
         ]
 
     def rows(self, choices: Array) -> Outcomes:
         return self._listed(choices) if self.table is None else self.table.rows(choices)
+
+    @cached_property
+    def has_random_measures(self) -> bool:
+        steps = _steps_after_a_draw(basic_blocks(self._program.menu, with_measures=True))
+        return any(isinstance(step, Accumulate) for step in steps)
+
+    def measured_table(self) -> tuple[Outcomes, Array] | None:
+        if not self.has_random_measures or not self.choice_count:
+            return None
+        with suppress(LimitError):
+            tracker = RewardTracker(self._program, measures=True, most=_MOST_SAMPLED_REWARDS)
+            if self._fits(self._tracked(tracker, self._sample)[0]):
+                tracker = RewardTracker(self._program, measures=True)
+                table, totals = self._tracked(tracker, np.arange(self.choice_count))
+                amounts = [list(map(to_float, total.measures)) for total in tracker.totals]
+                return table, np.array(amounts)[totals]
+        return None
+
+    @property
+    def _room(self) -> int:
+        """The most outcomes that a table may have."""
+        return max(_SMALL_TABLE, _OUTCOMES_PER_BRANCH * len(self._graph.successor))
+
+    @property
+    def _sample(self) -> Array:
+        return np.linspace(0, self.choice_count - 1, _SAMPLED_CHOICES).astype(np.int64)
+
+    def _fits(self, sample: Outcomes) -> bool:
+        return bool(np.diff(sample.first).mean() * self.choice_count <= self._room)
 
     def walk(self, choices: Array, generator: "np.random.Generator") -> Draws:
         if self._program.overlap == "mix" or not native_available():
@@ -151,23 +177,27 @@ class ProgramLaw(Law):
 
     def _listed(self, choices: Array, most_rewards: int | None = None) -> Outcomes:
         """The outcomes of these choices, in floats."""
-        tracker, owners = RewardTracker(self._program, most=most_rewards), self._owners(choices)
+        return self._tracked(RewardTracker(self._program, most=most_rewards), choices)[0]
+
+    def _tracked(self, tracker: RewardTracker, choices: Array) -> tuple[Outcomes, Array]:
+        """The outcomes of these choices, and each one's place in the tracker's `totals`."""
+        owners = self._owners(choices)
         sources, rank = np.unique(owners, return_inverse=True)
         explored = self._explore(tracker, sources)
         graph, probability, _ = explored.dynamics
         words, totals, ended = tracker.read(explored.words[len(sources) :])
-        rewards, noises = zip(*tracker.totals, strict=True)
+        rewards, noises, _ = zip(*tracker.totals, strict=True)
         columns = (
             self._number(words),
             np.array([to_float(reward) for reward in rewards])[totals],
             ended,
             spreads(noises, totals),
         )
-        arrival = graph.successor - INDEX(len(sources))
-        listed = Outcomes(
-            graph.first_branch, probability.rounded.values, *(x[arrival] for x in columns)
-        )
-        return listed.rows(graph.first_choice[rank] + (choices - self._graph.first_choice[owners]))
+        rows = graph.first_choice[rank] + (choices - self._graph.first_choice[owners])
+        first, branches = entries_of_rows(graph.first_branch, rows)
+        arrival = graph.successor[branches] - INDEX(len(sources))
+        chances = probability.rounded.values[branches]
+        return Outcomes(first, chances, *(x[arrival] for x in columns)), totals[arrival]
 
     def _explore(self, tracker: RewardTracker, sources: Array) -> Explored:
         """One step from each of these states, which come first in the result."""
@@ -212,17 +242,18 @@ class ProgramLaw(Law):
 
 def _has_random_reward(blocks: list[Block]) -> bool:
     """Whether any reward is noisy or comes after a draw."""
+    is_noisy = any(isinstance(x, Reward) and x.noise for block in blocks for x in block.steps)
+    return is_noisy or any(isinstance(step, Reward) for step in _steps_after_a_draw(blocks))
+
+
+def _steps_after_a_draw(blocks: list[Block]) -> list[Step]:
     after_draw = {block.exit.target for block in blocks if isinstance(block.exit, Fork)}
     waiting = list(after_draw)
     while waiting:
         if isinstance(leave := blocks[waiting.pop()].exit, Branch):
             waiting += set(leave.targets) - after_draw
             after_draw.update(leave.targets)
-    return any(
-        isinstance(step, Reward) and (step.noise is not None or number in after_draw)
-        for number, block in enumerate(blocks)
-        for step in block.steps
-    )
+    return [step for number in after_draw for step in blocks[number].steps]
 
 
 def observe(

@@ -19,7 +19,7 @@ from mdpc.explore.blocks import Block, Branch, Step, basic_blocks
 from mdpc.explore.search import Code
 from mdpc.lang.ir.expressions import FALSE, Apply, Const, Expr, Local
 from mdpc.lang.ir.folding import apply, select, total
-from mdpc.lang.ir.statements import Arrive, Assign, Program, Reward
+from mdpc.lang.ir.statements import Accumulate, Arrive, Assign, Program, Reward
 from mdpc.model.outcomes import NO_NOISE, Noise
 from mdpc.model.states import WORD_BITS, Layout, Variable
 from mdpc.native.kernels import Array
@@ -32,6 +32,7 @@ _TAG = Variable("tag", 0, 2**WORD_BITS - 1)
 class PathReward(NamedTuple):
     reward: Number
     noise: Noise
+    measures: tuple[Number, ...] = ()
 
 
 class Tagged(NamedTuple):
@@ -45,7 +46,8 @@ class RewardTracker:
     reward.
 
     Without `rewards`, only noise is tracked; without `noise` too, only whether the episode ended.
-    The code calls `reward`, `normal` and `uniform_real` to add to a total.
+    With `measures`, a total also holds the amount of each measure. The code calls `reward`,
+    `normal`, `uniform_real` and `measure` to add to a total.
     """
 
     def __init__(
@@ -54,16 +56,18 @@ class RewardTracker:
         *,
         rewards: bool = True,
         noise: bool = True,
+        measures: bool = False,
         most: int | None = None,
     ) -> None:
-        self.totals = [PathReward(0, NO_NOISE)]
-        self._numbers: dict[object, int] = {((0, 1), (0, 1)): 0}
+        self._measures = list(program.measures) if measures else []
+        self.totals = [PathReward(0, NO_NOISE, (0,) * len(self._measures))]
+        self._numbers: dict[object, int] = {((0, 1),) * (2 + len(self._measures)): 0}
         self._tracks_rewards, self._tracks_noise = rewards, noise
         self._most = most or limits.OUTCOMES
         self._plain = program.layout
         self._slot = len(self._plain.slots)
         self.program = program._replace(layout=Layout([*self._plain.variables, _TAG]))
-        blocks = [self._rewritten(block) for block in basic_blocks(program.menu)]
+        blocks = list(map(self._rewritten, basic_blocks(program.menu, with_measures=measures)))
         entry = blocks[0]
         assert isinstance(entry.exit, Branch)
         is_tagged = apply("ne", Local(self._slot), Const(0), whole=True)
@@ -83,24 +87,32 @@ class RewardTracker:
         return Tagged(plain, tag >> 1, (tag & 1).astype(bool))
 
     def reward(self, so_far: int, amount: Number) -> int:
-        reward, noise = self.totals[so_far]
-        return self._number(reward + current_value(amount), noise)
+        total = self.totals[so_far]
+        return self._number(total._replace(reward=total.reward + current_value(amount)))
+
+    def measure(self, so_far: int, which: int, amount: Number) -> int:
+        total = self.totals[so_far]
+        amounts = list(total.measures)
+        amounts[which] += current_value(amount)
+        return self._number(total._replace(measures=tuple(amounts)))
 
     def normal(self, so_far: int, deviation: Number) -> int:
-        reward, noise = self.totals[so_far]
+        reward, noise, measures = self.totals[so_far]
         variance = noise.variance + current_value(deviation * deviation)
-        return self._number(reward, noise._replace(variance=variance))
+        return self._number(PathReward(reward, noise._replace(variance=variance), measures))
 
     def uniform_real(self, so_far: int, width: Number) -> int:
-        reward, noise = self.totals[so_far]
+        reward, noise, measures = self.totals[so_far]
         widths = [*noise.widths, current_value(width)] if width != 0 else noise.widths
-        return self._number(reward, noise._replace(widths=tuple(sorted(widths, key=float))))
+        noise = noise._replace(widths=tuple(sorted(widths, key=float)))
+        return self._number(PathReward(reward, noise, measures))
 
-    def _number(self, reward: Number, noise: Noise) -> int:
-        key = tuple(map(_key, (reward, noise.variance, *noise.widths)))
+    def _number(self, total: PathReward) -> int:
+        reward, noise, measures = total
+        key = tuple(map(_key, (reward, *measures, noise.variance, *noise.widths)))
         number = self._numbers.setdefault(key, len(self.totals))
         if number == len(self.totals):
-            self.totals.append(PathReward(reward, noise))
+            self.totals.append(total)
         if number >= self._most:
             raise LimitError(
                 f"a step has over {self._most:,} different rewards, too many to list",
@@ -118,10 +130,12 @@ class RewardTracker:
         return block
 
     def _tracked(self, step: Step) -> list[Step]:
-        def track(kind: str, amount: Expr) -> Assign:
-            question = Const(self), Const(kind), _TOTAL, amount
+        def track(kind: str, *arguments: Expr) -> Assign:
+            question = Const(self), Const(kind), _TOTAL, *arguments
             return Assign(_TOTAL, Apply("ask", question, whole=True))
 
+        if isinstance(step, Accumulate):
+            return [track("measure", Const(self._measures.index(step.measure)), step.amount)]
         if not isinstance(step, Reward):
             return [step]
         paid = track("reward", step.amount) if self._tracks_rewards else step

@@ -26,6 +26,7 @@ from mdpc.io.listing import (
     has_deterministic_rewards,
     is_listed_exactly,
     list_outcomes,
+    lost_from_measures,
     model_of_outcomes,
     noises_of,
     rational,
@@ -34,6 +35,7 @@ from mdpc.io.options import read_objective, starting_in
 from mdpc.io.sheets.documents import read_npz
 from mdpc.model.dynamics import Policy
 from mdpc.model.graph import INDEX, offsets, reduce_rows, row_of_entries
+from mdpc.model.measures import Measure, Order, Requirement
 from mdpc.model.model import Model
 from mdpc.model.numbers import Numbers
 from mdpc.model.objectives import Filter, Objective, Question, Threshold, objective_for
@@ -41,7 +43,8 @@ from mdpc.model.outcomes import NO_NOISE, Feature, Noise
 from mdpc.model.states import Layout, StateSpace, Variable, sort_keys
 from mdpc.native.kernels import Array
 
-FORMAT, VERSION = "mdpc-model", 1
+# Only a model with measures is written as version 2, which an older mdpc then refuses to read.
+FORMAT, VERSION, LATEST_VERSION = "mdpc-model", 1, 2
 _OPTIONS = ("state_indices", "action_indices", "start", "terminal", "final_reward")
 _FLAGS = ("minimize", "must_end", "average")
 _LARGEST_VALUE = 2**61
@@ -60,7 +63,8 @@ class ArchiveWriter:
         self._header: dict[str, object] = {"format": FORMAT, "version": VERSION}
         self.losses: list[str] = []
         listing = list_outcomes(model) if can_list_exactly(model) else None
-        self._is_exact = listing is not None and not listing.losses
+        lost = lost_from_measures(model)
+        self._is_exact = listing is not None and not listing.losses and not (lost and spec)
         self.holds_spec = spec is not None and not self._is_exact
         self._put_structure()
         if listing is not None and self._is_exact:
@@ -85,6 +89,8 @@ class ArchiveWriter:
             self._arrays |= {"probability": table.probability, "reward": rewards}
             self._put_law(*noises_of(table))
             self.losses += [ROUNDED, *losses]
+        self._put_measures()
+        self.losses = list(dict.fromkeys([*self.losses, *lost]))
 
     def write(self, file: IO[bytes]) -> None:
         for name, array in self._arrays.items():
@@ -129,6 +135,22 @@ class ArchiveWriter:
         self._put_numbers("start_probability", model.start.probability)
         if model.final_reward is not None:
             self._put_numbers("final_reward", model.final_reward)
+
+    def _put_measures(self) -> None:
+        model = self._model
+        if not model.measures:
+            return
+        self._header["version"] = LATEST_VERSION
+        self._header["measures"] = {
+            name: None if discount is None else exact_text(rational(discount))
+            for name, (_, discount) in model.measures.items()
+        }
+        self._header["requirements"] = [
+            (name, order, exact_text(rational(bound)))
+            for name, order, bound, _ in model.requirements
+        ]
+        for number, measure in enumerate(model.measures.values()):
+            self._put_numbers(f"measure{number}", measure.amount)
 
     def _put_branches(self, first: Array, successor: Array, ended: Array) -> None:
         self._arrays |= {"first_outcome": first, "successor": successor, "ended": ended}
@@ -179,9 +201,9 @@ def read_archive(path: PathLike, discount: object = None, horizon: object = None
             return _from_arguments(path, arrays, discount, horizon)
         archive = _ArchiveReader(arrays)
         _require(archive.header["format"] == FORMAT, "header")
-        if (version := archive.header["version"]) != VERSION:
+        if (version := archive.header["version"]) not in (VERSION, LATEST_VERSION):
             raise SpecError(
-                f"{path} has format version {version}; this mdpc reads version {VERSION}"
+                f"{path} has format version {version}; this mdpc reads up to {LATEST_VERSION}"
             )
         if "spec" in arrays:
             return archive.text("spec")
@@ -290,6 +312,8 @@ class _ArchiveReader:
             str(name): self._policy(n, model) for n, name in enumerate(self.header["policies"])
         }
         model = model.replace(policies={x: partial(policies.__getitem__, x) for x in policies})
+        if "measures" in self.header:
+            model = self._with_measures(model)
         if "question" in self.header:
             if discount is not None or horizon is not None:
                 raise SpecError(
@@ -297,6 +321,20 @@ class _ArchiveReader:
                 )
             model = model.replace(question=_question(self.header["question"]))
         return model
+
+    def _with_measures(self, model: Model) -> Model:
+        measures, requirements = {}, []
+        _require(isinstance(self.header["measures"], dict), "measures")
+        for number, (name, text) in enumerate(self.header["measures"].items()):
+            discount = None if text is None else _fraction(text)
+            _require(name.isidentifier() and (discount is None or 0 <= discount <= 1), "measures")
+            amount = self._numbers(f"measure{number}", model.graph.choice_count)
+            measures[name] = Measure(amount, discount)
+        for name, order, bound in self.header["requirements"]:
+            is_shared = name in measures and measures[name].discount is None
+            _require(is_shared and order in get_args(Order), "requirements")
+            requirements.append(Requirement(name, order, _fraction(bound)))
+        return model.replace(measures=measures, requirements=requirements)
 
     def _objective(self, discount: object, horizon: object) -> Objective:
         header = self.header

@@ -294,6 +294,7 @@ def to_arrays(
     if layout not in ("toolbox", "pairs"):
         raise SpecError(f'the layout must be "toolbox" or "pairs", not {layout!r}')
     model.objective.refuse_entropy("export as arrays")
+    model.refuse_requirements("export as arrays")
     if model.objective.must_end and EndComponentSummary.of(model).need_must_end(model):
         raise SpecError("arrays cannot say that never reaching the target is worth infinity")
     (graph, probability, reward), width = model.dynamics, max(1, len(model.actions))

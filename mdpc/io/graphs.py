@@ -71,6 +71,7 @@ class LabelledGraph:
         self._number: Callable[[Number], Any] = to_python if exact else float
         self._keys = model.states.keys(np.arange(model.state_count))
         model.objective.refuse_entropy("export as a graph")
+        model.refuse_requirements("export as a graph")
         stored = model.objective.stored()
         stored["discount"] = self._number(current_value(model.objective.discount))
         horizon = stored.pop("horizon")

@@ -129,6 +129,13 @@ def exact_or_rounded(
     return as_rationals(floats) if first is None else as_distributions(first, floats)
 
 
+def lost_from_measures(model: Model) -> list[str]:
+    """For a format that gives each choice one amount of each measure."""
+    mean = "each action adds its mean amount to a measure, whatever its outcome"
+    is_exact = all(is_listed_exactly(measure.amount) for measure in model.measures.values())
+    return [mean] * model.law.has_random_measures + [ROUNDED] * (not is_exact)
+
+
 def check_float_range(floats: Array) -> None:
     """Refuse to write numbers if one has overflowed as a float, or all have underflowed."""
     if np.abs(floats).max(initial=0) in (math.inf, SMALLEST_FLOAT):

@@ -131,6 +131,16 @@ class Law(ABC):
     def rows(self, choices: Array) -> Outcomes:
         """A row for each of these choices."""
 
+    @property
+    def has_random_measures(self) -> bool:
+        """Whether what a choice adds to some measure may depend on its outcome."""
+        return False
+
+    def measured_table(self) -> tuple[Outcomes, Array] | None:
+        """As `table`, but outcomes that add different amounts to the measures are kept apart. Also
+        gives those amounts, shape (outcomes, measures). None if only the means are known."""
+        return None
+
     def walk(self, choices: Array, generator: "np.random.Generator") -> Draws:
         """Sample each choice once. This is for a law with no table; a table is quicker."""
         drawn = []

@@ -11,6 +11,7 @@ from copy import deepcopy
 from fractions import Fraction
 from functools import lru_cache
 from importlib.util import find_spec
+from itertools import repeat
 from operator import index
 from typing import Any, Literal, get_args
 
@@ -27,7 +28,9 @@ from mdpc.native.kernels import Array
 from mdpc.simulation.simulator import ActionSets, Categorical, OutcomeTable, Simulator
 
 Unavailable = Literal["raise", "first"]
-_Sample = tuple[int, float, Any]
+# The successor, the reward, whether the episode ended, and the row of `Simulator.amounts`.
+_Sample = tuple[int, float, Any, int]
+_INFO_KEYS = ("action_mask", "final_obs", "final_info", "episode")
 _UNIFORMS_AT_ONCE = 64
 _PRESAMPLED_CHOICES, _SAMPLES_PER_CHOICE = 5000, 32
 _NO_LIMIT = 2**62
@@ -67,6 +70,10 @@ class EnvCore:
         self.replaces_unavailable = (
             one_of("unavailable", unavailable, get_args(Unavailable)) == "first"
         )
+        self.measures = simulator.measures
+        for name in self.measures:
+            if name.removeprefix("_") in _INFO_KEYS:
+                raise SpecError(f"`{name}` has a meaning of its own in `info`; rename the measure")
         self.limit = _NO_LIMIT
         if max_episode_steps is not None:
             self.limit = whole("max_episode_steps", max_episode_steps)
@@ -145,7 +152,7 @@ def _outcome_sampler(simulator: Simulator) -> Callable[[int, RandomStream], _Sam
             if len(presampled) == _PRESAMPLED_CHOICES:
                 presampled.clear()
             drawn = law.walk(np.full(_SAMPLES_PER_CHOICE, choice), stream.generator)
-            presampled[choice] = list(zip(*(column.tolist() for column in drawn), strict=True))
+            presampled[choice] = list(zip(*(column.tolist() for column in drawn), repeat(choice)))
         return presampled[choice].pop()
 
     if not isinstance(law, OutcomeTable):
@@ -159,7 +166,7 @@ def _outcome_sampler(simulator: Simulator) -> Callable[[int, RandomStream], _Sam
         if is_noisy:
             row = slice(at, at + 1)
             paid = with_noise(law.reward[row], law.spread[row], stream.generator).item()
-        return successor[at], paid, ended[at]
+        return successor[at], paid, ended[at], at
 
     return look_up
 
@@ -269,11 +276,11 @@ class SpecEnv(gymnasium.Env[Any, Any]):
         if not (number >= 0 and at < first[state + 1] and core.actions[at] == number):
             at = core.find_action(state, number)
         if at < 0:
-            reward, terminated = 0.0, True
+            reward, terminated, outcome = 0.0, True, -1
         else:
             if self._stream.generator is not self._np_random:
                 self._stream = RandomStream(self.np_random)
-            state, reward, terminated = core.draw(core.choices[at], self._stream)
+            state, reward, terminated, outcome = core.draw(core.choices[at], self._stream)
             if step == core.horizon and not terminated:
                 reward, terminated = reward + core.simulator.final.item(state), True
             terminated = terminated or first[state] == first[state + 1]
@@ -281,7 +288,10 @@ class SpecEnv(gymnasium.Env[Any, Any]):
         self._state, self._step, self._is_over = state, step, terminated
         if self._renders_each_step:
             self._emit_frame()
-        info = {"action_mask": core.mask(state)}
+        info: dict[str, Any] = {"action_mask": core.mask(state)}
+        if core.measures:
+            amounts = repeat(0.0) if at < 0 else core.simulator.amounts[outcome].tolist()
+            info.update(zip(core.measures, amounts, strict=False))
         return core.observe(state, step), reward, terminated, step >= self._limit, info
 
     def render(self) -> Any:

@@ -20,7 +20,8 @@ from mdpc.simulation.simulator import Categorical, OutcomeTable, Simulator, samp
 # The mutable state of a rollout. `choice` is the next one to take, or -1 if it is not yet chosen,
 # and `state` is -1 between episodes. `weight` is γ to the power of the step, `gain` the return of
 # this episode so far, and `earned` the sum of the returns of those that have finished.
-_WHOLE = "state", "step", "choice", "length", "steps", "episodes", "rows"
+# `outcome` is the last step's row of `Simulator.amounts`.
+_WHOLE = "state", "step", "choice", "length", "steps", "episodes", "rows", "outcome"
 _CURSOR = np.dtype(
     [("seed", np.uint64)]
     + [(name, np.int64) for name in _WHOLE]
@@ -164,6 +165,7 @@ def advance(rollout: Rollout) -> tuple[float, bool, bool]:
         at = table.categorical.first[now["choice"]] + rollout.presampled[now["choice"]]
     else:
         at = sample_entry(table.categorical, now["choice"], uniform(rollout))
+    now["outcome"] = now["choice"] if len(rollout.presampled) else at
     state, reward, terminated = np.int64(table.successor[at]), table.reward[at], table.ended[at]
     if table.spread.shape[1]:
         # A normal by the Box-Muller transform, and then the uniform terms.
@@ -202,10 +204,11 @@ class Steps(NamedTuple):
     next_state: Array
     terminated: Array
     truncated: Array
+    outcome: Array
 
     @classmethod
     def blank(cls, size: int) -> "Steps":
-        kinds = np.int64, np.int64, np.int64, np.int64, float, np.int64, bool, bool
+        kinds = np.int64, np.int64, np.int64, np.int64, float, np.int64, bool, bool, np.int64
         return cls._make(np.zeros(size, kind) for kind in kinds)
 
 
@@ -262,7 +265,7 @@ def _run_episodes(
         log.state[row], log.choice[row] = now["state"], now["choice"]
         log.reward[row], terminated, truncated = advance(rollout)
         log.terminated[row], log.truncated[row] = terminated, truncated
-        log.next_state[row] = now["state"]
+        log.next_state[row], log.outcome[row] = now["state"], now["outcome"]
         now["rows"] += 1
         if terminated or truncated:
             returns[episode], lengths[episode] = now["gain"], now["length"]

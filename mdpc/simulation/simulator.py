@@ -11,7 +11,7 @@ from mdpc.base.diagnostics import SpecError, listing
 from mdpc.io.observations import SuccessorSpace
 from mdpc.model.graph import INDEX, entries_of_rows, row_of_entries
 from mdpc.model.model import Model
-from mdpc.model.outcomes import Draws, Law, with_noise
+from mdpc.model.outcomes import Draws, Law, Outcomes, with_noise
 from mdpc.native.kernels import Array, helper, kernel
 
 # A table by state and action may have this many cells, or this many for each choice.
@@ -131,15 +131,30 @@ class OutcomeTable(NamedTuple):
     spread: Array
 
     def walk(self, choices: Array, generator: np.random.Generator) -> Draws:
-        at = self.categorical.draw(choices, generator)
+        return self.take(self.categorical.draw(choices, generator), generator)
+
+    def take(self, at: Array, generator: np.random.Generator) -> Draws:
+        """These outcomes, with their noise drawn."""
         reward = with_noise(self.reward[at], self.spread[at], generator)
         return Draws(self.successor[at], reward, self.ended[at])
 
 
 class StepResult(NamedTuple):
+    """`outcome` is the step's row of `Simulator.amounts`."""
+
     successor: Array
     reward: Array
     terminated: Array
+    outcome: Array
+
+
+def _with_mean_amounts(model: Model) -> tuple[Outcomes | None, Array]:
+    """The table, if any, where each outcome adds its choice's mean amount to every measure."""
+    table, means = model.law.table, [x.amount.rounded.values for x in model.measures.values()]
+    if not means:
+        return table, np.empty((0, 0))
+    amounts = np.column_stack(means)
+    return table, amounts if table is None else amounts[row_of_entries(table.first)]
 
 
 class Simulator(SuccessorSpace):
@@ -148,6 +163,9 @@ class Simulator(SuccessorSpace):
     `final[s]` is added to the reward of a step that reaches `s` at the horizon. It is the final
     reward discounted once, so that the expected return is the value. A simulator never changes, so
     copies of an environment share it.
+
+    `amounts` holds what a step adds to each of the `measures`. It has a row for each outcome of a
+    table or, if there is no table, for each choice.
     """
 
     def __init__(self, model: Model) -> None:
@@ -161,7 +179,9 @@ class Simulator(SuccessorSpace):
         self.starts = start.graph.successor
         self.start = Categorical.of(start.graph.first_branch, start.probability.rounded.values)
         self.law: Law | OutcomeTable = law
-        if (listed := law.table) is not None:
+        self.measures = list(model.measures)
+        listed, self.amounts = law.measured_table() or _with_mean_amounts(model)
+        if listed is not None:
             self.law = OutcomeTable(Categorical.of(listed.first, listed.probability), *listed[2:])
         self.final = np.zeros(len(self.is_terminal))
         if model.final_reward is not None:
@@ -181,13 +201,17 @@ class Simulator(SuccessorSpace):
         self, choices: Array, steps: Array | int, generator: np.random.Generator
     ) -> StepResult:
         """Samples a step for each of `choices`, [B], in episodes that are `steps` steps old."""
-        successor, reward, ended = self.law.walk(choices, generator)
+        if isinstance(law := self.law, OutcomeTable):
+            outcome = law.categorical.draw(choices, generator)
+            successor, reward, ended = law.take(outcome, generator)
+        else:
+            outcome, (successor, reward, ended) = choices, law.walk(choices, generator)
         terminated = ended | self.is_terminal[successor]
         if self.horizon is not None:
             is_last = steps == self.horizon - 1
             reward = reward + np.where(is_last & ~ended, self.final[successor], 0)
             terminated |= is_last
-        return StepResult(successor, reward, terminated)
+        return StepResult(successor, reward, terminated, outcome)
 
     def names(self, successors: Array) -> list[str]:
         layout, is_left = self.states.layout, successors >= len(self.states)

@@ -102,18 +102,24 @@ class SpecVectorEnv(VectorEnv[Any, Any, Any]):
         terminated = simulator.is_terminal[self._states] & ~self._is_done
         acting = np.flatnonzero(~(terminated | self._is_done))
         choices, rewards = self._choices(actions, acting), np.zeros(self.num_envs)
+        amounts = np.zeros((len(simulator.measures), self.num_envs))
         if len(acting):
             arrivals = simulator.advance(choices, self._steps[acting], self.np_random)
-            self._states[acting], rewards[acting], terminated[acting] = arrivals
+            self._states[acting], rewards[acting], terminated[acting], outcomes = arrivals
+            if simulator.measures:
+                amounts[:, acting] = simulator.amounts[outcomes].T
+        has_stepped = ~self._is_done
         self._steps += 1
         self._restart(waiting)
         truncated = self._steps - self._first_steps >= self._core.limit
         self._is_done = terminated | truncated
         final: dict[str, Any] = {}
         if self.autoreset_mode is AutoresetMode.SAME_STEP and self._is_done.any():
-            final = self._final_info()
+            final, has_stepped = self._final_info(), ~self._is_done
+            final["final_info"] |= self._measure_info(amounts, self._is_done)
             self._restart(np.flatnonzero(self._is_done))
-        return self._observations(), rewards, terminated, truncated, final | self._info()
+        info = final | self._info() | self._measure_info(amounts, has_stepped)
+        return self._observations(), rewards, terminated, truncated, info
 
     def render(self) -> Any:
         if self.render_mode is None:
@@ -163,6 +169,13 @@ class SpecVectorEnv(VectorEnv[Any, Any, Any]):
     def _info(self) -> dict[str, Any]:
         masks = self._simulator.action_sets.masks(self._states)
         return {"action_mask": masks, "_action_mask": np.ones(self.num_envs, bool)}
+
+    def _measure_info(self, amounts: Array, is_given: Array) -> dict[str, Array]:
+        """As in Gymnasium, `_fuel` marks the copies that have an entry in `fuel`."""
+        info = {}
+        for name, amount in zip(self._simulator.measures, amounts, strict=True):
+            info |= {name: amount * is_given, f"_{name}": is_given.copy()}
+        return info
 
     def _final_info(self) -> dict[str, Any]:
         done, final = self._is_done, np.full(self.num_envs, None, object)

@@ -47,7 +47,7 @@ def test_the_arguments_of_from_arrays(tmp_path):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"header": {"version": 2}}, "has format version 2; this mdpc reads version 1"),
+        ({"header": {"version": 3}}, "has format version 3; this mdpc reads up to 2"),
         ({"header": {"discount": "3/2"}}, "`discount` is not valid"),
         ({"successor": None}, "it lacks `successor`"),
         ({"successor": np.full(6, 9)}, "`successor` is not valid"),

@@ -11,6 +11,7 @@ from mdpc.io.listing import (
     exact_or_rounded,
     identifiers,
     list_outcomes,
+    lost_from_measures,
     numeral,
     numerals,
     rational,
@@ -38,11 +39,16 @@ class SpecWriter:
         self._chances = numerals(listing.probability)
         self._amounts = numerals(listing.reward, sign)
         self._noises = [_noise_steps(noise) for noise in listing.noises]
-        self.losses = [*listing.losses, *self._changes(list(keys))]
+        names = identifiers(model.measures, "m", {*_RESERVED, *self._states})
+        self._measures = dict(zip(model.measures, names, strict=True))
+        self._added = [numerals(exact_or_rounded(x.amount)) for x in model.measures.values()]
+        losses = *listing.losses, *lost_from_measures(model), *self._changes(list(keys))
+        self.losses = list(dict.fromkeys(losses))
 
     def lines(self) -> Iterator[str]:
         model, names = self._model, self._states
         yield from self._objective()
+        yield from self._requirements()
         yield from self._start()
         declared = model.action_of_choice[
             np.argsort(model.states.indices[model.graph.owners()], kind="stable")
@@ -81,6 +87,13 @@ class SpecWriter:
         if objective.minimize:
             yield "minimize cost\n"
 
+    def _requirements(self) -> Iterator[str]:
+        for name, (_, discount) in self._model.measures.items():
+            own = "" if discount is None else f" discount {numeral(rational(discount))}"
+            yield f"measure {self._measures[name]}{own}\n"
+        for name, order, bound, _ in self._model.requirements:
+            yield f"require total({self._measures[name]}) {order} {numeral(rational(bound))}\n"
+
     def _start(self) -> Iterator[str]:
         graph, probability, _ = self._model.start
         names = [self._states[position] for position in graph.successor.tolist()]
@@ -108,9 +121,12 @@ class SpecWriter:
             if successor != position and successor < len(self._states):
                 steps.append(f"goto {self._states[successor]}")
             outcomes.append(", ".join([*steps, "end"] if ended else steps) or "stay")
+        amounts = zip(self._measures.values(), self._added, strict=True)
+        added = [f"{measure} += {x[choice]}" for measure, x in amounts if x[choice] != "0"]
         if len(outcomes) == 1:
-            return f"  action {name} {{ {outcomes[0]} }}\n"
-        branches = "".join(map("    {}: {}\n".format, self._chances[own], outcomes))
+            return f"  action {name} {{ {', '.join([*added, *outcomes])} }}\n"
+        lines = [*added, *map("{}: {}".format, self._chances[own], outcomes)]
+        branches = "".join(f"    {line}\n" for line in lines)
         return f"  action {name} {{\n{branches}  }}\n"
 
     def _policy(self, name: str, spelt: str) -> Iterator[str]:
@@ -129,7 +145,11 @@ class SpecWriter:
 
     def _changes(self, keys: list[str | int]) -> Iterator[str]:
         model = self._model
-        renamings = ("state", keys, self._states), ("action", model.actions, self._actions)
+        renamings = (
+            ("state", keys, self._states),
+            ("action", model.actions, self._actions),
+            ("measure", list(self._measures), list(self._measures.values())),
+        )
         for noun, old, new in renamings:
             for before, after in zip(old, new, strict=True):
                 if before != after:

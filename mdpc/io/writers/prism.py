@@ -20,6 +20,7 @@ from mdpc.io.listing import (
     has_deterministic_rewards,
     identifiers,
     is_listed_exactly,
+    lost_from_measures,
     numeral,
     numerals,
     rational,
@@ -76,7 +77,24 @@ class PrismWriter:
         is_exact = model.is_rational and all(
             is_listed_exactly(x, longest) for x in (probability, reward)
         )
-        self.losses = [ROUNDED] * (not is_exact) + list(self._changes())
+        names = identifiers(model.measures, "m", {*_RESERVED, "reward", "cost"}, is_ascii=True)
+        self._measures = dict(zip(model.measures, names, strict=True))
+        self._own = "reward" if self._sign > 0 else "cost"
+        if model.measures:
+            self.property = f'R{{"{self._own}"}}{self.property[1:]}'
+        if model.requirements:
+            self.property = self._multi_objective()
+        losses = *[ROUNDED] * (not is_exact), *lost_from_measures(model), *self._changes()
+        self.losses = list(dict.fromkeys(losses))
+
+    def _multi_objective(self) -> str:
+        model = self._model
+        path = "S" if model.objective.is_per_step else "C"
+        goals = [f"{self.property.partition('[')[0]}[ {path} ]"]
+        for name, order, bound, _ in model.requirements:
+            limit = _long(numeral(rational(bound)))
+            goals.append(f'R{{"{self._measures[name]}"}}{order}{limit} [ {path} ]')
+        return f"multi({', '.join(goals)})"
 
     def lines(self) -> Iterator[str]:
         model, names = self._model, self._variables
@@ -113,9 +131,12 @@ class PrismWriter:
         if self._horizon is not None:
             yield f"  [finish] phase=1 & elapsed={self._horizon} -> {_STOP};\n"
         yield '  [] phase=2 -> true;\nendmodule\n\nlabel "done" = phase=2;\n\n'
-        yield f'rewards "{"reward" if self._sign > 0 else "cost"}"\n'
-        yield from (line for position in order for line in self._rewards(position))
-        yield "  phase=2 : 0;\nendrewards\n"
+        yield from self._reward_structure(self._own, self._amounts, self._finals)
+        for name, (amount, discount) in model.measures.items():
+            if discount is None:
+                amounts = _numerals(exact_or_rounded(amount, None, _LONGEST_NUMBER))
+                yield "\n"
+                yield from self._reward_structure(self._measures[name], amounts, None)
 
     def _guard(self, position: int) -> str:
         return " & ".join(
@@ -149,14 +170,20 @@ class PrismWriter:
             own = " + ".join(updates[low - first[0] : high - first[0]])
             yield f"  [{label}] {guard} -> {own}{stop};\n"
 
-    def _rewards(self, position: int) -> Iterator[str]:
-        guard = self._guard(position)
-        for choice in self._model.graph.choices(position):
-            if self._amounts[choice] != "0":
-                label = self._actions[self._model.action_of_choice[choice]]
-                yield f"  [{label}] {guard} : {self._amounts[choice]};\n"
-        if self._finals is not None and self._finals[position] != "0":
-            yield f"  [finish] {guard} : {self._finals[position]};\n"
+    def _reward_structure(
+        self, name: str, amounts: list[str], finals: list[str] | None
+    ) -> Iterator[str]:
+        model = self._model
+        yield f'rewards "{name}"\n'
+        for position in model.states.order.tolist():
+            guard = self._guard(position)
+            for choice in model.graph.choices(position):
+                if amounts[choice] != "0":
+                    label = self._actions[model.action_of_choice[choice]]
+                    yield f"  [{label}] {guard} : {amounts[choice]};\n"
+            if finals is not None and finals[position] != "0":
+                yield f"  [finish] {guard} : {finals[position]};\n"
+        yield "  phase=2 : 0;\nendrewards\n"
 
     def _changes(self) -> Iterator[str]:
         model = self._model
@@ -169,6 +196,15 @@ class PrismWriter:
             )
         if (table := model.law.table) is None or not has_deterministic_rewards(table):
             yield "each action pays its mean reward, since PRISM has no random rewards"
+        for name, (amount, discount) in model.measures.items():
+            if discount is not None:
+                yield f"the measure `{name}` is left out, since it has a discount of its own"
+            elif (amount.rounded.values < 0).any():
+                yield f"the measure `{name}` has negative amounts, which PRISM itself refuses"
+            elif name != self._measures[name]:
+                yield f"the measure `{name}` is the reward structure `{self._measures[name]}`"
+        if model.requirements:
+            yield "the requirements are in the property, and not in the model"
         if model.policies:
             yield "named policies are left out"
         if model.law.observed:
