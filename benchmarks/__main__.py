@@ -9,6 +9,7 @@ SUITES = (
     "startup",
     "arrays",
     "specs",
+    "entropy",
     "symbolic",
     "prism",
     "prism_exact",

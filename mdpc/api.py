@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Literal, TypedDict, Unpack, overload
 
 from mdpc.base.diagnostics import SpecError
 from mdpc.base.files import PathLike
-from mdpc.io.loading import as_model
+from mdpc.io.loading import as_model, with_entropy
 from mdpc.model.model import Model
 from mdpc.solvers.questions import answer
 from mdpc.solvers.request import DEFAULT_TOLERANCE
@@ -23,6 +23,7 @@ class _Options(TypedDict, total=False):
     relative: bool
     step: int
     time_limit: float | None
+    entropy: object
 
 
 @overload
@@ -42,6 +43,7 @@ def solve(
     relative: bool = True,
     step: int = 0,
     time_limit: float | None = None,
+    entropy: object = None,
 ) -> "Solution | SymbolicSolution":
     """Compute the optimal values, all optimal actions, and a policy that attains the values.
 
@@ -54,6 +56,7 @@ def solve(
         relative: Whether `tolerance` is in units of the largest value, or absolute.
         step: With a horizon, the step whose values are wanted.
         time_limit: The seconds that closed forms may take.
+        entropy: As for `load`.
 
     Returns:
         A `Solution`, with `V`, `Q`, `best`, `policy` and `start_value`.
@@ -63,7 +66,7 @@ def solve(
         >>> solution.V["A"], solution.policy["A"]
         (Fraction(9, 2), 'invest')
     """
-    model = as_model(model)
+    model = with_entropy(as_model(model), entropy)
     if symbolic:
         return _symbolically(model, None, mode, symbolic, step, time_limit)
     return answer(model, mode=mode, tolerance=tolerance, relative=relative, step=step)
@@ -87,6 +90,7 @@ def evaluate(
     relative: bool = True,
     step: int = 0,
     time_limit: float | None = None,
+    entropy: object = None,
 ) -> "Solution | SymbolicSolution":
     """Compute the values of a given policy.
 
@@ -94,7 +98,7 @@ def evaluate(
         model: A model, or a path for `load`.
         policy: The name of a policy in the spec, "uniform", a file, a mapping from states to
             actions, an array, or a function of the state.
-        mode, symbolic, tolerance, relative, step, time_limit: As for `solve`.
+        mode, symbolic, tolerance, relative, step, time_limit, entropy: As for `solve`.
 
     Returns:
         A `Solution`, whose `V` and `Q` are those of the policy.
@@ -105,7 +109,7 @@ def evaluate(
     """
     from mdpc.io.policies import read_policy
 
-    model = as_model(model)
+    model = with_entropy(as_model(model), entropy)
     if symbolic and policy is not None:
         return _symbolically(model, policy, mode, symbolic, step, time_limit)
     given = read_policy(model, policy)

@@ -58,6 +58,7 @@ class Solution(Result):
     step: int | None = None
     # The answer to a yes-or-no PRISM property, which is then also the start value.
     verdict: bool | None = None
+    # Whether this is the optimum under `entropy`, whose softmax policy is then `evaluated`.
     is_soft_optimum = False
     # What was asked of the values, and so is asked of all that is solved for later.
     accuracy = Accuracy(DEFAULT_TOLERANCE, True)
@@ -278,8 +279,8 @@ class HorizonSolution(Solution):
         self.accuracy = Accuracy(*induction.request.accuracy[:2])
 
     def at_step(self, step: int) -> Solution:
-        return self if step == self.step else HorizonSolution(*self._given, step)
+        return self if step == self.step else type(self)(*self._given, step)
 
     def each_step(self) -> Iterator[Solution]:
         for step, found in enumerate(self._given[2].every_step()):
-            yield HorizonSolution(*self._given, step, found)
+            yield type(self)(*self._given, step, found)

@@ -59,7 +59,13 @@ def solve_model(
         if mode == "exact":
             raise SpecError("this policy has irrational weights, so its value is not a fraction")
         request = request._replace(mode="numeric", is_rational=False)
-    solution = SOLVERS[type(model.objective)](Problem(model, policy, request, step, hint))
+    problem = Problem(model, policy, request, step, hint)
+    if model.objective.temperature != 0:
+        from mdpc.solvers.soft.solve import solve_soft
+
+        solution = solve_soft(problem, mode)
+    else:
+        solution = SOLVERS[type(model.objective)](problem)
     solution.accuracy = Accuracy(tolerance, relative)
     return solution
 

@@ -13,6 +13,8 @@ import mdpc
 from mdpc.cli import main
 from tests.processes import SPECS
 
+pytestmark = pytest.mark.filterwarnings("ignore::mdpc.SpecWarning")
+
 INVEST = SPECS / "invest.mdp"
 BANDIT = "state A { action a { cost 1, goto A }\n action b { cost 2, goto A } }\nstart A\n"
 LOOP = "discount 1\nstate A { action a { cost 1, goto A }\n action b { end } }\nstart A\n"
@@ -127,7 +129,6 @@ def test_entropy_is_no_reserved_word():
     assert mdpc.solve(model).start_value == pytest.approx(2 * logsumexp([-1 / 2, -1]))
 
 
-@pytest.mark.filterwarnings("ignore::mdpc.SpecWarning")
 @pytest.mark.parametrize("flat", [False, True])
 @pytest.mark.parametrize("suffix", [".mdp", ".npz"])
 def test_files_and_pickles_keep_it(tmp_path, suffix, flat):

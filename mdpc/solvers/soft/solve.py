@@ -37,6 +37,8 @@ def solve_soft(problem: Problem, mode: str | None) -> Solution:
     policies = [Policy.uniform(model.graph)] if policy is None else policy
     if not any(x.mixes for x in ([policies] if isinstance(policies, Policy) else policies)):
         return plain_solver(problem)
+    if request.is_thrifty:
+        raise LimitError("with `entropy` the values are not fractions")
     if mode == "exact":
         objective.refuse_entropy("the exact mode, which has only fractions,")
     if not 1 / _EXTREME_TEMPERATURE < to_float(objective.temperature) < _EXTREME_TEMPERATURE:
@@ -158,7 +160,7 @@ class _SoftInduction(BackwardInduction):
             values[:-1] += residual
             values[:-1] *= acts
             if not (size := largest_magnitude(values)) < LARGEST_VALUE:
-                raise self._request.out_of_reach()
+                raise self.request.out_of_reach()
             distance = (model.discount * distance + error.max() + EPSILON * size) * (
                 1 + 4 * EPSILON
             )

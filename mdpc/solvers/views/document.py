@@ -97,7 +97,7 @@ class SolutionDocument(ReportDocument):
 def _method(solution: Solution) -> str:
     kind = "costs" if solution.model.is_in_costs else "values"
     what = f"optimal {kind}" if solution.evaluated is None else f"{kind} of the policy"
-    if getattr(solution, "is_soft_optimum", False):
+    if solution.is_soft_optimum:
         what = f"soft optimal {kind}"
     if solution.step is not None:
         what += f" at step {solution.step:,}"
