@@ -123,12 +123,11 @@ class Bounds:
 
     def as_numbers(self) -> Numbers:
         """Finite bounds as the rewards of another model, which can only be solved numerically."""
-
-        def exact_at(places: Array) -> Array:
-            return objects(map(self.number, places))
-
         errors = np.maximum(self.upper - self.floats, self.floats - self.lower)
-        return Numbers(len(errors), exact_at, lambda: Rounded(self.floats, 0.0, errors), False)
+        return Numbers(len(errors), self.numbers_at, Rounded(self.floats, 0.0, errors), False)
+
+    def numbers_at(self, places: Array) -> Array:
+        return objects(map(self.number, places))
 
     def of_sign(self, sign: int) -> "Bounds":
         """Narrowed by knowing that no value has the opposite sign."""

@@ -95,7 +95,7 @@ def softmax_policy(model: FloatModel, temperature: float, values: Array) -> Poli
     kept = weights > _LEAST_PROBABILITY
     # The true probabilities are these floats, scaled to sum to exactly 1.
     rounded = Rounded(weights[kept], (int(np.diff(first).max()) + 2) * EPSILON)
-    exact_at = Bounds.around(rounded.values, rounded.errors()).as_numbers().exact_at
+    exact_at = Bounds.around(rounded.values, rounded.errors()).numbers_at
     numbers = Numbers(len(rounded.values), exact_at, rounded, False)
     return Policy(offsets(kept)[first], np.flatnonzero(kept), numbers)
 
