@@ -1,0 +1,1 @@
+"""A user's own data: constants from files and arrays, and transition tables as models."""
