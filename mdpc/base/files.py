@@ -47,7 +47,10 @@ def read_bytes(path: PathLike, limit: SizeLimit) -> bytes:
 
 
 def read_text(path: PathLike, limit: SizeLimit = "SPEC_BYTES") -> str:
-    content = read_bytes(path, limit)
+    return text_of(path, read_bytes(path, limit))
+
+
+def text_of(path: PathLike, content: bytes) -> str:
     try:
         return content.decode("utf-8-sig")
     except UnicodeDecodeError as error:

@@ -256,7 +256,7 @@ class Checker:
         key = tuple(sorted((name, node.text) for name, node in values.items()))
         if key and key not in self._variants:
             settings = self.spec.settings._replace(values={**self.spec.settings.values, **values})
-            self._variants[key] = Checker(build(Spec(self.spec.tree, settings)))
+            self._variants[key] = Checker(build(self.spec.variant(settings)))
         return self._variants.get(key, self)
 
     def solution(self, claim: Claim, attempt: int) -> Solution | LimitError:

@@ -66,9 +66,9 @@ def load(
     """Read a model, and explore its reachable states.
 
     Args:
-        path: A `.mdp` spec, a PRISM model, an `.npz` file, or `gym:ID`.
-        settings: New values for constants and parameters, as `--set` gives them. For `gym:ID`, they
-            are the environment's arguments.
+        path: A `.mdp` spec, a PRISM model, a `.csv` of transitions, an `.npz` file, or `gym:ID`.
+        settings: New values for constants and parameters, as `--set` gives them, or as NumPy or
+            pandas objects. For `gym:ID`, they are the environment's arguments.
         discount: Overrides the model's discount.
         horizon: Overrides the model's horizon.
         entropy: Overrides the weight α of entropy in the soft Bellman equation; 0 is none.
@@ -100,6 +100,7 @@ def parse(
 
     Args:
         text: The source. It is PRISM if it has an `endmodule`, or if a property is given.
+            Its data files are read from the current folder.
         settings, discount, horizon, entropy, property, properties: As for `load`.
 
     Returns:
@@ -130,7 +131,7 @@ def with_entropy(model: Model, entropy: object) -> Model:
 
     origin = model.origin
     if isinstance(origin, Spec):
-        origin = Spec(origin.tree, origin.settings._replace(entropy=entropy))
+        origin = origin.variant(origin.settings._replace(entropy=entropy))
         objective = model.objective.with_entropy(origin.program.objective.entropy)
     else:
         objective = model.objective.with_entropy(read_temperature(entropy))
@@ -154,7 +155,7 @@ def front_end_of(name: str) -> FrontEnd | None:
 
 
 def readable_formats() -> str:
-    """For help: "a .mdp, PRISM or .npz file, or gym:ID"."""
+    """For help: "a .mdp, PRISM, .csv or .npz file, or gym:ID"."""
     *files, last = (x.label for x in FRONT_ENDS if x.suffixes)
     others = [x.label for x in FRONT_ENDS if not x.suffixes]
     return ", or ".join([f"a {', '.join(files)} or {last} file", *others])
@@ -180,11 +181,13 @@ def _has_module(text: str) -> bool:
 
 
 def _load_spec(request: LoadRequest) -> Model:
+    from mdpc.io.data.files import DataFiles
     from mdpc.lang.mdp.spec import Spec
 
     errors = []
     with building_trees():
-        model = build(Spec.compile(request.source(), request.settings))
+        data = DataFiles(os.path.dirname(request.name))
+        model = build(Spec.compile(request.source(), request.settings, data))
         for name in model.policies:
             try:
                 model.named_policy(name)
@@ -227,6 +230,7 @@ PRISM = FrontEnd("PRISM", _lazy("prism"), (".prism", ".pm", ".nm", ".sm"), takes
 FRONT_ENDS = (
     SPEC,
     PRISM,
+    FrontEnd(".csv", _lazy("data.transition_table"), (".csv",)),
     FrontEnd(".npz", _load_archive, (".npz",)),
     FrontEnd("gym:ID", _load_gym, prefix="gym:"),
 )

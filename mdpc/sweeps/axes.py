@@ -82,6 +82,8 @@ def canonical_text(value: object) -> str:
     """Text that is the same for equal settings, and differs for all others."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
+    elif hasattr(value, "to_csv"):  # pandas prints only the ends of a long table
+        value = value.to_csv()
     if isinstance(value, Mapping):
         return (
             "{"

@@ -2,8 +2,10 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from copy import copy
 from fractions import Fraction
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,10 +13,13 @@ from typing import Any, NamedTuple
 from mdpc import __version__
 from mdpc.base.diagnostics import Diagnostic, SpecError, listing, suggest
 from mdpc.base.files import PathLike, read_bytes, read_text, temporary_folder
+from mdpc.io.data.files import DataFiles
 from mdpc.io.loading import SPEC, front_end_of
 from mdpc.io.policies import asks_for_a_solve
 from mdpc.io.saving import save
 from mdpc.lang.mdp.characters import read_source
+from mdpc.lang.mdp.check.data import names_a_file
+from mdpc.lang.mdp.data import DATA_FUNCTIONS
 from mdpc.lang.mdp.parser import parse
 from mdpc.lang.mdp.settings import Settings
 from mdpc.lang.mdp.spec import Spec
@@ -25,6 +30,7 @@ from mdpc.sweeps.axes import Setting, canonical_text
 
 _OBJECTIVE = ("discount", "horizon", "entropy")
 _MOST_ANCHORS = 64
+_STRING = re.compile(r'(?="([^"\n]+\.\w+|[\w/-]+)")')
 
 
 class File(NamedTuple):
@@ -40,10 +46,14 @@ class File(NamedTuple):
 
 
 class Text(NamedTuple):
-    """A spec in mdpc's own language."""
+    """A spec in mdpc's own language, with the data files that any point may read."""
 
     name: str
     text: str
+    files: tuple[File, ...] = ()
+
+    def data(self) -> DataFiles:
+        return DataFiles(None, dict(self.files))
 
 
 class Job(NamedTuple):
@@ -77,6 +87,7 @@ class Job(NamedTuple):
         parts = [spec, *self.settings[:3], self.property, str(self.properties), str(self.policy)]
         parts += [self.states, self.solver_options, self.version]
         parts += [] if self.settings.entropy is None else [self.settings.entropy]
+        parts += map(str, self.spec.files if isinstance(self.spec, Text) else ())
         return hashlib.sha256(canonical_text(parts).encode(errors="replace")).hexdigest()[:32]
 
     def settings_at(self, point: tuple[Setting, ...]) -> Settings:
@@ -120,6 +131,9 @@ def plan(
     else:
         source = _of_path(os.fspath(spec), asked is not None or properties is not None)
     kinds, policies = _declared(source, [*axes, *settings.values])
+    if isinstance(source, Text):
+        values = [*settings.values.values(), *(x.value for axis in axes.values() for x in axis)]
+        source = source._replace(files=_data_files(spec, source, values))
     # A graph is reused along a parameter, so the longest such axis makes the lines.
     lines = [(kinds.get(name) != "const", len(axis)) for name, axis in axes.items()]
     along = max(reversed(range(len(axes))), key=lambda nth: (lines[nth][1] > 3, *lines[nth]))
@@ -140,7 +154,24 @@ def plan(
 
 def parsed(spec: Text) -> SyntaxTree:
     with building_trees():
-        return parse(read_source(*spec))
+        return parse(read_source(spec.name, spec.text))
+
+
+def _data_files(spec: PathLike | Model, source: Text, values: list[object]) -> tuple[File, ...]:
+    """A path may be a constant that is set, so every string that names a file is taken for one."""
+    loaded = spec.origin.data if isinstance(spec, Model) and isinstance(spec.origin, Spec) else None
+    data = copy(loaded) if isinstance(loaded, DataFiles) else DataFiles(os.path.dirname(source.name))
+    for value in values:
+        # The value of a string constant may begin with `@`. A point reports a missing file.
+        if isinstance(value, str | os.PathLike) and names_a_file(value):
+            with suppress(SpecError):
+                data.add_setting(value)
+    if any(word in source.text for word in DATA_FUNCTIONS):
+        texts = [source.text, *(canonical_text(x) for x in values if isinstance(x, list | tuple))]
+        plain = [x.strip() for x in values if isinstance(x, str)]
+        for name in [*plain, *(x for text in texts + plain for x in _STRING.findall(text))]:
+            data.add_if_present(name.replace("\\\\", "\\"))
+    return tuple(File(*pair) for pair in sorted(data.contents.items()))
 
 
 def _of_path(path: str, has_property: bool) -> Text | File | str:

@@ -70,6 +70,7 @@ class Worker:
 
     def __init__(self, job: Job) -> None:
         self._job, self.identity = job, _identity(job)
+        self._data = job.spec.data() if isinstance(job.spec, Text) else None
         self._line: list[str] | None = None
         self._warm_starts = ValueExtrapolator()
         self._models: ModelInterpolator | FixedModel | None = None
@@ -122,7 +123,7 @@ class Worker:
         return parsed(self._job.spec)
 
     def _spec(self, point: Coordinates) -> Spec:
-        return Spec(self._tree, self._job.settings_at(point))
+        return Spec(self._tree, self._job.settings_at(point), self._data)
 
     def _model(self, point: Coordinates) -> Model:
         """The spec is compiled even if the model is reused, which checks the point's values."""
@@ -169,7 +170,8 @@ def solve_all(
         worker = Worker(job)
         yield from ((number, worker.solve(point)) for number, point in points.items())
         return
-    size = sum(len(part.content) for part in job if isinstance(part, File))
+    parts = (*job, *(job.spec.files if isinstance(job.spec, Text) else ()))
+    size = sum(len(part.content) for part in parts if isinstance(part, File))
     most = min(_MOST_IN_FLIGHT, max(_BYTES_IN_FLIGHT // (size + 1), _FEWEST_IN_FLIGHT))
     waiting = deque(points)
     in_flight: dict[Future[_Batch], list[int]] = {}

@@ -160,7 +160,7 @@ class ParametricModel:
             and (not isinstance(node, PolicyDecl) or node.name.text == self._policy)
         ]
         settings = spec.settings._replace(values={**spec.settings.values, **given})
-        return Spec(SyntaxTree(spec.tree.span, tuple(needed)), settings)
+        return spec.variant(settings, SyntaxTree(spec.tree.span, tuple(needed)))
 
     def _built(self, spec: Spec, also: Array | None) -> Model:
         is_traced = any(isinstance(x.value, Traced) for x, _ in spec.parameters.values())

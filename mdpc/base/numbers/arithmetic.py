@@ -119,6 +119,31 @@ def poisson_tail(rate: Number, least: int) -> Number:
 
 
 @_on_any_number()
+def normal_cdf(number: Number) -> Number:
+    """Φ, of the standard normal distribution."""
+    return fmpq(1, 2) if number == 0 else None
+
+
+def comb(count: int, chosen: int) -> int:
+    """The binomial coefficient, which is 0 unless `chosen` lies in `0..count`."""
+    _check_count("comb", count, min(chosen, count - chosen))
+    return math.comb(count, chosen) if chosen >= 0 else 0
+
+
+def factorial(count: int) -> int:
+    _check_count("factorial", count, count)
+    return math.factorial(count)
+
+
+def _check_count(name: str, count: int, factors: int) -> None:
+    if count < 0:
+        raise Fault(f"{name} needs a count that is not negative, but got {show(count)}")
+    if factors * count.bit_length() > limits.NUMBER_BITS:
+        message = f"this {name} needs a product of more than {limits.NUMBER_BITS:,} bits"
+        raise OverLimit(message, limit="NUMBER_BITS")
+
+
+@_on_any_number()
 def absolute(number: Number) -> Number:
     return abs(number)
 
@@ -155,6 +180,7 @@ BY_NAME: dict[str, Operation] = FIELD_OPERATIONS | {
         exp,
         log,
         poisson_tail,
+        normal_cdf,
         absolute,
         minimum,
         maximum,

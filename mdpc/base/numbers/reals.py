@@ -27,6 +27,7 @@ _ON_BALLS: dict[str, Callable[..., arb]] = {
     "maximum": lambda x, y: x.max(y),
     **{name: operator.methodcaller(name) for name in ("exp", "log", "sqrt")},
     "poisson_tail": lambda rate, least: rate.gamma_lower(least, regularized=1),
+    "normal_cdf": lambda x: (-x / arb(2).sqrt()).erfc() / 2,
 }
 
 
@@ -206,6 +207,7 @@ def sympy_operation(name: str, operands: list[Any]) -> Any:
         "minimum": sympy.Min,
         "maximum": sympy.Max,
         "poisson_tail": lambda rate, least: sympy.lowergamma(least, rate) / sympy.gamma(least),
+        "normal_cdf": lambda x: sympy.erfc(-x / sympy.sqrt(2)) / 2,
     }
     return (forms.get(name) or getattr(sympy, name))(*operands)
 

@@ -52,6 +52,8 @@ class DataFiles:
         """Read the file that a setting names, which may be anywhere. Returns its key."""
         path = given[1:].strip() if isinstance(given, str) else os.fspath(given)
         if (key := f"\0{path}") not in self.contents:
+            if self.folder is None:
+                raise SpecError(f"cannot read {path}")
             self.contents[key] = read_bytes(os.path.expanduser(path), "TABLE_BYTES")
         return key
 

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from mdpc.base.diagnostics import Diagnostic, SpecError
+from mdpc.base.files import text_of
 from mdpc.base.numbers.numerals import from_python, parse_decimal
 from mdpc.io.data import tables
 from mdpc.io.data.numbers import FloatRows
 from mdpc.io.floats import epsilon_of, simplest_fraction
 from mdpc.io.matrices import as_array
 from mdpc.io.sheets.delimited import parse_sheet
-from mdpc.io.sheets.documents import parse_json, text_of
+from mdpc.io.sheets.documents import parse_json
 from mdpc.io.sheets.sheet import Sheet, is_number, plain_name, quoted
 from mdpc.lang.mdp.data import Columns, Data
 from mdpc.lang.mdp.types import NOTHING, STRING, Type

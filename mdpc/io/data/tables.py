@@ -10,12 +10,13 @@ import numpy as np
 
 from mdpc.base import limits
 from mdpc.base.diagnostics import Diagnostic, LimitError, SpecError, listing, suggest
+from mdpc.base.files import text_of
 from mdpc.base.numbers.derived import Number
 from mdpc.base.numbers.numerals import to_float
 from mdpc.io.data.numbers import FloatRows
 from mdpc.io.floats import epsilon_of
 from mdpc.io.sheets.delimited import parse_grid, parse_sheet
-from mdpc.io.sheets.documents import check_suffix, parse_array, text_of
+from mdpc.io.sheets.documents import check_suffix, parse_array
 from mdpc.io.sheets.sheet import (
     Column,
     Sheet,

@@ -32,7 +32,7 @@ _LARGEST_NUMBERED = 2**24
 
 
 def load(request: LoadRequest) -> Model:
-    name, (values, discount, horizon) = request.name, request.settings
+    name, (values, discount, horizon) = request.name, request.settings[:3]
     if values:
         raise SpecError(f"{name} holds only numbers, so it has no `{next(iter(values))}` to set")
     sheet = open_sheet(name, read_bytes(name, "TABLE_BYTES"), _COLUMNS)

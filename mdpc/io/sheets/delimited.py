@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpc.base.diagnostics import Diagnostic, SpecError
-from mdpc.io.sheets.sheet import CodedCells, Column, Sheet, is_number
+from mdpc.io.sheets.sheet import CodedCells, Column, Sheet, is_number, plain_name, quoted
 from mdpc.native.interning import InternTable, next_word, number_of
 from mdpc.native.kernels import Array, helper, kernel
 from mdpc.native.threads import run_parallel
@@ -46,7 +46,42 @@ def parse_sheet(source: str, text: str, score: HeaderScore) -> Sheet:
     """The header is the first of the best-scoring lines near the top. Where none scores, the
     columns have empty titles, and the data starts at the first line that ends in a number."""
     lines = list(islice(_lines(text), _MOST_TITLE_LINES))
-    form = _with_header(lines, score) or _without_header(source, lines)
+    return _sheet(source, text, lines, _with_header(lines, score) or _without_header(source, lines))
+
+
+def parse_grid(source: str, text: str) -> list[Column]:
+    """The columns of a grid of numbers, without any titles above it or labels at its left."""
+    lines = list(islice(_lines(text), _MOST_TITLE_LINES))
+    form = _without_header(source, lines)
+    columns = _sheet(source, text, lines, form).columns(range(form.width))
+    above = [x for x in lines[: form.skipped_lines] if x.strip(_SEPARATORS + "\r\n")]
+    titles = _split(above[-1], form.separator) if above and above[-1][0] != "#" else []
+    if len(titles) == form.width and is_number(titles[0]):
+        raise SpecError(f"{source}: {quoted(titles[-1])} in the first row is not a number")
+    top, labels = [column.cells[0].strip() for column in columns], columns[0].cells
+    if form.width > 1 and len(labels) > 1 and not is_number(top[0]):
+        # A blank corner, or titles that count the columns, mark a header that ends in a number.
+        if not top[0] or _counts(top[1:]) or all(map(is_number, labels[1:])):
+            titles, columns = top, [x.take(np.arange(1, len(labels))) for x in columns]
+    elif form.width > 1 and len(labels) == form.width + 1 and not titles and _counts(top, 0):
+        hint = "remove it if it is titles (header=False in pandas), or else write its 0 as 0.0"
+        message = f"{columns[0].where(0)}: this row could be data, or the titles of the columns"
+        raise SpecError(Diagnostic(message, notes=(hint,)))
+    is_titled = len(titles) == form.width and not is_number(titles[0])
+    # The titles count the other columns, or leave the corner empty.
+    has_index = is_titled and (not plain_name(titles[0]) or _counts(titles[1:]))
+    has_labels = has_index or not any(map(is_number, columns[0].cells))
+    if titles is top and not has_labels:
+        raise SpecError(f"{source}: {quoted(top[0])} in the first row is not a number")
+    return columns[1:] if has_labels and form.width > 1 else columns
+
+
+def _counts(cells: list[str], *starts: int) -> bool:
+    counts = ([str(n + start) for n in range(len(cells))] for start in starts or (0, 1))
+    return [cell.strip() for cell in cells] in counts
+
+
+def _sheet(source: str, text: str, lines: list[str], form: _Dialect) -> Sheet:
     titles = [title.strip() for title in form.header] or [""] * form.width
 
     def load(places: Sequence[int], keeps_empty_rows: bool) -> list[Column]:

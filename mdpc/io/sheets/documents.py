@@ -1,5 +1,6 @@
 """Opens a data file as what it holds: arrays, JSON or a sheet. Nothing is ever unpickled."""
 
+import io
 import json
 import math
 import re
@@ -37,9 +38,7 @@ _DAMAGE = (
 
 def read_document(path: PathLike, score: HeaderScore) -> Any:
     """An array, a dict of arrays, a JSON value (a list, from JSON Lines) or a Sheet."""
-    suffix = Path(path).suffix.lower()
-    if suffix in _UNREAD:
-        raise SpecError(f"{path} is {_UNREAD[suffix]}; save the data as CSV, JSON or .npy")
+    suffix = check_suffix(path)
     if suffix == ".npz":
         return read_npz(path)
     if suffix == ".npy":
@@ -47,8 +46,19 @@ def read_document(path: PathLike, score: HeaderScore) -> Any:
             return _read_array(file, str(path), min(Path(path).stat().st_size, limits.TABLE_BYTES))
     text = read_text(path, "TABLE_BYTES")
     if suffix in _JSON_SUFFIXES or (suffix != ".csv" and text[:200].lstrip()[:1] in ("{", "[")):
-        return _parse_json(str(path), text)
+        return parse_json(str(path), text)
     return parse_sheet(str(path), text, score)
+
+
+def check_suffix(path: PathLike) -> str:
+    if (suffix := Path(path).suffix.lower()) in _UNREAD:
+        raise SpecError(f"{path} is {_UNREAD[suffix]}; save the data as CSV, JSON or .npy")
+    return suffix
+
+
+def parse_array(name: str, content: bytes) -> Array:
+    with _reporting_damage(name):
+        return _read_array(io.BytesIO(content), name, len(content))
 
 
 def read_npz(path: PathLike) -> dict[str, Array]:
@@ -72,13 +82,18 @@ def read_npz(path: PathLike) -> dict[str, Array]:
 
 @contextmanager
 def _reading_arrays(path: PathLike) -> Iterator[IO[bytes]]:
-    with reading(path) as file:
-        try:
-            yield file
-        except MdpcError:
-            raise
-        except _DAMAGE as error:
-            raise SpecError(f"{path} is damaged, or is not a NumPy file: {error}") from None
+    with reading(path) as file, _reporting_damage(path):
+        yield file
+
+
+@contextmanager
+def _reporting_damage(path: PathLike) -> Iterator[None]:
+    try:
+        yield
+    except MdpcError:
+        raise
+    except _DAMAGE as error:
+        raise SpecError(f"{path} is damaged, or is not a NumPy file: {error}") from None
 
 
 def _read_array(file: IO[bytes], name: str, most_bytes: int) -> Array:
@@ -101,7 +116,7 @@ def _read_array(file: IO[bytes], name: str, most_bytes: int) -> Array:
     return np.asarray(npy.read_array(file, allow_pickle=False))
 
 
-def _parse_json(source: str, text: str) -> object:
+def parse_json(source: str, text: str) -> object:
     def unique(pairs: list[tuple[str, object]]) -> dict[str, object]:
         fields = dict(pairs)
         if len(fields) < len(pairs):

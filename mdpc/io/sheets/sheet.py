@@ -10,8 +10,12 @@ from itertools import accumulate, chain, count
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from flint import fmpq
 
 from mdpc.base.diagnostics import Diagnostic, SpecError
+from mdpc.base.numbers.derived import Number
+from mdpc.base.numbers.numerals import simplify
+from mdpc.model.numbers import objects
 from mdpc.native.kernels import Array
 
 _T = TypeVar("_T")
@@ -28,6 +32,7 @@ _GROUPED = {
     ".": re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?"),
     ",": re.compile(r"[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?"),
 }
+_PLAIN = re.compile(r"(?=[+-]?\.?\d)([+-]?\d*)(?:\.(\d*))?(?:[eE]([+-]?\d{1,4}))?")
 _EITHER_MARK = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _SPACE_WITHIN_DIGITS = re.compile(r"\d\s+(?!\d{3}(?!\d))\d")
 
@@ -177,6 +182,23 @@ def read_numbers(*columns: Column) -> list[Array]:
     return results
 
 
+def read_exact_numbers(*columns: Column) -> list[tuple[Array, Array]]:
+    """For each column, its distinct numbers as ints and fractions, and each row's place among
+    those. Every cell must hold a finite number. The columns share one decimal mark."""
+    parts = [column.distinct() for column in columns]
+    texts, mark = [distinct.cells for distinct, _ in parts], "."
+    if not all(all(map(_PLAIN.fullmatch, own)) for own in texts):
+        texts = [list(map(_normalized, own)) for own in texts]
+        mark = _decimal_mark([distinct for distinct, _ in parts], texts)
+    results = []
+    for (distinct, codes), own in zip(parts, texts, strict=True):
+        values = [_exact_number(text, mark) for text in own]
+        for row in (row for row, value in enumerate(values) if value is None):
+            raise distinct.error(row, f"is not a finite number{_in(distinct)}")
+        results.append((objects(values), codes))
+    return results
+
+
 def read_whole_numbers(column: Column) -> Array:
     (numbers,) = read_numbers(column)
     for row in np.flatnonzero(~(np.abs(numbers) < 2**53) | (numbers != np.floor(numbers)))[:1]:
@@ -200,6 +222,8 @@ def is_blank(cell: object) -> bool:
 
 
 def is_number(text: str) -> bool:
+    if _PLAIN.fullmatch(text):
+        return True
     text = _normalized(text)
     return text not in _BLANKS and any(_number(text, mark) is not None for mark in ".,")
 
@@ -255,17 +279,39 @@ def _decimal_mark(columns: list[Column], texts: list[list[str]]) -> str:
 def _number(text: str, mark: str) -> float | None:
     if text in _BLANKS:
         return math.nan
+    try:
+        numeral, divisor = _as_quotient(text, mark)
+        return int(numeral) / divisor if "/" in text else float(numeral) / divisor
+    except (ValueError, ArithmeticError):
+        return None
+
+
+def _exact_number(text: str, mark: str) -> Number | None:
+    divisor = 1
+    try:
+        if mark != "." or not (match := _PLAIN.fullmatch(text)):
+            text, divisor = _as_quotient(text, mark)
+            if not (match := _PLAIN.fullmatch(text)):
+                return None
+        whole, decimals, exponent = match.groups("")
+        top, shift = int(whole + decimals), int(exponent or 0) - len(decimals)
+        if shift >= 0 and divisor == 1:
+            return top * 10**shift
+        return simplify(fmpq(top * 10 ** max(shift, 0), divisor * 10 ** max(-shift, 0)))
+    except (ValueError, ArithmeticError):
+        return None
+
+
+def _as_quotient(text: str, mark: str) -> tuple[str, int]:
+    """A numeral with a decimal point and no grouping, and what `/` and `%` divide it by."""
     scale = 100 if text.endswith("%") else 1
     text, grouping = text.removesuffix("%"), "," if mark == "." else "."
     if _GROUPED[mark].fullmatch(text):
         text = text.replace(grouping, "")
     if grouping in text:
-        return None
+        raise ValueError
     top, slash, bottom = text.replace(",", ".").partition("/")
-    try:
-        return int(top) / (int(bottom) * scale) if slash else float(top) / scale
-    except (ValueError, ArithmeticError):
-        return None
+    return top, scale * (int(bottom) if slash else 1)
 
 
 def _in(column: Column) -> str:

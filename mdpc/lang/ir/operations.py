@@ -172,7 +172,7 @@ def _contains(item: Any, items: Any) -> bool:
     return item in items
 
 
-def _table(pairs: Sequence[tuple[object, object]], spell_key: Callable[[object], str]) -> Table:
+def _table(pairs: Iterable[tuple[object, object]], spell_key: Callable[[object], str]) -> Table:
     table = Table()
     table.spell_key = spell_key
     for key, value in pairs:
@@ -229,6 +229,25 @@ def _bounded(items: _T) -> _T:
     return items
 
 
+def _normalize(weights: Sequence[Number] | Table) -> Sequence[Number] | Table:
+    """A list or table of weights, scaled to sum to 1."""
+    numbers: Any = tuple(weights.values()) if isinstance(weights, Table) else weights
+    for weight in (weight for weight in numbers if weight < 0):
+        raise Fault(f"the weight {show(weight)} is negative")
+    if (total := add_up(numbers)) == 0:
+        raise Fault("these weights sum to 0, so they cannot be scaled to sum to 1")
+    shares = tuple([arithmetic.divide(weight, total) for weight in numbers])
+    if isinstance(weights, Table):
+        return _table(zip(weights, shares, strict=True), weights.spell_key)
+    return shares
+
+
+def _normal_cdf(number: Number, mean: Number = 0, deviation: Number = 1) -> Number:
+    if deviation <= 0:
+        raise Fault(f"the standard deviation must be positive, but is {show(deviation)}")
+    return arithmetic.normal_cdf(arithmetic.divide(number - mean, deviation))
+
+
 def _spread(spread: Number) -> Number:
     if spread < 0:
         raise Fault(f"the spread of this reward is negative: {show(spread)}")
@@ -262,6 +281,9 @@ OPERATIONS: dict[str, Operation] = {
     "exp": Operation(arithmetic.exp),
     "log": Operation(arithmetic.log),
     "sqrt": Operation(arithmetic.sqrt),
+    "normal_cdf": Operation(_normal_cdf),
+    "comb": Operation(arithmetic.comb),
+    "factorial": Operation(arithmetic.factorial),
     "not": Operation(operator.not_, lambda b, x: b.logic("xor", x, 1), lambda _: (0, 1)),
     "eq": _comparison(operator.eq, "eq"),
     "ne": _comparison(operator.ne, "ne"),
@@ -283,6 +305,8 @@ OPERATIONS: dict[str, Operation] = {
     "contains": Operation(_contains),
     "len": Operation(distributions.size_of),
     "sum": Operation(add_up),
+    "product": Operation(lambda factors: reduce(_multiply, factors, 1)),
+    "normalize": Operation(_normalize),
     "any": Operation(any),
     "all": Operation(all),
     "least": _extreme("min", arithmetic.minimum),

@@ -1,13 +1,15 @@
 """A compiled spec: its syntax tree, checked and lowered under one choice of settings."""
 
-from mdpc.base.diagnostics import Source
+from mdpc.base.diagnostics import Diagnostic, Source, SpecError
+from mdpc.lang.ir.expressions import Const
 from mdpc.lang.mdp import syntax
 from mdpc.lang.mdp.check.checker import SpecChecker
 from mdpc.lang.mdp.checked import Claim
+from mdpc.lang.mdp.data import DataReader, as_code
 from mdpc.lang.mdp.lower import lower
 from mdpc.lang.mdp.parser import parse
 from mdpc.lang.mdp.settings import Settings, parse_setting
-from mdpc.lang.mdp.types import NUMBER, Type
+from mdpc.lang.mdp.types import NUMBER, Type, Typed
 from mdpc.lang.nesting import deep_recursion
 from mdpc.lang.parsing import building_trees
 
@@ -20,10 +22,12 @@ _OBJECTIVES: dict[type, str] = {
 class Spec:
     """Raises a `SpecError` with every error that can be found without exploring the states."""
 
-    def __init__(self, tree: syntax.SyntaxTree, settings: Settings) -> None:
-        self.tree = tree
+    def __init__(
+        self, tree: syntax.SyntaxTree, settings: Settings, data: DataReader | None = None
+    ) -> None:
+        self.tree, self.data = tree, data
         with building_trees(), deep_recursion(self.source.name):
-            self._checker = checker = SpecChecker(tree, settings)
+            self._checker = checker = SpecChecker(tree, settings, data)
             self.program = lower(checker.result())._replace(origin=self)
         self.settings, self.warnings = checker.settings, checker.diagnostics
         # Each `param` with its interval, in the order of declaration.
@@ -35,38 +39,64 @@ class Spec:
         return self.tree.span.source
 
     @classmethod
-    def compile(cls, source: Source, settings: Settings) -> "Spec":
+    def compile(cls, source: Source, settings: Settings, data: DataReader | None = None) -> "Spec":
         with building_trees():
-            return cls(parse(source), settings)
+            return cls(parse(source), settings, data)
+
+    def variant(self, settings: Settings, tree: syntax.SyntaxTree | None = None) -> "Spec":
+        """The spec under other settings, with the same data."""
+        return Spec(tree or self.tree, settings, self.data)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Spec.compile, (self.source, self.settings)
+        return Spec.compile, (self.source, self.settings, self.data)
 
     def lower_claim(self, node: syntax.ClaimNode) -> Claim:
         with deep_recursion(self.source.name):
             return self._checker.check_claim(node)
 
     def text_with_settings(self) -> str:
-        """The spec's text with its settings written in, so that it means the same without them."""
+        """The spec's text with its settings and data written in, so that it needs neither."""
         text, values = self.source.text, self.settings.values
         given = {word: getattr(self.settings, word) for word in _OBJECTIVES.values()}
         lines = {word: f"{word} {_as_code(x)}" for word, x in given.items() if x is not None}
         is_overridden, pieces, copied = bool(lines.keys() - {"entropy"}), [], 0
+        context = self._checker.names.context
         for node in self.tree.declarations:
             if isinstance(node, syntax.ConstDecl | syntax.ParamDecl) and node.name.text in values:
                 name, interval = node.name.text, getattr(node, "interval", None)
-                kind = self._checker.names.context.values[name]().type
+                kind, data = context.values[name]().type, context.data_set.get(name)
                 head = node.span.to((interval or node.name).span).text
-                replacement = f"{head} = {_as_code(values[name], kind)}"
+                replacement = f"{head} = {_data_code(data) if data else _as_code(values[name], kind)}"
             elif (word := _OBJECTIVES.get(type(node))) in lines:
                 replacement = lines.pop(word)
             elif isinstance(node, syntax.AverageRewardDecl) and is_overridden:
                 replacement = ""
+            elif context.data_read:
+                replacement = self._with_data(node)
             else:
                 continue
             pieces += [text[copied : node.span.start], replacement]
             copied = node.span.end
         return "\n".join(["".join([*pieces, text[copied:]]).rstrip("\n"), *lines.values(), ""])
+
+    def _with_data(self, node: syntax.SyntaxNode) -> str:
+        """A declaration's text, with each file's data in place of the call that reads it."""
+        text, read = self.source.text, self._checker.names.context.data_read
+        pieces, copied = [], node.span.start
+        for call in sorted(filter(read.__contains__, node.walk()), key=lambda x: x.span.start):
+            only, *others = read[call].values()
+            if others:
+                message = "this call reads several files, so its data cannot be written in"
+                raise SpecError(Diagnostic(message, call.span, ("list the states, with --flat",)))
+            if call.span.start >= copied:
+                pieces += [text[copied : call.span.start], _data_code(only)]
+                copied = call.span.end
+        return "".join([*pieces, text[copied : node.span.end]])
+
+
+def _data_code(data: Typed) -> str:
+    assert isinstance(data.expr, Const)
+    return as_code(data.expr.value, data.type)
 
 
 def _as_code(value: object, kind: Type = NUMBER) -> str:

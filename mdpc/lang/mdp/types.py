@@ -11,13 +11,15 @@ _LONGEST_UNROLLED = 1000
 
 
 class Type(NamedTuple):
-    """`name` and `labels` are an enum's; `item` and `key` are a collection's."""
+    """`name` and `labels` are an enum's; `item` and `key` are a collection's. A table from
+    `csv` has the title and the type of each of its `columns`."""
 
     kind: str
     item: "Type | None" = None
     key: "Type | None" = None
     name: str = ""
     labels: tuple[str, ...] | None = None
+    columns: "tuple[tuple[str, Type], ...]" = ()
 
     @property
     def is_whole(self) -> bool:
@@ -74,6 +76,8 @@ STATE = Type("state")
 ACTION = Type("action")
 # The items of an empty collection.
 NOTHING = Type("nothing")
+# The items of columns that differ in type, before one is picked by its title.
+CELL = Type("cell")
 
 _NUMERIC = (INTEGER, POWER, NUMBER)
 _WORDS = {
@@ -83,6 +87,7 @@ _WORDS = {
     "number": "a rational",
     "action": "an action",
     "distribution": "a distribution",
+    "cell": "a cell of any column",
     "nothing": "no value",
 }
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from mdpc.base import limits
-from mdpc.base.diagnostics import OverLimit, Span
+from mdpc.base.diagnostics import OverLimit, Span, listing, suggest
 from mdpc.lang.ir.expressions import FALSE, TRUE, Apply, Const, Expr, Fold, Local
 from mdpc.lang.ir.folding import apply, both, fold, select, total, within
 from mdpc.lang.ir.operations import out_of_bounds
@@ -80,15 +80,38 @@ def _check_sortable(kind: Type, role: str, span: Span, scope: Scope) -> None:
 
 @checks(syntax.IndexExpr)
 def _index(node: syntax.IndexExpr, scope: Scope) -> Typed:
+    if isinstance(node.index, syntax.ListExpr) and len(node.index.items) > 1:
+        items = scope.infer(node.collection)
+        if _is_table_of_tables(items.type):
+            for index in node.index.items:
+                items = _look_up(items, scope.infer(index), index, node, scope)
+            return items
+        return _look_up(items, scope.infer(node.index), node.index, node, scope)
     items, key = scope.infer_each([node.collection, node.index])
+    return _look_up(items, key, node.index, node, scope)
+
+
+def _is_table_of_tables(kind: Type) -> bool:
+    """Then `T[a, b]` is `T[a][b]`, which allows keys of several types."""
+    return (kind.key or NOTHING).kind != "list" and kind.kind == (kind.item or NOTHING).kind == "table"
+
+
+def _look_up(
+    items: Typed, key: Typed, index: syntax.Expression, node: syntax.IndexExpr, scope: Scope
+) -> Typed:
+    if (columns := dict(items.type.columns)) and isinstance(key.expr, Const) and key.type == STRING:
+        if (title := key.expr.value) not in columns:
+            notes = (*suggest(title, columns), f"the columns are {listing(columns)}")
+            scope.fail(f"there is no column `{title}`", index.span, *notes)
+        return operate("index", columns[title], node.span, items, key)
     is_enum = items.type.kind == "range" and (items.type.item or NOTHING).kind == "enum"
     if not is_enum and items.type.kind not in ("list", "table", "string"):
         scope.fail(f"this is {items.type}, which cannot be indexed", node.collection.span)
     if key.type.kind == "list" and items.type.kind != "table":
         advice = "each index has its own brackets, as in `grid[row][col]`"
-        scope.fail(f"{items.type} takes one index at a time", node.index.span, advice)
-    scope.forbid_parameters(key, node.index.span, "an index")
-    return element(items, scope.coerce(key, items.type.key or INTEGER, node.index.span), node.span)
+        scope.fail(f"{items.type} takes one index at a time", index.span, advice)
+    scope.forbid_parameters(key, index.span, "an index")
+    return element(items, scope.coerce(key, items.type.key or INTEGER, index.span), node.span)
 
 
 def element(items: Typed, key: Typed, span: Span) -> Typed:

@@ -6,7 +6,7 @@ from typing import Any
 
 from flint import fmpq
 
-from mdpc.base.diagnostics import Diagnostic, LimitError, Span, SpecError, listing
+from mdpc.base.diagnostics import LimitError, Span, SpecError, listing
 from mdpc.lang.ir.expressions import Const
 from mdpc.lang.ir.operations import OPERATIONS
 from mdpc.lang.mdp import syntax
@@ -50,13 +50,15 @@ def data_setting(
     """The value of a setting that is a file or a collection. None for any other setting."""
     is_file = names_a_file(given) and wanted != STRING
     is_collection = isinstance(given, Mapping | list | tuple) or getattr(given, "ndim", 0) > 0
-    if not (is_file or is_collection):
+    if not (is_file or (is_collection and wanted.kind in ("list", "table"))):
         return None
     name, titles = node.name.text, _titles_read(node.value, scope)
     data = _read(lambda reader: reader.setting(given, wanted, titles), node.name.span, scope)
     try:
         found = _typed(data.value, wanted, scope)
     except _Misfit as misfit:
+        if isinstance(given, Mapping | list | tuple):
+            return None  # its strings may be expressions
         message = f"`{name}` is {wanted}, so it cannot be set to this data: {misfit}"
         scope.fail(message, node.name.span, *data.text_cells)
     scope.context.data_set[name] = found
@@ -121,7 +123,7 @@ def _read(read: Callable[[DataReader], Data], span: Span, scope: Scope) -> Data:
     except SpecError as error:
         scope.fail(error.diagnostics[0].message, span, *error.diagnostics[0].notes)
     for note in data.notes:
-        context.record(Diagnostic(note, span, severity="note"))
+        context.note(note, span)
     context.text_cells += data.text_cells
     return data
 
@@ -170,7 +172,7 @@ def _members(
         if (joined := join(common, part.type)) is None:
             raise _Misfit(f"it has both {common} and {part.type}")
         common = joined
-    return tuple(scope.evaluate(part, scope.context.top) for part in parts), common
+    return tuple(part.expr.value for part in parts if isinstance(part.expr, Const)), common
 
 
 def _words(texts: Sequence[str], wanted: Type, scope: Scope) -> tuple[tuple[object, ...], Type]:

@@ -17,6 +17,7 @@ from mdpc.base.numbers.rational_functions import Formula
 from mdpc.base.numbers.reals import INFINITY, MINUS_INFINITY
 from mdpc.lang.ir.expressions import Const, Local
 from mdpc.lang.mdp import syntax
+from mdpc.lang.mdp.check.data import data_setting
 from mdpc.lang.mdp.check.expressions import is_call
 from mdpc.lang.mdp.check.scope import (
     NAMED_STATE,
@@ -128,6 +129,8 @@ class GlobalNames:
         value = scope.infer(source)
         if name in self._settings:
             kind = value.type
+            if (data := data_setting(node, self._settings[name], kind, scope)) is not None:
+                return data, node.name.span
             source = parse_setting(f"--set {name}", self._settings[name], kind)
             self.context.budget.most += len(source.text)
             value = scope.infer(source)
