@@ -49,6 +49,9 @@ def locate_states(
             words = _from_values(states, column, list(numbers.T))
         return _positions(states, words, also)
     distinct, codes = column.distinct()
+    if states.by_label and all(text in states.by_label for text in distinct.cells):
+        words = states.layout.pack([[states.by_label[text]] for text in distinct.cells])
+        return np.asarray(_positions(states, words, also)[codes])
     words = np.empty((len(distinct.cells), states.layout.word_count), np.int64)
     for rows, tokens in _group_by_pattern(distinct):
         own = distinct if len(rows) == len(words) else distinct.take(rows)

@@ -144,6 +144,13 @@ class StateSpace:
         return not first.name and first.labels is None
 
     @cached_property
+    def by_label(self) -> Mapping[str, int]:
+        """Each name's number, if states have only a name. From a table, it may be any text."""
+        first, *others = self.layout.variables
+        labels = () if others or first.name else first.labels or ()
+        return {label: number for number, label in enumerate(labels)}
+
+    @cached_property
     def order(self) -> Array:
         """Positions by ascending index."""
         return np.lexsort(self.words.T[::-1])
@@ -219,6 +226,8 @@ class StateSpace:
     def _read(self, key: Any) -> list[int]:
         variables = self.layout.variables
         if isinstance(key, str):
+            if key in self.by_label:
+                return [self.by_label[key]]
             pairs = [part.rpartition("=") for part in _TOP_LEVEL_COMMA.split("".join(key.split()))]
             key = {name: text for name, _, text in pairs}
             if len(key) != len(pairs):

@@ -160,7 +160,9 @@ def parsed(spec: Text) -> SyntaxTree:
 def _data_files(spec: PathLike | Model, source: Text, values: list[object]) -> tuple[File, ...]:
     """A path may be a constant that is set, so every string that names a file is taken for one."""
     loaded = spec.origin.data if isinstance(spec, Model) and isinstance(spec.origin, Spec) else None
-    data = copy(loaded) if isinstance(loaded, DataFiles) else DataFiles(os.path.dirname(source.name))
+    data = (
+        copy(loaded) if isinstance(loaded, DataFiles) else DataFiles(os.path.dirname(source.name))
+    )
     for value in values:
         # The value of a string constant may begin with `@`. A point reports a missing file.
         if isinstance(value, str | os.PathLike) and names_a_file(value):

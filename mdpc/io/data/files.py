@@ -46,7 +46,9 @@ class DataFiles:
 
         if not isinstance(given, str | os.PathLike):
             return read_collection(given, wanted)
-        return self._read(read_file, self.add_setting(given), wanted, tuple(titles), is_setting=True)
+        return self._read(
+            read_file, self.add_setting(given), wanted, tuple(titles), is_setting=True
+        )
 
     def add_setting(self, given: "str | os.PathLike[str]") -> str:
         """Read the file that a setting names, which may be anywhere. Returns its key."""

@@ -35,7 +35,7 @@ class FloatRows:
         return self.rescaled(self._fractions(floats.tolist(), epsilon), floats, epsilon)
 
     def rescaled(
-        self, numbers: Sequence[Number], floats: Array, epsilon: float = EPSILON
+        self, numbers: Sequence[Number] | Array, floats: Array, epsilon: float = EPSILON
     ) -> tuple[Number, ...]:
         """The numbers, scaled to sum to 1 if their floats are a distribution but for rounding."""
         if len(floats) < 2 or floats.max() > 2 or floats.min() < -1 or abs(floats.sum() - 1) > 1e-2:

@@ -1,4 +1,4 @@
-"""A setting that is a file, or a Python, NumPy or pandas collection, in the shape of its default."""
+"""A setting that is a file, or a Python, NumPy or pandas collection, shaped like its default."""
 
 from collections.abc import Mapping, Sequence, Set
 from contextlib import suppress
@@ -82,7 +82,7 @@ class _CollectionReader:
             given = _from_pandas(given, wanted)
         if isinstance(given, Mapping):
             return self._table(given, wanted, depth + 1)
-        if getattr(given, "ndim", 0) > 0:
+        if getattr(given, "ndim", None):
             given = as_array(given.toarray() if hasattr(given, "toarray") else given)
             if given.dtype != object:
                 return self._noted(tables.read_array(given, "the array"))

@@ -89,7 +89,9 @@ def read_matrix(name: str, content: bytes, depth: int | None = None) -> Data:
     check_size(len(columns) * len(columns[0].cells), name)
     height, width = len(columns[0].cells), len(columns)
     by_row = list(chain.from_iterable(zip(*(column.cells for column in columns), strict=True)))
-    flat = columns[0]._replace(name="", cells=by_row, where=lambda at: columns[0].where(at // width))
+    flat = columns[0]._replace(
+        name="", cells=by_row, where=lambda at: columns[0].where(at // width)
+    )
     ((distinct, codes),) = read_exact_numbers(flat)
     if min(height, width) == 1 and depth != 2:
         height, width = 1, len(by_row)
@@ -177,7 +179,9 @@ def read_cells(
     for at, (numbers, codes) in zip(numeric, found, strict=True):
         floats = _floats(numbers, columns[at].cells)
         cells[at] = (
-            tuple(numbers[codes]) if floats is None else rows.rescaled(numbers[codes], floats[codes])
+            tuple(numbers[codes])
+            if floats is None
+            else rows.rescaled(numbers[codes], floats[codes])
         )
     return [cells[at] for at in range(len(columns))], rows.notes, tuple(text_cells)
 

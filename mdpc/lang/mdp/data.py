@@ -49,7 +49,9 @@ def as_code(value: Any, kind: Type) -> str:
     """An expression with this value and type, which reads no file."""
     item = kind.item or kind
     if kind.columns:
-        cells = ([_as_cell(x, own.item or own) for x in value[title]] for title, own in kind.columns)
+        cells = (
+            [_as_cell(x, own.item or own) for x in value[title]] for title, own in kind.columns
+        )
         titles = [_as_cell(title, STRING) for title in value]
         return _with_lines("csv", [titles, *zip(*cells, strict=True)])
     if isinstance(value, Mapping):

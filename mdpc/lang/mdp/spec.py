@@ -66,7 +66,9 @@ class Spec:
                 name, interval = node.name.text, getattr(node, "interval", None)
                 kind, data = context.values[name]().type, context.data_set.get(name)
                 head = node.span.to((interval or node.name).span).text
-                replacement = f"{head} = {_data_code(data) if data else _as_code(values[name], kind)}"
+                replacement = (
+                    f"{head} = {_data_code(data) if data else _as_code(values[name], kind)}"
+                )
             elif (word := _OBJECTIVES.get(type(node))) in lines:
                 replacement = lines.pop(word)
             elif isinstance(node, syntax.AverageRewardDecl) and is_overridden:

@@ -12,6 +12,7 @@ from mdpc.lang.ir.expressions import TRUE, Apply, Const, Expr, Let, Local
 from mdpc.lang.ir.folding import all_of, any_of, apply, balanced, both, fold, select
 from mdpc.lang.mdp import syntax
 from mdpc.lang.mdp.check.collections import CheckedGenerator, domain, limit_rounds
+from mdpc.lang.mdp.check.data import check_data_call
 from mdpc.lang.mdp.check.expressions import (
     action_value,
     add_up,
@@ -23,10 +24,11 @@ from mdpc.lang.mdp.check.expressions import (
 from mdpc.lang.mdp.check.measures import check_total
 from mdpc.lang.mdp.check.scope import AlreadyReported, Scope, checks
 from mdpc.lang.mdp.check.states import QUERIES, check_query
+from mdpc.lang.mdp.data import DATA_FUNCTIONS
 from mdpc.lang.mdp.types import BOOL, INTEGER, NOTHING, NUMBER, Type, Typed, typed
 
 _REDUCERS = {"sum": "sum", "count": "sum", "any": "any", "all": "all"}
-_REDUCERS |= {"min": "least", "max": "greatest"}
+_REDUCERS |= {"min": "least", "max": "greatest", "prod": "product"}
 _TYPES = {"bool": BOOL, "integer": INTEGER, "number": NUMBER}
 # The types of a function's parameters, and that of its result, or None for that of the arguments.
 _SIGNATURES: dict[str, tuple[list[Type], Type | None]] = {
@@ -37,12 +39,18 @@ _SIGNATURES: dict[str, tuple[list[Type], Type | None]] = {
     "exp": ([NUMBER], NUMBER),
     "log": ([NUMBER], NUMBER),
     "sqrt": ([NUMBER], NUMBER),
+    "normal_cdf": ([NUMBER, NUMBER, NUMBER], NUMBER),
+    "comb": ([INTEGER, INTEGER], INTEGER),
+    "factorial": ([INTEGER], INTEGER),
     **{
         name: ([_TYPES[kind] for kind in parameters.values()], Type("distribution", _TYPES[draws]))
         for name, (_, parameters, draws) in DISTRIBUTIONS.items()
     },
 }
 _PARAMETER_NAMES = CONTINUOUS | {name: tuple(x.parameters) for name, x in DISTRIBUTIONS.items()}
+_PARAMETER_NAMES["normal_cdf"] = "x", "mean", "sd"
+_BUILT_IN = (*_REDUCERS, *_SIGNATURES, *QUERIES, *CONTINUOUS, *DATA_FUNCTIONS)
+_BUILT_IN += "len", "uniform", "normalize"
 _FROM_PYTHON = {
     "range": "a range is written `0..5`, with both ends included",
     "round": "write `floor(x + 1/2)`",
@@ -68,6 +76,10 @@ def _call(node: syntax.CallExpr, scope: Scope) -> Typed:
         return check_total(node, scope)
     if name in QUERIES:
         return check_query(node, scope)
+    if name in DATA_FUNCTIONS:
+        return check_data_call(node, scope)
+    if name not in _BUILT_IN:
+        _unknown_function(node.function, scope)
     arguments = positional_arguments(node, scope)
     if name in _SIGNATURES:
         return _with_signature(node, arguments, scope)
@@ -76,8 +88,6 @@ def _call(node: syntax.CallExpr, scope: Scope) -> Typed:
     if name in CONTINUOUS:
         advice = f"write `reward ~ {name}(…)`"
         scope.fail(f"`{name}` is continuous, so only a reward can follow it", node.span, advice)
-    if name not in (*_REDUCERS, "len", "uniform"):
-        _unknown_function(node.function, scope)
     if name == "uniform" and len(arguments) != 1:
         advice = "write `uniform(1..6)` or `uniform([a, b])`; a reward may use `uniform_real`"
         scope.fail("`uniform` takes one range, list or enum", node.span, advice)
@@ -125,8 +135,7 @@ def _unknown_function(name: syntax.Identifier, scope: Scope) -> NoReturn:
         advice = f"index it with `{word}[…]`, or multiply with `{word} * (…)`"
         scope.fail(f"`{word}` is not a function", name.span, advice)
     own = context.names_of(syntax.FunctionDecl)
-    known = [*own, *_REDUCERS, *_SIGNATURES, *QUERIES, *CONTINUOUS, "len", "uniform"]
-    notes = [_FROM_PYTHON[word]] if word in _FROM_PYTHON else suggest(word, known)
+    notes = [_FROM_PYTHON[word]] if word in _FROM_PYTHON else suggest(word, [*own, *_BUILT_IN])
     scope.undeclared(f"unknown function `{word}`", name, *notes)
 
 
@@ -162,6 +171,8 @@ def _with_signature(
 ) -> Typed:
     name, span = node.function, node.span
     parameters, result = _SIGNATURES[name.text]
+    if name.text == "normal_cdf" and len(arguments) == 1:
+        parameters = parameters[:1]
     if len(arguments) != len(parameters):
         commas = re.findall(r"\b(\d+),(\d+)\b", node.text)
         advice = [f"a decimal is written with a point: type `{a}.{b}`" for a, b in commas[-1:]]
@@ -179,6 +190,8 @@ def _with_signature(
 @checks(syntax.ReductionExpr)
 def _reduction(node: syntax.ReductionExpr, scope: Scope) -> Typed:
     name = node.function.text
+    if name not in _BUILT_IN and not scope.context.function(name):
+        _unknown_function(node.function, scope)
     if name not in _REDUCERS or scope.context.function(name):
         advice = f"those that do are {', '.join(_REDUCERS)}; `[… for …]` makes a list"
         scope.fail(f"`{name}` does not take a generator", node.function.span, advice)
@@ -195,6 +208,11 @@ def _on_collection(name: str, items: Typed, span: Span, scope: Scope) -> Typed:
         if isinstance(items.expr, Apply) and items.expr.operation == "pack":
             return Typed(Const(len(items.expr.operands)), INTEGER)
         return Typed(apply("len", items.expr, whole=True), INTEGER)
+    if name == "normalize":
+        if items.type.kind not in ("list", "table"):
+            scope.fail(f"expected a list or a table of weights, but this is {items.type}", span)
+        scope.coerce(items._replace(type=items.type.item or NOTHING), NUMBER, span)
+        return operate("normalize", Type(items.type.kind, NUMBER, items.type.key), span, items)
     if name == "uniform":
         scope.forbid_parameters(items, span, "drawn")
         if items.type.kind != "range":
@@ -230,6 +248,11 @@ def _reduce_unrolled(reducer: str, terms: list[tuple[Expr, Typed]], span: Span) 
         ]
         # Adding 0 makes a lone bool an integer.
         return add_up(kept if len(kept) > 1 else [*kept, Typed(Const(0), INTEGER)], span)
+    if reducer == "prod":
+        kind = widest(*(term for _, term in terms))
+        factors = [select(keep, (Const(1), term.expr)) for keep, term in terms]
+        times = partial(apply, "multiply", whole=kind.is_whole, span=span)
+        return typed(balanced(times, factors, Const(1)), kind, *(term for _, term in terms))
     if all(keep == TRUE for keep, _ in terms):
         return _extreme(reducer, [term for _, term in terms], span)
     return None

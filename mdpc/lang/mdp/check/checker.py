@@ -32,6 +32,7 @@ from mdpc.lang.mdp.check.scope import (
 )
 from mdpc.lang.mdp.check.states import given_slots, missing_variables
 from mdpc.lang.mdp.check.steps import check_block, check_distribution, loop_variable
+from mdpc.lang.mdp.data import DataReader
 from mdpc.lang.mdp.settings import Settings, parse_setting
 from mdpc.lang.mdp.types import ACTION, NUMBER, Type, Typed, join
 from mdpc.lang.nesting import deep_recursion
@@ -70,8 +71,11 @@ class SpecChecker:
         [(typing.mdp:2:13, typing.mdp:1:7, 'an integer')]
     """
 
-    def __init__(self, tree: syntax.SyntaxTree, settings: Settings) -> None:
-        self._tree, self._top, self._context = tree, tree.span._replace(end=0), SpecContext(tree)
+    def __init__(
+        self, tree: syntax.SyntaxTree, settings: Settings, data: DataReader | None = None
+    ) -> None:
+        self._tree, self._top = tree, tree.span._replace(end=0)
+        self._context = SpecContext(tree, data)
         self.types, self.definitions = self._context.types, self._context.definitions
         self._policy_names: dict[str, syntax.Identifier] = {}
         self._action_numbers: dict[str, int] = {}

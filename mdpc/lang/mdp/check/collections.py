@@ -93,7 +93,9 @@ def _index(node: syntax.IndexExpr, scope: Scope) -> Typed:
 
 def _is_table_of_tables(kind: Type) -> bool:
     """Then `T[a, b]` is `T[a][b]`, which allows keys of several types."""
-    return (kind.key or NOTHING).kind != "list" and kind.kind == (kind.item or NOTHING).kind == "table"
+    return (kind.key or NOTHING).kind != "list" and kind.kind == (
+        kind.item or NOTHING
+    ).kind == "table"
 
 
 def _look_up(

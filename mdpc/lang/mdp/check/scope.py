@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any, Literal, NamedTuple, NoReturn, TypeVar
 
 from mdpc.base import limits
@@ -21,8 +22,9 @@ from mdpc.lang.ir.expressions import Const, Expr, Local, locals_read, subexpress
 from mdpc.lang.ir.folding import apply
 from mdpc.lang.mdp import syntax
 from mdpc.lang.mdp.checked import ActionSignature
+from mdpc.lang.mdp.data import DataReader
 from mdpc.lang.mdp.syntax import Expression, SyntaxNode
-from mdpc.lang.mdp.types import BOOL, INTEGER, NOTHING, POWER, Type, Typed, join, typed
+from mdpc.lang.mdp.types import BOOL, INTEGER, NOTHING, POWER, STRING, Type, Typed, join, typed
 
 _T = TypeVar("_T")
 _U = TypeVar("_U")
@@ -107,7 +109,12 @@ class SizeBudget:
 class SpecContext:
     """The global names of a spec, and what the checker has found so far."""
 
-    def __init__(self, tree: syntax.SyntaxTree) -> None:
+    def __init__(self, tree: syntax.SyntaxTree, reader: DataReader | None) -> None:
+        self.reader, self._tree = reader, tree
+        # The data that each call has read, by file; that of settings; and why columns are text.
+        self.data_read: dict[SyntaxNode, dict[str, Typed]] = {}
+        self.data_set: dict[str, Typed] = {}
+        self.text_cells: tuple[str, ...] = ()
         # An enum's symbol is declared by its identifier alone.
         self.declarations: dict[str, syntax.NamedDecl | syntax.Identifier] = {}
         self.values: dict[str, Callable[[], Typed]] = {}
@@ -124,6 +131,12 @@ class SpecContext:
         self.types: dict[SyntaxNode, Type] = {}
         self.definitions: dict[SyntaxNode, SyntaxNode] = {}
         self.budget, self.register_count = SizeBudget(len(tree.span.source.text)), 0
+
+    @cached_property
+    def titles(self) -> set[str]:
+        """The strings that the spec looks up, among which are the titles of its data's columns."""
+        indices = (x.index for x in self._tree.walk() if isinstance(x, syntax.IndexExpr))
+        return {x.text[1:-1] for x in indices if isinstance(x, syntax.StringLiteral)}
 
     def fresh(self, whole: bool = True) -> Local:
         self.register_count += 1
@@ -187,6 +200,9 @@ class SpecContext:
 
     def warn(self, message: str, span: Span, *notes: str) -> None:
         self._record(Diagnostic(message, span, notes, "warning"))
+
+    def note(self, message: str, span: Span) -> None:
+        self._record(Diagnostic(message, span, (), "note"))
 
     def drain(self) -> list[Diagnostic]:
         found = in_source_order(self.diagnostics.values())
@@ -277,6 +293,8 @@ class Scope(NamedTuple):
         if join(value.type, wanted) != wanted:
             shown = "a number" if wanted.kind == "number" else wanted
             advice = _conversion_advice(value.type, wanted)
+            if value.type == STRING and wanted.is_numeric:
+                advice += tuple(dict.fromkeys(self.context.text_cells))
             self.fail(f"expected {shown}, but this is {value.type}", span, *advice)
         return value
 
