@@ -2,22 +2,21 @@
 
 The derivative of the soft operator T at v is γPπ, for the softmax policy π of v. A Newton step
 therefore evaluates a Markov chain whose rewards are the residuals Tv - v, and the method is soft
-policy iteration. The ordinary solvers evaluate the chain, only as finely as each step deserves.
-Nothing that they return is trusted: the bounds rest on the residuals alone.
+policy iteration. Each chain is evaluated only as finely as its step deserves, and nothing in that
+is trusted: the bounds rest on the residuals alone.
 """
-
-from functools import partial
 
 import numpy as np
 
+from mdpc.base import progress
 from mdpc.base.numbers.numerals import EPSILON
-from mdpc.model.graph import offsets
-from mdpc.native.kernels import Array, kernel
-from mdpc.native.threads import parallel_for
-from mdpc.solvers.float_model import LARGEST_VALUE, NO_ERRORS, FloatModel, largest_magnitude
+from mdpc.native.kernels import Array
+from mdpc.solvers.float_model import LARGEST_VALUE, FloatModel, largest_magnitude
 from mdpc.solvers.guess.guesser import Guesser
-from mdpc.solvers.request import FEW_ROUNDS, Accuracy, WarmStart
+from mdpc.solvers.guess.topological_order import cached_order, sweep_order
+from mdpc.solvers.request import FEW_ROUNDS, Accuracy
 from mdpc.solvers.soft.backups import SoftBackup
+from mdpc.solvers.soft.chain import MixedChain
 from mdpc.solvers.vectors import Bounds
 
 _MOST_STEPS = 200
@@ -25,9 +24,11 @@ _MOST_STEPS = 200
 _SMALL = 20_000
 # Residuals within this factor of their own rounding cannot be made smaller.
 _NOISE = 4
-_COARSEST, _FINEST = 0.1, 1e-9
+# The most and the least that is left of the residual after a linear solve.
+_COARSEST, _FINEST = 0.02, 1e-9
+_ROUGH_TOLERANCE, _QUICK_RATE = 0.1, 0.7
 # Under average reward, a step evaluates the chain at a discount this close to 1.
-_VANISHING_DISCOUNT = 1e-9
+_ONE_MINUS_GAMMA = 1e-9
 
 
 class SoftNewton:
@@ -41,36 +42,56 @@ class SoftNewton:
         self._model, self._temperature, self._accuracy = model, temperature, accuracy
         self.values, self._backup = np.zeros(model.state_count + 1), SoftBackup.empty(model)
         self._acts = ~model.graph.is_terminal()
-        rows = np.append(model.first_choice[:-1][self._acts], model.first_choice[-1])
-        self._chain = model._replace(
-            first_choice=offsets(self._acts),
-            first_branch=model.first_branch[rows],
-            probability=np.empty(len(model.successor)),
-            reward_error=NO_ERRORS,
-        )
         self._is_small = len(model.successor) <= _SMALL
 
     def bound_discounted(self, hint: Array | None) -> Bounds | None:
-        """T is a contraction, so no value is further than ‖Tv - v‖ / (1 - γ) from the truth."""
+        """Begins at the `hint`, or else near the values without entropy."""
         model, values = self._model, self.values
         if hint is None:
-            rough = Accuracy(_COARSEST, True)
+            rough = Accuracy(_ROUGH_TOLERANCE, True)
             hint = Guesser(model, rough, False, FEW_ROUNDS).guess().values
         values[:-1] = np.where(self._acts, hint, 0)
+        order = cached_order(model)
+        # The plain solver finds no order for a model that mixes quickly.
+        if order is None and not self._is_small and self._iterate_values():
+            return self._by_contraction()
+        self._chain = MixedChain(model, order)
         for _ in range(_MOST_STEPS):
-            residual, error, _ = self._back_up(values)
-            distance = (np.abs(residual) + error).max() / model.one_minus_gamma * (1 + 8 * EPSILON)
+            residual, distance = self._back_up(values).residual, self._distance()
             allowed = self._accuracy.uniform_error(values, 0)
             if not largest_magnitude(values) + distance < LARGEST_VALUE:
                 return None
             if self._is_settled(residual) or (distance <= allowed and not self._is_small):
-                break
+                return self._by_contraction()
             share = distance / max(largest_magnitude(values), distance)
             precision = max(min(share**0.5, _COARSEST), 0.3 * allowed / distance)
             values[:-1] += self._evaluate(residual, precision)
-        else:
+        return None
+
+    def _iterate_values(self) -> bool:
+        """Value iteration that extrapolates the mean residual (MacQueen, 1966), for as long as
+        that beats Newton's method. Returns whether it reached the accuracy."""
+        model, values, limit = self._model, self.values, np.inf
+        if not self._acts.all() or model.graph.has_end():
+            return False
+        while True:
+            residual = self._back_up(values).residual
+            if self._distance() <= self._accuracy.uniform_error(values, 0):
+                return True
+            if not (span := np.ptp(residual)) < limit:
+                return False
+            limit = _QUICK_RATE * min(limit, 2 * span)
+            values[:-1] += residual + residual.mean() * model.discount / model.one_minus_gamma
+
+    def _distance(self) -> float:
+        """T is a contraction, so no value is further than ‖Tv - v‖ / (1 - γ) from the truth."""
+        largest = (np.abs(self._backup.residual) + self._backup.error).max()
+        return float(largest / self._model.one_minus_gamma * (1 + 8 * EPSILON))
+
+    def _by_contraction(self) -> Bounds | None:
+        if not (distance := self._distance()) <= self._accuracy.uniform_error(self.values, 0):
             return None
-        return Bounds.around(values[:-1], self._acts * distance) if distance <= allowed else None
+        return Bounds.around(self.values[:-1], self._acts * distance)
 
     def bound_total(self) -> Bounds | None:
         """For discount 1, where every state can reach the end.
@@ -80,6 +101,7 @@ class SoftNewton:
         sum of some multiple of the residuals.
         """
         values, counts = self.values, np.diff(self._model.first_choice)
+        self._chain = MixedChain(self._model, sweep_order(self._model, None, towards_end=True))
         # The first policy must end, and the uniform one does.
         weights = self._backup.weights
         weights[:] = 1 / np.repeat(counts, counts)
@@ -107,7 +129,11 @@ class SoftNewton:
     def bound_gain(self) -> Bounds | None:
         """For any h, every state's optimal gain lies between the least and the greatest entry of
         Th - h (Odoni, 1969). These meet only if the gain is the same everywhere."""
-        values = self.values
+        values, order = self.values, sweep_order(self._model, None, towards_end=False)
+        leaking = self._model._replace(
+            discount=1 - _ONE_MINUS_GAMMA, one_minus_gamma=_ONE_MINUS_GAMMA
+        )
+        self._chain = MixedChain(leaking, order)
         for _ in range(_MOST_STEPS):
             residual, error, _ = self._back_up(values)
             low, high = (residual - 2 * error).min(), (residual + 2 * error).max()
@@ -115,7 +141,7 @@ class SoftNewton:
             is_met, excess = self._accuracy.is_met_by(gain, 0), residual - residual[0]
             if self._is_settled(excess) or (is_met and not self._is_small):
                 return gain if is_met else None
-            step = self._evaluate(excess, _FINEST, _VANISHING_DISCOUNT)
+            step = self._evaluate(excess, _FINEST)
             values[:-1] += step - step[0]
         return None
 
@@ -139,19 +165,7 @@ class SoftNewton:
             sides.append(moved[:-1])
         return Bounds(self.values[:-1], *sides)
 
-    def _evaluate(self, rewards: Array, precision: float, one_minus_gamma: float = 0) -> Array:
+    def _evaluate(self, rewards: Array, reduction: float) -> Array:
         """Roughly, the values of the latest softmax policy under these rewards per state."""
-        model, chain = self._model, self._chain._replace(reward=rewards[self._acts])
-        if one_minus_gamma:
-            chain = chain._replace(discount=1 - one_minus_gamma, one_minus_gamma=one_minus_gamma)
-        weigh = partial(_weigh_branches, model, self._backup.weights, chain.probability)
-        parallel_for(weigh, len(model.reward), len(model.successor))
-        start = WarmStart(np.zeros(model.state_count))
-        return Guesser(chain, Accuracy(precision, True), False, FEW_ROUNDS, start).guess().values
-
-
-@kernel
-def _weigh_branches(model: FloatModel, weights: Array, into: Array, low: int, high: int) -> None:
-    for choice in range(low, high):
-        for branch in range(model.first_branch[choice], model.first_branch[choice + 1]):
-            into[branch] = weights[choice] * model.probability[branch]
+        progress.report("solving")
+        return self._chain.evaluate(self._backup.weights, rewards, reduction)
