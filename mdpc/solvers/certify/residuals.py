@@ -55,7 +55,9 @@ def _change(model: FloatModel, choice: int, values: Array, here: float) -> tuple
 
 
 @helper
-def _residual(model: FloatModel, values: Array, state: int, choice: int) -> tuple[float, float]:
+def choice_residual(
+    model: FloatModel, values: Array, state: int, choice: int
+) -> tuple[float, float]:
     change, error = _change(model, choice, values, values[state])
     return model.reward[choice] + change, error + reward_error(model, choice)
 
@@ -63,7 +65,7 @@ def _residual(model: FloatModel, values: Array, state: int, choice: int) -> tupl
 @helper
 def slack(model: FloatModel, guess: Guess, state: int, choice: int) -> float:
     """An upper bound on the residual or, for the policy's choice, on its magnitude."""
-    residual, error = _residual(model, guess.values, state, choice)
+    residual, error = choice_residual(model, guess.values, state, choice)
     is_taken = np.int64(choice) == guess.policy[state]
     return (abs(residual) if is_taken else residual) + (error + guess.underflow)
 
@@ -88,7 +90,7 @@ def _enclose(
 ) -> None:
     for state in range(low, high):
         for choice in range(model.first_choice[state], model.first_choice[state + 1]):
-            residual, error = _residual(model, values, state, choice)
+            residual, error = choice_residual(model, values, state, choice)
             error += underflow
             lower[choice], upper[choice] = residual - error, residual + error
 

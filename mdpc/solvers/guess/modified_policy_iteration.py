@@ -37,7 +37,7 @@ def modified_policy_iteration(
     """Improve a guess in place. Returns whether its residuals became small enough for the
     accuracy."""
     has_many = len(model.reward) >= _MANY_ACTIONS * model.state_count
-    is_slow = model.discount**_SHORT_STEPS_PER_DIGIT > 0.1 and _is_local(model)
+    is_slow = model.discount**_SHORT_STEPS_PER_DIGIT > 0.1 and is_local(model)
     if is_slow and not has_many:
         return False
     iteration = _Iteration(model, guess, accuracy, sign)
@@ -55,7 +55,7 @@ def modified_policy_iteration(
     return False
 
 
-def _is_local(model: FloatModel) -> bool:
+def is_local(model: FloatModel) -> bool:
     """Whether nearly all branches lead to a nearby state, which suggests slow mixing."""
     branches = np.linspace(0, len(model.successor) - 1, _SAMPLE).astype(INDEX)
     choices = np.searchsorted(model.first_branch, branches, "right").astype(INDEX) - 1

@@ -17,7 +17,7 @@ from mdpc.model.graph import offsets, reduce_rows
 from mdpc.model.numbers import Numbers, Rounded
 from mdpc.native.kernels import Array, kernel
 from mdpc.native.threads import parallel_for
-from mdpc.solvers.certify.residuals import _residual, enclose_residuals
+from mdpc.solvers.certify.residuals import choice_residual
 from mdpc.solvers.float_model import FloatModel, largest_magnitude
 from mdpc.solvers.vectors import Bounds
 
@@ -26,7 +26,7 @@ TRANSCENDENTAL_ERROR = 64 * EPSILON
 # A choice this many temperatures below the best changes the sum by far less than its rounding.
 _NEGLIGIBLE_GAP = 60.0
 # A probability under this is too close to underflow to keep.
-_LEAST_PROBABILITY = 1e-280
+_LEAST_PROBABILITY, _UNDERFLOWING_GAP = 1e-280, 650.0
 
 
 class SoftBackup(NamedTuple):
@@ -41,11 +41,14 @@ class SoftBackup(NamedTuple):
     def empty(cls, model: FloatModel) -> "SoftBackup":
         return cls(*np.empty((2, model.state_count)), np.empty(len(model.reward)))
 
-    def fill(self, model: FloatModel, temperature: float, values: Array) -> "SoftBackup":
-        """Back up `values`, which has a last 0 for the end, into these arrays."""
+    def fill(
+        self, model: FloatModel, temperature: float, values: Array, widest: float = _NEGLIGIBLE_GAP
+    ) -> "SoftBackup":
+        """Back up `values`, which has a last 0 for the end, into these arrays. No choice counts
+        as more than `widest` temperatures below the best."""
         underflow = UNDERFLOW * max(1.0, largest_magnitude(values))
         work = len(model.successor) + 8 * len(model.reward)
-        back_up = partial(_soft_back_up, model, temperature, values, underflow, self)
+        back_up = partial(_soft_back_up, model, temperature, values, underflow, widest, self)
         parallel_for(back_up, model.state_count, work)
         return self
 
@@ -56,6 +59,7 @@ def _soft_back_up(
     temperature: float,
     values: Array,
     underflow: float,
+    widest: float,
     into: SoftBackup,
     low: int,
     high: int,
@@ -67,14 +71,14 @@ def _soft_back_up(
         first, stop = model.first_choice[state], model.first_choice[state + 1]
         top, inherited = -np.inf if first < stop else 0.0, 0.0
         for choice in range(first, stop):
-            weights[choice], error = _residual(model, values, state, choice)
+            weights[choice], error = choice_residual(model, values, state, choice)
             top = max(top, weights[choice])
             if weights[choice] + error >= top - _NEGLIGIBLE_GAP * temperature:
                 inherited = max(inherited, error + underflow)
         total = 0.0
         for choice in range(first, stop):
             gap = (top - weights[choice]) / temperature
-            weights[choice] = math.exp(-min(gap, _NEGLIGIBLE_GAP)) if gap else 1.0
+            weights[choice] = math.exp(-min(gap, widest)) if gap else 1.0
             total += weights[choice]
         for choice in range(first, stop):
             weights[choice] /= total
@@ -86,18 +90,18 @@ def _soft_back_up(
 
 def softmax_policy(model: FloatModel, temperature: float, values: Array) -> Policy:
     """π(a | s) in proportion to exp((r + γPv)/α), from a value for each state."""
-    first, owners = model.first_choice, model.graph.owners()
-    advantages = np.mean(enclose_residuals(model, values), axis=0)
-    advantages -= reduce_rows(np.maximum, advantages, first, 0)[owners]
-    with np.errstate(over="ignore", under="ignore"):
-        weights = np.exp(advantages / temperature)
-        weights /= reduce_rows(np.add, weights, first, 0)[owners]
+    first, backup = model.first_choice, SoftBackup.empty(model)
+    weights = backup.fill(model, temperature, np.append(values, 0), _UNDERFLOWING_GAP).weights
     kept = weights > _LEAST_PROBABILITY
     # The true probabilities are these floats, scaled to sum to exactly 1.
     rounded = Rounded(weights[kept], (int(np.diff(first).max()) + 2) * EPSILON)
-    exact_at = Bounds.around(rounded.values, rounded.errors()).numbers_at
-    numbers = Numbers(len(rounded.values), exact_at, rounded, False)
+    numbers = Numbers(len(rounded.values), partial(_enclosed_at, rounded), rounded, False)
     return Policy(offsets(kept)[first], np.flatnonzero(kept), numbers)
+
+
+def _enclosed_at(numbers: Rounded, places: Array) -> Array:
+    values = numbers.values[places]
+    return Bounds.around(values, values * numbers.relative).numbers_at(np.arange(len(values)))
 
 
 def entropy_bonus(policy: Policy, temperature: Number) -> Bounds:

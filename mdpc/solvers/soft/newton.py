@@ -13,6 +13,7 @@ from mdpc.base.numbers.numerals import EPSILON
 from mdpc.native.kernels import Array
 from mdpc.solvers.float_model import LARGEST_VALUE, FloatModel, largest_magnitude
 from mdpc.solvers.guess.guesser import Guesser
+from mdpc.solvers.guess.modified_policy_iteration import is_local
 from mdpc.solvers.guess.topological_order import cached_order, sweep_order
 from mdpc.solvers.request import FEW_ROUNDS, Accuracy
 from mdpc.solvers.soft.backups import SoftBackup
@@ -47,15 +48,12 @@ class SoftNewton:
     def bound_discounted(self, hint: Array | None) -> Bounds | None:
         """Begins at the `hint`, or else near the values without entropy."""
         model, values = self._model, self.values
-        if hint is None:
-            rough = Accuracy(_ROUGH_TOLERANCE, True)
-            hint = Guesser(model, rough, False, FEW_ROUNDS).guess().values
-        values[:-1] = np.where(self._acts, hint, 0)
-        order = cached_order(model)
-        # The plain solver finds no order for a model that mixes quickly.
-        if order is None and not self._is_small and self._iterate_values():
+        values[:-1] = 0 if hint is None else np.where(self._acts, hint, 0)
+        if not self._is_small and not is_local(model) and self._iterate_values():
             return self._by_contraction()
-        self._chain = MixedChain(model, order)
+        rough = Guesser(model, Accuracy(_ROUGH_TOLERANCE, True), False, FEW_ROUNDS)
+        values[:-1] = np.where(self._acts, rough.guess().values if hint is None else hint, 0)
+        self._chain = MixedChain(model, cached_order(model))
         for _ in range(_MOST_STEPS):
             residual, distance = self._back_up(values).residual, self._distance()
             allowed = self._accuracy.uniform_error(values, 0)
