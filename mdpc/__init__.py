@@ -13,6 +13,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from mdpc.api import evaluate as evaluate
     from mdpc.api import solve as solve
+    from mdpc.base.diagnostics import InfeasibleError as InfeasibleError
     from mdpc.base.diagnostics import LimitError as LimitError
     from mdpc.base.diagnostics import SpecError as SpecError
     from mdpc.base.diagnostics import SpecWarning as SpecWarning

@@ -8,10 +8,11 @@ from mdpc.base.files import PathLike
 from mdpc.io.loading import as_model, with_entropy
 from mdpc.model.model import Model
 from mdpc.solvers.questions import answer
-from mdpc.solvers.request import DEFAULT_TOLERANCE
+from mdpc.solvers.request import DEFAULT_TOLERANCE, Request
 from mdpc.solvers.solution import Solution
 
 if TYPE_CHECKING:
+    from mdpc.solvers.constrained.frontier import Frontier
     from mdpc.symbolic.solution import SymbolicSolution
 
 Names = str | Sequence[object] | Literal[True]
@@ -31,6 +32,8 @@ def solve(
     model: Model | PathLike, *, symbolic: None = None, **options: Unpack[_Options]
 ) -> Solution: ...
 @overload
+def solve(model: Model | PathLike, *, frontier: str, **options: Unpack[_Options]) -> "Frontier": ...
+@overload
 def solve(
     model: Model | PathLike, *, symbolic: Names, **options: Unpack[_Options]
 ) -> "SymbolicSolution": ...
@@ -44,7 +47,8 @@ def solve(
     step: int = 0,
     time_limit: float | None = None,
     entropy: object = None,
-) -> "Solution | SymbolicSolution":
+    frontier: str | None = None,
+) -> "Solution | SymbolicSolution | Frontier":
     """Compute the optimal values, all optimal actions, and a policy that attains the values.
 
     Args:
@@ -57,9 +61,14 @@ def solve(
         step: With a horizon, the step whose values are wanted.
         time_limit: The seconds that closed forms may take.
         entropy: As for `load`.
+        frontier: A measure to trade off against the objective.
 
     Returns:
-        A `Solution`, with `V`, `Q`, `best`, `policy` and `start_value`.
+        A `Solution`, with `V`, `Q`, `best`, `policy`, `start_value`, `measures` and `prices`. With
+        `frontier`, a `Frontier` with its `vertices`.
+
+    Raises:
+        InfeasibleError: If no policy meets the model's requirements.
 
     Example:
         >>> solution = mdpc.solve("specs/invest.mdp")
@@ -67,6 +76,12 @@ def solve(
         (Fraction(9, 2), 'invest')
     """
     model = with_entropy(as_model(model), entropy)
+    if frontier is not None:
+        from mdpc.solvers.constrained.frontier import find_frontier
+
+        if symbolic or step:
+            raise SpecError("a frontier is in numbers and from the start: no closed form, no step")
+        return find_frontier(model, frontier, Request.of(model, mode, tolerance, relative))
     if symbolic:
         return _symbolically(model, None, mode, symbolic, step, time_limit)
     return answer(model, mode=mode, tolerance=tolerance, relative=relative, step=step)

@@ -4,7 +4,10 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+if TYPE_CHECKING:
+    from fractions import Fraction
 
 _LONGEST_EXCERPT = 160
 _MOST_COMPARED = 1000
@@ -69,6 +72,14 @@ class MdpcError(Exception):
 
 class SpecError(MdpcError, ValueError):
     """The spec, arrays, policy or options are wrong."""
+
+
+class InfeasibleError(SpecError):
+    """No policy meets the requirements. `closest` is as near as the total of `measure` can come to
+    its bound, while the requirements declared before that one are met."""
+
+    measure: str
+    closest: "Fraction | float"
 
 
 class LimitError(MdpcError):

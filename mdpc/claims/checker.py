@@ -152,6 +152,10 @@ class Oracle:
         is_known = solution.mode == "exact" or len(terms) < 2
         return frozenset(terms) if is_known else Candidates(terms)
 
+    def total(self, measure: str) -> Number:
+        self.was_asked = True
+        return self._solution.measure_totals[measure].number(0)
+
     def _position(self, state: State) -> int:
         model, self.was_asked = self._model, True
         if state is None:

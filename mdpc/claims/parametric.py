@@ -21,6 +21,7 @@ from mdpc.base.numbers.intervals import Interval
 from mdpc.base.numbers.numerals import show_exactly
 from mdpc.base.numbers.reals import Infinite
 from mdpc.claims.checker import Checker, Outcome
+from mdpc.lang.ir.expressions import TRUE, Apply, Const, Expr, subexpressions
 from mdpc.lang.mdp.checked import Claim
 from mdpc.lang.mdp.syntax import ClaimNode
 from mdpc.symbolic.algebraic import Algebraic, simplest_between
@@ -46,6 +47,11 @@ def decide_for_all(
     if both := [name for name in claim.parameters if name in node.settings]:
         message = f"`{both[0]}` cannot be both set by `with` and range over all its values"
         raise SpecError(Diagnostic(message, claim.span))
+    if claim.policy is None:
+        checker.model.refuse_requirements("a claim for all values of a parameter")
+    if _reads_a_total(claim.test) or _reads_a_total(claim.where or TRUE):
+        message = "a measure has no closed form, so `total` does not go with `for all` a parameter"
+        raise SpecError(Diagnostic(message, claim.span, ("claim it `with` some values instead",)))
     try:
         proof = _Proof(checker, node, claim)
     except LimitError as error:
@@ -61,6 +67,13 @@ def decide_for_all(
                 return found
         reason = f"no counterexample was found, but {error.diagnostics[0].message}"
         return Outcome(claim.span, "inconclusive", reason=reason)
+
+
+def _reads_a_total(expression: Expr) -> bool:
+    match expression:
+        case Apply("ask", (_, Const("total"), *_)):
+            return True
+    return any(map(_reads_a_total, subexpressions(expression)))
 
 
 class _Proof:

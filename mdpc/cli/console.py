@@ -8,7 +8,15 @@ from time import monotonic
 from typing import TYPE_CHECKING, TextIO
 
 from mdpc.base import progress
-from mdpc.base.diagnostics import Fault, LimitError, MdpcError, OverLimit, SpecWarning, Undecided
+from mdpc.base.diagnostics import (
+    Fault,
+    InfeasibleError,
+    LimitError,
+    MdpcError,
+    OverLimit,
+    SpecWarning,
+    Undecided,
+)
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -77,6 +85,8 @@ def _discard(stream: TextIO) -> None:
 
 
 def exit_code_of(error: MdpcError) -> int:
+    if isinstance(error, InfeasibleError):
+        return FAILED
     return INCONCLUSIVE if isinstance(error, LimitError) else BAD_INPUT
 
 

@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from mdpc.api import evaluate, solve
+from mdpc.base.diagnostics import SpecError
 from mdpc.cli import console
 from mdpc.cli.options import (
     add_format,
@@ -25,6 +26,9 @@ def add_options(parser: ArgumentParser) -> None:
         "--symbolic", metavar="NAME[,NAME]", help="give closed forms in these parameters"
     )
     add_time_limit(parser, "closed forms")
+    parser.add_argument(
+        "--frontier", metavar="MEASURE", help="trade the objective off against this measure"
+    )
     length = parser.add_mutually_exclusive_group()
     length.add_argument("--summary", action="store_true", help="leave out the states")
     length.add_argument(
@@ -39,6 +43,10 @@ def execute(options: Namespace) -> int:
     how = how_to_solve(options)
     if options.symbolic is not None:
         how |= {"symbolic": options.symbolic.split(","), "time_limit": options.time_limit}
+    if options.frontier is not None:
+        if options.policy is not None:
+            raise SpecError("--frontier ranges over all policies, so it does not go with --policy")
+        how |= {"frontier": options.frontier}
     if options.policy is None:
         solution = solve(model, **how)
     else:

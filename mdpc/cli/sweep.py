@@ -85,8 +85,10 @@ def execute(options: Namespace) -> int:
     if not result.failures:
         return console.DONE
     console.tell(failures_text(result))
-    is_bad = any(isinstance(x.result, Failed) and not x.result.is_over_limit for x in result)
-    return console.BAD_INPUT if is_bad else console.INCONCLUSIVE
+    failed = [x.result for x in result if isinstance(x.result, Failed)]
+    if any(not (x.is_over_limit or x.is_infeasible) for x in failed):
+        return console.BAD_INPUT
+    return console.FAILED if any(x.is_infeasible for x in failed) else console.INCONCLUSIVE
 
 
 def _say_how_to_resume(journal: str | None, stop: type[BaseException] | None, *_: object) -> None:

@@ -194,6 +194,7 @@ def policy_iteration(
     model = as_model(model)
     if model.objective.horizon is not None:
         raise SpecError("with a horizon the policy depends on the step; use value iteration")
+    model.refuse_requirements("policy iteration")
     model.objective.refuse_entropy("a trace of policy iteration, unlike one of value iteration,")
     if policy is None:
         structure, graph = Structure(model.graph), model.graph
@@ -266,6 +267,8 @@ def _most_sweeps(operator: TextbookOperator, asked: int | None) -> int:
 
 def _operator(model: Model, policy: Policy | None, mode: str | None) -> TextbookOperator:
     _refuse_average_reward(model)
+    if policy is None:
+        model.refuse_requirements("value iteration")
     return TextbookOperator(model, policy, _is_exact(model, policy, mode))
 
 

@@ -205,7 +205,7 @@ def build_policy(
     if errors:
         raise SpecError(*in_source_order(errors.values()))
     weights = Numbers.of(weight for _, weight in flat).take(entries)
-    return _uniform_elsewhere(Policy(first, choices, weights), Policy.uniform(graph))
+    return Policy(first, choices, weights).replaced_in(np.diff(first) == 0, Policy.uniform(graph))
 
 
 def _weighted_actions(pick: _Pick) -> tuple[tuple[object, Number], ...]:
@@ -217,13 +217,3 @@ def _weighted_actions(pick: _Pick) -> tuple[tuple[object, Number], ...]:
     for action, weight in pick[0].outcomes:
         weights[action] = weights[action] + weight if action in weights else weight
     return tuple(weights.items())
-
-
-def _uniform_elsewhere(policy: Policy, uniform: Policy) -> Policy:
-    """The policy, made uniform in the states where it has no choice."""
-    count = len(policy.first) - 1
-    rows: Array = np.arange(count) + count * (np.diff(policy.first) == 0)
-    stacked = np.concatenate([policy.first[:-1], uniform.first + policy.first[-1]])
-    first, entries = entries_of_rows(stacked, rows)
-    choices = np.concatenate([policy.choices, uniform.choices])[entries]
-    return Policy(first, choices, policy.weights.followed_by(uniform.weights).take(entries))

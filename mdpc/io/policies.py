@@ -7,8 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mdpc.base import limits
-from mdpc.base.diagnostics import Diagnostic, LimitError, SpecError, SpecWarning, listing
+from mdpc.base.diagnostics import Diagnostic, SpecError, SpecWarning, listing
 from mdpc.io.agent_tables import read_entries
 from mdpc.io.floats import ImportedFloats, ProbabilityRows, epsilon_of, is_negative_residue
 from mdpc.io.keys import NO_ACTION
@@ -18,10 +17,9 @@ from mdpc.model.dynamics import Policy
 from mdpc.model.graph import offsets
 from mdpc.model.model import Model
 from mdpc.native.kernels import Array
+from mdpc.solvers.request import check_stepwise
 from mdpc.solvers.solution import PolicyTable, Solution
 from mdpc.solvers.solve import solve_model
-
-_BYTES_PER_CHOICE = 20
 
 
 def read_policy(
@@ -108,16 +106,6 @@ def policy_to_follow(model: Model, given: object) -> tuple[Policy | list[Policy]
         solve_model(model) if given == "optimal" else epsilon_greedy_fixed_point(model, number)
     )
     return solution.as_policy(), solution
-
-
-def check_stepwise(model: Model) -> None:
-    """Refuse to hold something for every choice at every step of a horizon, if that is too much."""
-    steps, choices = model.objective.horizon or 1, model.graph.choice_count
-    message = f"{steps:,} steps of {choices:,} choices are too many to keep apart"
-    if steps > limits.STEPWISE_HORIZON:
-        raise LimitError(message, limit="STEPWISE_HORIZON")
-    if _BYTES_PER_CHOICE * steps * choices > limits.TABLE_BYTES:
-        raise LimitError(message, limit="TABLE_BYTES")
 
 
 def _begins_the_horizon(model: Model, solution: Solution) -> bool:

@@ -15,7 +15,7 @@ from mdpc.base.files import PathLike
 from mdpc.base.workers import open_executor
 from mdpc.io.loading import as_model
 from mdpc.io.observations import Observer
-from mdpc.io.policies import check_stepwise, read_policy
+from mdpc.io.policies import read_policy
 from mdpc.learning.agents.catalogue import AGENTS, Algorithm
 from mdpc.learning.agents.interface import Hyperparameters, Snapshot, TrainingBudget
 from mdpc.learning.scoring import Checkpoint, Scorer
@@ -26,6 +26,7 @@ from mdpc.render.document import USUAL, Detail, Document, Result
 from mdpc.simulation.rollouts import BehaviourPolicy, step_limit
 from mdpc.simulation.simulate import LARGEST_SEED
 from mdpc.simulation.simulator import OutcomeTable, Simulator
+from mdpc.solvers.request import check_stepwise
 from mdpc.solvers.solution import Solution
 from mdpc.solvers.tables import ByState
 
@@ -267,6 +268,7 @@ def learn(
 
 def _check_learnable(model: Model) -> None:
     model.objective.refuse_entropy("learning with the built-in agents")
+    model.refuse_requirements("learning with the built-in agents")
     if model.objective.is_per_step:
         advice = "give it a discount, such as --discount 0.99"
         message = "the reference agents do not learn an average reward"

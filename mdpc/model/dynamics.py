@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from flint import fmpq
 
-from mdpc.model.graph import INDEX, Graph, offsets, row_of_entries
+from mdpc.model.graph import INDEX, Graph, entries_of_rows, offsets, row_of_entries
 from mdpc.model.numbers import Numbers
 from mdpc.native.kernels import Array
 
@@ -32,6 +32,14 @@ class Policy(NamedTuple):
         shares = Numbers.of(fmpq(1, max(count, 1)) for count in distinct.tolist())
         weights = shares.take(np.repeat(kind, counts))
         return cls(graph.first_choice, np.arange(graph.choice_count), weights)
+
+    def replaced_in(self, states: Array, other: "Policy") -> "Policy":
+        """This policy, but the other one in the marked states."""
+        rows: Array = np.arange(len(states)) + len(states) * states
+        stacked = np.concatenate([self.first[:-1], other.first + self.first[-1]])
+        first, entries = entries_of_rows(stacked, rows)
+        choices = np.concatenate([self.choices, other.choices])[entries]
+        return Policy(first, choices, self.weights.followed_by(other.weights).take(entries))
 
     @property
     def mixes(self) -> bool:

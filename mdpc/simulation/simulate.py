@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from mdpc.native.kernels import Array
 from mdpc.render.document import USUAL, Detail, Document, Result
 from mdpc.simulation.rollouts import BehaviourPolicy, EpisodeRunner, Steps, step_limit
 from mdpc.simulation.simulator import Simulator
+from mdpc.solvers.measures import measure_model
 from mdpc.solvers.soft.backups import entropy_bonus, with_entropy_paid
 from mdpc.solvers.solution import Solution
 from mdpc.solvers.solve import solve_model
@@ -37,6 +38,7 @@ class Simulation(Result):
 
     `expected` is the exact mean of what was sampled, which stops at `max_steps`, or None if that
     would take too long. `solution` has the policy's value with no limit, if it has one.
+    `measures` holds the same episodes for each measure, whose totals are then the `returns`.
     """
 
     model: Model
@@ -48,6 +50,7 @@ class Simulation(Result):
     solution: Solution | None
     notes: list[str]
     policy_name: str
+    measures: dict[str, "Simulation"] = field(default_factory=dict)
 
     @property
     def mean_return(self) -> float:
@@ -124,6 +127,10 @@ def simulate(
     if model.objective.temperature != 0:
         pieces = _paying_entropy(model, followed, pieces, bonuses)
         notes.append("returns include what entropy earns, and the recorded rewards do not")
+    streams = [measure_model(model, name) for name in model.measures]
+    totals = np.zeros((len(streams), episodes))
+    if streams:
+        pieces = _adding_measures(simulator, [x.discount for x in streams], pieces, totals)
     if record is not None:
         record(pieces)
     for _ in pieces:
@@ -134,9 +141,27 @@ def simulate(
         notes.append("the exact value within the step limit would take too long; lower the limit")
     returns = (run.returns + bonuses) * scale + 0.0
     name = str(policy) if isinstance(policy, str | os.PathLike) else "given"
-    return Simulation(
+    result = Simulation(
         model, max_steps, returns, run.lengths, run.terminated, expected, solution, notes, name
     )
+    for measure, stream, total in zip(model.measures, streams, totals, strict=True):
+        scale = 1 / max_steps if stream.objective.is_per_step else 1
+        exact = _truncated_return(stream, followed, max_steps, scale)
+        result.measures[measure] = Simulation(
+            stream, max_steps, total * scale, run.lengths, run.terminated, exact, None, [], name
+        )
+    return result
+
+
+def _adding_measures(
+    simulator: Simulator, discounts: Sequence[float], pieces: Iterator[Steps], totals: Array
+) -> Iterator[Steps]:
+    """Passes the steps on, adding their discounted amounts to `totals`, (measures, episodes)."""
+    for steps in pieces:
+        amounts = simulator.amounts[steps.outcome].T
+        for total, discount, amount in zip(totals, discounts, amounts, strict=True):
+            np.add.at(total, steps.episode, amount * discount**steps.step)
+        yield steps
 
 
 def _paying_entropy(

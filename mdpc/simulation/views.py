@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from mdpc.base.numbers.numerals import json_float
 from mdpc.render.blocks import Lines, Section, Table
 from mdpc.render.captions import describe
 from mdpc.render.columns import counted
@@ -38,6 +39,17 @@ class SimulationDocument(Document):
         if self._start is not None:
             limit = "" if is_whole else "with no step limit"
             rows.append(["exact", *for_people(self._start, digits), limit])
+        for name, measure in result.measures.items():
+            mean, (low, high) = measure.mean_return, measure.interval
+            interval = (
+                f"{CONFIDENCE:.0%} interval {rounded(low, digits)} to {rounded(high, digits)}"
+            )
+            rows.append(
+                [f"mean {name}{measure.model.objective.unit}", rounded(mean, digits), interval]
+            )
+            if measure.expected is not None:
+                limit = f"within {counted(result.max_steps, 'step')}"
+                rows.append(["exact", *for_people(measure.expected, digits), limit])
         lengths, ended = result.lengths, int(result.terminated.sum())
         cut = f"{len(lengths) - ended:,} truncated" if ended < len(lengths) else ""
         span = f"{lengths.min():,} to {lengths.max():,}"
@@ -61,7 +73,14 @@ class SimulationDocument(Document):
             **{name: _number(value, '"') for name, value in self._statistics().items()},
             "objective": self._result.model.objective.noun,
             **{name: None if x is None else Raw(for_json(x)[0]) for name, x in exact.items()},
+            **({"measures": self._measures()} if self._result.measures else {}),
             "notes": self.notes(),
+        }
+
+    def _measures(self) -> dict[str, dict[str, object]]:
+        return {
+            name: {key: x and json_float(x) for key, x in _of_measure(measure).items()}
+            for name, measure in self._result.measures.items()
         }
 
     def rows(self) -> Iterator[Row]:
@@ -79,6 +98,11 @@ class SimulationDocument(Document):
             **self._statistics(),
             "expected_return": result.expected_return,
             "start_value": start,
+            **{
+                f"total_{name}_{key}": value
+                for name, measure in result.measures.items()
+                for key, value in _of_measure(measure).items()
+            },
         }
 
     def _statistics(self) -> dict[str, float]:
@@ -93,6 +117,12 @@ class SimulationDocument(Document):
             "mean_length": float(result.lengths.mean()),
             "terminated": float(result.terminated.mean()),
         }
+
+
+def _of_measure(measure: Simulation) -> dict[str, float | None]:
+    low, high = measure.interval
+    means = {"mean": measure.mean_return, "expected": measure.expected_return}
+    return means | {"interval_lower": low, "interval_upper": high}
 
 
 def _number(value: float, quote: str = "") -> Raw:

@@ -23,6 +23,7 @@ _NEGLIGIBLE = 1e-280
 _SHARE_OF_TOLERANCE = 0.45
 _SMALL_STATES, _SMALL_BRANCHES, _SMALL_BACKUPS, _SMALL_BITS = 1_000, 20_000, 200_000, 5_000
 _SAMPLE = 16
+_BYTES_PER_CHOICE = 20
 # Rounds of policy iteration in floats: where exact arithmetic can take over, and where it cannot.
 FEW_ROUNDS, MANY_ROUNDS = 100, 2_000
 
@@ -182,6 +183,16 @@ def check_step(model: Model, step: int) -> None:
         raise SpecError(NO_STEPS)
     if not 0 <= step <= (horizon or 0):
         raise SpecError(f"the step must lie in 0..{horizon}, but is {step}")
+
+
+def check_stepwise(model: Model) -> None:
+    """Refuse to hold something for every choice at every step of a horizon, if that is too much."""
+    steps, choices = model.objective.horizon or 1, model.graph.choice_count
+    message = f"{steps:,} steps of {choices:,} choices are too many to keep apart"
+    if steps > limits.STEPWISE_HORIZON:
+        raise LimitError(message, limit="STEPWISE_HORIZON")
+    if _BYTES_PER_CHOICE * steps * choices > limits.TABLE_BYTES:
+        raise LimitError(message, limit="TABLE_BYTES")
 
 
 def check_mode(mode: str | None) -> None:

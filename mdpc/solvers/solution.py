@@ -1,20 +1,22 @@
 """Solution: the values of a model, and all that follows from them, computed on demand."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from functools import cached_property
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from mdpc.base import limits
 from mdpc.base.diagnostics import Diagnostic, LimitError, SpecError
-from mdpc.base.numbers.numerals import to_python
+from mdpc.base.numbers.numerals import to_float, to_python
 from mdpc.base.numbers.parametric import current_value
 from mdpc.base.numbers.reals import Infinite
 from mdpc.model.dynamics import Policy
 from mdpc.model.graph import INDEX, first_marked
 from mdpc.model.model import Model
+from mdpc.model.numbers import Numbers
 from mdpc.native.kernels import Array
 from mdpc.render.document import USUAL, Detail, Document, Result
 from mdpc.solvers.request import DEFAULT_TOLERANCE, NO_STEPS, Accuracy, Mode, Request, check_step
@@ -60,6 +62,9 @@ class Solution(Result):
     verdict: bool | None = None
     # Whether this is the optimum under `entropy`, whose softmax policy is then `evaluated`.
     is_soft_optimum = False
+    # Each required measure's shadow price, if this is the optimum under requirements.
+    price_vectors: Mapping[str, Vector] = MappingProxyType({})
+    known_totals: Mapping[str, Vector] = MappingProxyType({})
     # What was asked of the values, and so is asked of all that is solved for later.
     accuracy = Accuracy(DEFAULT_TOLERANCE, True)
 
@@ -116,7 +121,11 @@ class Solution(Result):
 
         In numeric mode it is a superset: the optimal policy's choices, and all that the bounds
         cannot rule out. So only an unmarked choice, or a state's only marked one, is a proof.
+        Under requirements, where Q does not rank the actions, it marks those that the policy takes.
         """
+        if self.is_constrained and self.evaluated is not None:
+            taken = np.bincount(self.evaluated.choices, minlength=self.model.graph.choice_count)
+            return taken > 0
         is_best = self._best_choices()
         if self.mode == "numeric" and self.evaluated is None:
             is_best[self.choices[self.choices >= 0]] = True
@@ -180,6 +189,31 @@ class Solution(Result):
 
         return occupancy_of(self.model, *self.policy_to_analyse("occupancy"))
 
+    @property
+    def is_constrained(self) -> bool:
+        """Whether this is the optimum under requirements, whose policy is `evaluated`."""
+        return bool(self.price_vectors)
+
+    @cached_property
+    def measure_totals(self) -> dict[str, Vector]:
+        """As `measures`, with each total as a vector of one entry."""
+        if not self.model.measures or self.mode == "symbolic":
+            return {}
+        from mdpc.solvers.measures import measure_total
+
+        known = self.known_totals
+        return {name: known.get(name) or measure_total(self, name) for name in self.model.measures}
+
+    @property
+    def measures(self) -> dict[str, Fraction | float]:
+        """Each measure's expected total from the start, under `policy`."""
+        return {name: total.item(0) for name, total in self.current.measure_totals.items()}
+
+    @property
+    def prices(self) -> dict[str, Fraction | float]:
+        """For each required measure, the gain in the objective per unit by which it is eased."""
+        return {name: price.item(0) for name, price in self.price_vectors.items()}
+
     def policy_to_analyse(self, what: str) -> tuple[Policy | list[Policy], Request]:
         """The policy from this step on, and how to solve for `what` under it."""
         if self.mode == "symbolic":
@@ -207,7 +241,9 @@ class Solution(Result):
         actions = [self.model.action(choice) for choice in choices[entries]]
         if len(actions) == 1:
             return actions[0]
-        return dict(zip(actions, map(to_python, weights.exact_at(entries)), strict=True))
+        is_rounded = self.is_constrained and self.mode == "numeric"
+        shares = map(to_float if is_rounded else to_python, weights.exact_at(entries))
+        return dict(zip(actions, shares, strict=True))
 
     def at_step(self, step: int) -> "Solution":
         """The solution after so many decisions of a horizon."""
@@ -272,15 +308,23 @@ class HorizonSolution(Solution):
         if step == induction.horizon:
             everywhere, none = np.ones(model.state_count, bool), model.action_of_choice < 0
             dynamics, policy = model.dynamics.restrict(everywhere, none)[0], None
-            model = model.replace(dynamics=dynamics, action_of_choice=model.action_of_choice[:0])
+            empty = {x: m._replace(amount=Numbers.of([])) for x, m in model.measures.items()}
+            actions = model.action_of_choice[:0]
+            model = model.replace(dynamics=dynamics, action_of_choice=actions, measures=empty)
         now = policy if policy is None or isinstance(policy, Policy) else policy[step]
         super().__init__(model, values, now)
         self.step, self._later = step, later
         self.accuracy = Accuracy(*induction.request.accuracy[:2])
 
     def at_step(self, step: int) -> Solution:
-        return self if step == self.step else type(self)(*self._given, step)
+        return self if step == self.step else self._at(step)
 
     def each_step(self) -> Iterator[Solution]:
         for step, found in enumerate(self._given[2].every_step()):
-            yield type(self)(*self._given, step, found)
+            yield self._at(step, found)
+
+    def _at(self, step: int, found: "StepValues | None" = None) -> Solution:
+        solution = type(self)(*self._given, step, found)
+        if self.is_constrained:
+            solution.price_vectors = self.price_vectors
+        return solution

@@ -60,7 +60,11 @@ def solve_model(
             raise SpecError("this policy has irrational weights, so its value is not a fraction")
         request = request._replace(mode="numeric", is_rational=False)
     problem = Problem(model, policy, request, step, hint)
-    if model.objective.temperature != 0:
+    if model.requirements and policy is None:
+        from mdpc.solvers.constrained.solve import solve_constrained
+
+        solution = solve_constrained(model, request, step)
+    elif model.objective.temperature != 0:
         from mdpc.solvers.soft.solve import solve_soft
 
         solution = solve_soft(problem, mode)
@@ -68,6 +72,26 @@ def solve_model(
         solution = SOLVERS[type(model.objective)](problem)
     solution.accuracy = Accuracy(tolerance, relative)
     return solution
+
+
+def solve_again(
+    model: Model,
+    policy: Policy | Sequence[Policy] | None,
+    request: Request,
+    hint: Array | None = None,
+) -> Solution:
+    """As `solve_model`, in the mode and to the accuracy of the request for a related model."""
+    mode = "numeric" if request.wants_bounds else request.mode
+    tolerance, relative, *_ = request.accuracy
+    return solve_model(
+        model,
+        policy,
+        mode=mode,
+        tolerance=tolerance,
+        relative=relative,
+        hint=hint,
+        thrifty=request.is_thrifty,
+    )
 
 
 def _finite_horizon(problem: Problem) -> Solution:

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from fractions import Fraction
 from io import FileIO
@@ -56,6 +56,8 @@ class Solved(NamedTuple):
     best: list[Action] | None
     states: list[StateResult]
     notes: list[str]
+    measures: Mapping[str, Value] = {}
+    prices: Mapping[str, Value] = {}
 
     @classmethod
     def of(cls, solution: Solution, states: Sequence[object] | None) -> "Solved":
@@ -71,6 +73,8 @@ class Solved(NamedTuple):
             _best_at(solution, starts[0]) if len(starts) == 1 else None,
             _state_results(solution, states),
             [*map(str, model.warnings), *(f"note: {note}" for note in solution.notes)],
+            {name: values_of(x)[0] for name, x in solution.measure_totals.items()},
+            {name: values_of(x)[0] for name, x in solution.price_vectors.items()},
         )
 
     @classmethod
@@ -81,12 +85,23 @@ class Solved(NamedTuple):
             StateResult(state, Value(*v), best, [(action, Value(*x)) for action, x in q])
             for state, v, best, q in solved.states
         ]
-        return solved._replace(start=Value(*solved.start), states=states)
+        return solved._replace(
+            start=Value(*solved.start),
+            states=states,
+            measures={name: Value(*x) for name, x in solved.measures.items()},
+            prices={name: Value(*x) for name, x in solved.prices.items()},
+        )
+
+    @property
+    def measure_columns(self) -> dict[str, Value]:
+        totals = {f"total_{name}": x for name, x in self.measures.items()}
+        return totals | {f"price_{name}": x for name, x in self.prices.items()}
 
 
 class Failed(NamedTuple):
     error: str
     is_over_limit: bool
+    is_infeasible: bool = False
 
 
 def values_of(vector: Vector) -> list[Value]:
@@ -101,6 +116,8 @@ def _best_at(solution: Solution, position: int) -> list[Action]:
     """One state's optimal actions. Backing up all states would take much of a warm solve's time."""
     model, objective = solution.model, solution.model.objective
     choices = np.array(model.graph.choices(position), np.intp)
+    if solution.is_constrained:
+        return solution.best_actions(position)
     if objective.is_per_step or objective.horizon is not None or not len(choices):
         return solution.best_actions(position)
     own = model.dynamics.select(offsets([len(choices)]), choices)

@@ -55,6 +55,14 @@ class Point(NamedTuple):
     def start_value(self) -> Fraction | float:
         return self.solved.start.item
 
+    @property
+    def measures(self) -> dict[str, Fraction | float]:
+        return {name: total.item for name, total in self.solved.measures.items()}
+
+    @property
+    def prices(self) -> dict[str, Fraction | float]:
+        return {name: price.item for name, price in self.solved.prices.items()}
+
     def __str__(self) -> str:
         return ", ".join(f"{name}={setting.text}" for name, setting in self.at.items())
 

@@ -1,7 +1,7 @@
 """A Sweep as a document, and its CSV file while the sweep runs."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from typing import IO
@@ -63,14 +63,15 @@ class SweepDocument(Document):
         return {"over": sweep.names, "failed": len(sweep.failures), "points": points}
 
     def rows(self) -> Iterator[Row]:
-        yield _heading(self._sweep.names, self._sweep.has_states)
-        for point in self._sweep:
-            yield _csv_lines(point, self._sweep.has_states)
+        sweep, extra = self._sweep, _measure_titles(self._sweep)
+        yield [*_heading(sweep.names, sweep.has_states), *extra]
+        for point in sweep:
+            yield _csv_lines(point, sweep.has_states, extra)
 
     def columns(self) -> Mapping[str, object]:
-        sweep = self._sweep
-        rows = [row for point in sweep for row in _rows(point, sweep.has_states)]
-        return columns_of(_heading(sweep.names, sweep.has_states), *rows)
+        sweep, extra = self._sweep, _measure_titles(self._sweep)
+        rows = [row for point in sweep for row in _rows(point, sweep.has_states, extra)]
+        return columns_of([*_heading(sweep.names, sweep.has_states), *extra], *rows)
 
 
 class GrowingTable(ExitStack):
@@ -80,25 +81,36 @@ class GrowingTable(ExitStack):
         super().__init__()
         self._path, self._has_states = path, has_states
         self._file: IO[bytes] | None = None
+        self._points: list[Point] = []
+        self._extra: list[str] = []
 
     def add(self, point: Point) -> None:
-        if self._file is None:
+        """The first point that is solved names the measures, and then the file is begun again."""
+        self._points.append(point)
+        new, extra = [point], _measure_titles([point])
+        if self._file is None or (extra and not self._extra):
             if os.path.exists(self._path) and not os.path.isfile(self._path):
                 return
             with replacing(self._path) as file:
-                file.write(csv_row(_heading(list(point.at), self._has_states)).encode())
+                file.write(csv_row([*_heading(list(point.at), self._has_states), *extra]).encode())
+            new, self._extra = self._points, extra
             self._file = self.enter_context(open(self._path, "ab", 0))  # noqa: SIM115
-        append_whole(self._file, _csv_lines(point, self._has_states).encode())
+        for each in new:
+            append_whole(self._file, _csv_lines(each, self._has_states, self._extra).encode())
 
 
-def _csv_lines(point: Point, has_states: bool) -> Raw:
+def _measure_titles(points: Iterable[Point]) -> list[str]:
+    return next((list(x.solved.measure_columns) for x in points if x.error is None), [])
+
+
+def _csv_lines(point: Point, has_states: bool, extra: Sequence[str]) -> Raw:
     def marked(item: object) -> object:
         """An exact negative number is text, but no formula that a spreadsheet could run."""
         if isinstance(item, str) and item.removeprefix("-").replace("/", "", 1).isdigit():
             return Raw(item)
         return Raw("-inf") if item == "-inf" else item
 
-    return Raw("".join(csv_row(list(map(marked, row))) for row in _rows(point, has_states)))
+    return Raw("".join(csv_row(list(map(marked, row))) for row in _rows(point, has_states, extra)))
 
 
 def _heading(names: Sequence[str], has_states: bool) -> list[str]:
@@ -106,7 +118,14 @@ def _heading(names: Sequence[str], has_states: bool) -> list[str]:
     return [*(f"set_{name}" if name in own else name for name in names), *own]
 
 
-def _rows(point: Point, has_states: bool) -> Iterator[list[object]]:
+def _rows(point: Point, has_states: bool, extra: Sequence[str]) -> Iterator[list[object]]:
+    """`extra` holds the titles of the measures' columns, which come last."""
+    known = {} if point.error is not None else point.solved.measure_columns
+    cells = [known[title].value if title in known else None for title in extra]
+    return (row + cells for row in _own_rows(point, has_states))
+
+
+def _own_rows(point: Point, has_states: bool) -> Iterator[list[object]]:
     """One row, or one for each action of each state that was asked for."""
     at, result = [_datum(setting) for setting in point.at.values()], point.result
     if isinstance(result, Failed):
@@ -146,6 +165,8 @@ def _point_data(point: Point, has_states: bool) -> dict[str, object]:
         "state_count": result.state_count,
         "start_value": _number(result.start),
     }
+    for key, values in (("measures", result.measures), ("prices", result.prices)):
+        data |= {key: {name: _number(x) for name, x in values.items()}} if values else {}
     if result.best is not None:
         data["best"] = result.best
     if has_states:
@@ -170,17 +191,18 @@ def _for_reading(sweep: Sweep, digits: int) -> list[list[str]]:
     kind = solved[0].noun if solved else "value"
     has_sizes = len({result.state_count for result in solved}) > 1
     has_best = any(result.best for result in solved)
-    own = ["states"] * has_sizes + [f"start {kind}"] + ["best"] * has_best
+    own = ["states"] * has_sizes + [f"start {kind}", *_measure_titles(sweep)] + ["best"] * has_best
     table = [[*sweep.names, *(["state", "V", "action", "Q", ""] if sweep.has_states else own)]]
     for point in sweep:
         at, result = [shortened(setting.text) for setting in point.at.values()], point.result
         if isinstance(result, Failed):
-            table.append([*at, "failed"])
+            table.append([*at, "infeasible" if result.is_infeasible else "failed"])
         elif sweep.has_states:
             table += _state_rows(at, result, digits)
         else:
             size, best = f"{result.state_count:,}", listing(result.best or (), _MOST_BEST)
-            table.append([*at, *[size] * has_sizes, _shown(result.start, digits), best])
+            values = [_shown(x, digits) for x in (result.start, *result.measure_columns.values())]
+            table.append([*at, *[size] * has_sizes, *values, best])
     return table
 
 

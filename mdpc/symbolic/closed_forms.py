@@ -38,6 +38,8 @@ def solve_symbolically(
 ) -> SymbolicSolution:
     """The optimal values or a policy's values, as functions of the named parameters."""
     model.objective.refuse_entropy("a closed form")
+    if policy is None:
+        model.refuse_requirements("a closed form of the optimum")
     names, policy = read_names(model, symbolic), read_symbolic_policy(model, policy)
     if isinstance(model.objective.entropy, Parametric):
         raise SpecError("a closed form does not go with an `entropy` that depends on a parameter")

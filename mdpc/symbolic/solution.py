@@ -150,7 +150,8 @@ class SymbolicSolution(Solution):
 
     @cached_property
     def notes(self) -> list[str]:
-        return self.current.notes
+        left_out = "measures have no closed forms, so their totals are left out"
+        return self.current.notes + [left_out] * bool(self.model.measures)
 
     @cached_property
     def relative(self) -> Bias | None:

@@ -20,6 +20,7 @@ from mdpc.render.grid import plane_of
 from mdpc.render.markup import Html, asset, attempt, html_of, image, joined, remark, tag
 from mdpc.solvers.solution import Solution
 from mdpc.solvers.views import graph
+from mdpc.solvers.views.document import measure_blocks
 from mdpc.solvers.views.html import start_line, values_table
 from mdpc.solvers.views.pictures import graph_of, natural_kind, picture_of
 from mdpc.solvers.views.selection import locate
@@ -90,6 +91,8 @@ def report_of(
         forms = closed_forms_table(symbolic, position, _MOST_ROWS)
         sections.append(("Closed forms", html_of([forms])))
     policy = policy_name or solution.evaluated
+    if totals := measure_blocks(solution):
+        sections.append(("Measures", html_of(totals)))
     sections.append(("Equations", equations_of(model, policy, solution.step)))
     if isinstance(model.origin, Spec) and model.origin.claims:
         sections.append(("Claims", attempt(partial(_claims, model), "the table of claims")))

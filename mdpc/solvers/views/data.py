@@ -17,6 +17,7 @@ from mdpc.render.frames import choice_rows, keyed, take
 from mdpc.render.numbers import float_texts
 from mdpc.solvers.solution import Solution
 from mdpc.solvers.vectors import Exact, Vector
+from mdpc.solvers.views.measures import measure_columns, measure_members
 from mdpc.solvers.views.numbers import fields, for_json
 
 _BATCH = 5_000
@@ -58,6 +59,7 @@ def json_members(solution: Solution, summary: bool, every_step: bool) -> dict[st
         "index": "rank" if model.states.is_ranked else "mixed radix",
         "notes": solution.notes,
         "start_value": start,
+        **measure_members(solution),
         **solution.extra_fields(summary=summary),
         "states": None if summary else states,
     }
@@ -135,8 +137,10 @@ def summary_table(solution: Solution) -> Iterator[Row]:
     start = _csv_fields(solution, solution.reported(solution.start))
     if solution.verdict is not None:
         start = {"value": [dumps(solution.verdict)]}
-    yield ["mode", "state_count", *(f"start_{name}" for name in start)]
-    yield [solution.mode, solution.model.state_count, *(Raw(x[0]) for x in start.values())]
+    row = {"mode": solution.mode, "state_count": solution.model.state_count}
+    row |= {f"start_{name}": Raw(x[0]) for name, x in start.items()} | measure_columns(solution)
+    yield list(row)
+    yield list(row.values())
 
 
 def choice_table(solution: Solution, every_step: bool) -> Iterator[Row]:

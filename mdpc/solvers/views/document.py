@@ -12,7 +12,7 @@ from mdpc.native.kernels import Array
 from mdpc.render.blocks import Block, Figure, Lines, Picture, Remark, Section, Table
 from mdpc.render.captions import describe
 from mdpc.render.columns import align, counted, width
-from mdpc.render.document import MOST_NOTEBOOK_ROWS, Detail, Document, Focus
+from mdpc.render.document import MOST_NOTEBOOK_ROWS, USUAL, Detail, Document, Focus
 from mdpc.render.grid import Grid, as_grid, symbols
 from mdpc.solvers.solution import Solution
 from mdpc.solvers.vectors import Bounds, Vector
@@ -25,6 +25,7 @@ _MOST_CHOICES, _MOST_STATES, _SAMPLE = 80, 150, 10
 _MOST_GRID_CELLS, _WIDEST_GRID = 2_500, 180
 _GRID_DIGITS = 3
 _MOST_SHARES = 8
+_ABOUT_MEASURES = "the totals of the measures are in the CSV of --summary, and in JSON"
 _ABOUT_RANKS = "the domains are vast, so a state's index is its rank among those reachable"
 
 
@@ -60,6 +61,12 @@ class SolutionDocument(ReportDocument):
                 notes.append(_ABOUT_RANKS)
         start = _start(solution, self.detail.digits)
         yield Section([*blocks, Lines([start, *(f"note: {note}" for note in notes)])])
+        if totals := measure_blocks(solution, self.detail.digits):
+            yield Section(totals)
+
+    def side_notes(self, form: str) -> Sequence[str]:
+        is_left_out = form == "csv" and not self.detail.summary and self.solution.measure_totals
+        return [*super().side_notes(form), *[_ABOUT_MEASURES] * bool(is_left_out)]
 
     def notes(self) -> Sequence[str]:
         return self.solution.notes
@@ -69,7 +76,9 @@ class SolutionDocument(ReportDocument):
 
         picture = Figure(partial(self.picture, None, Focus()), "the picture")
         values = start_line(self.solution), values_table(self.solution, MOST_NOTEBOOK_ROWS)
-        yield Section([picture, *values, *map(Remark, self.notes())])
+        yield Section(
+            [picture, *values, *measure_blocks(self.solution), *map(Remark, self.notes())]
+        )
 
     def picture(self, kind: str | None, focus: Focus) -> Picture:
         from mdpc.solvers.views.pictures import picture_of
@@ -94,11 +103,22 @@ class SolutionDocument(ReportDocument):
         return frame_columns(self.solution)
 
 
+def measure_blocks(solution: Solution, digits: int = USUAL.digits) -> list[Block]:
+    """The table of the measures' totals, if there are any."""
+    if not solution.measure_totals:
+        return []
+    from mdpc.solvers.views.measures import measure_table
+
+    return [measure_table(solution, digits)]
+
+
 def _method(solution: Solution) -> str:
     kind = "costs" if solution.model.is_in_costs else "values"
     what = f"optimal {kind}" if solution.evaluated is None else f"{kind} of the policy"
     if solution.is_soft_optimum:
         what = f"soft optimal {kind}"
+    if solution.is_constrained:
+        what = f"{kind} of the optimal policy under the requirements"
     if solution.step is not None:
         what += f" at step {solution.step:,}"
     values = solution.values
