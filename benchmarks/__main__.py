@@ -10,6 +10,7 @@ SUITES = (
     "arrays",
     "specs",
     "entropy",
+    "constraints",
     "symbolic",
     "prism",
     "prism_exact",

@@ -172,7 +172,7 @@ class SpecVectorEnv(VectorEnv[Any, Any, Any]):
 
     def _measure_info(self, amounts: Array, is_given: Array) -> dict[str, Array]:
         """As in Gymnasium, `_fuel` marks the copies that have an entry in `fuel`."""
-        info = {}
+        info: dict[str, Array] = {}
         for name, amount in zip(self._simulator.measures, amounts, strict=True):
             info |= {name: amount * is_given, f"_{name}": is_given.copy()}
         return info

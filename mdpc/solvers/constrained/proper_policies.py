@@ -94,7 +94,7 @@ def proper_model(
         refuse("every policy risks an infinite total", trapped, trapped)
 
     stopping, origin = model.dynamics.with_stops(
-        np.flatnonzero(can_stop), Numbers.repeated(0, np.count_nonzero(can_stop))
+        np.flatnonzero(can_stop), Numbers.repeated(0, int(can_stop.sum()))
     )
     everywhere = np.ones(graph.state_count, bool)
     stopping, safe = stopping.restrict(everywhere, ~stopping.graph.leads_to(~is_finite))

@@ -83,7 +83,7 @@ class Scalarization:
             structure = Structure(self.model.graph)
             every, terminal = structure.every_choice(), self.model.graph.is_terminal()
             self._last_proper = structure.ending_policy(structure.first(every), every, terminal)
-        self._recent: deque[list[Array]] = deque(maxlen=_REMEMBERED)
+        self._recent: deque[Array] = deque(maxlen=_REMEMBERED)
         self.signs = [_common_sign(stream) for stream in self._streams]
         if given.final_reward is not None and _common_sign(given.final_reward) != self.signs[0]:
             self.signs[0] = 0
@@ -97,8 +97,8 @@ class Scalarization:
         if self.proper is not None and self.request.mode == "exact":
             return self._best_proper(model)
         floats = np.array(list(map(to_float, weights)))
-        hints = [sum(map(np.multiply, floats, values)) for values in self._recent]
-        hint = np.max(hints, axis=0) if hints else None
+        hints = [np.einsum("i,ij->j", floats, values) for values in self._recent]
+        hint = np.max(hints, axis=0) if hints and np.count_nonzero(floats) > 1 else None
         try:
             solution = solve_again(model, None, self._request_for(floats), hint)
         except SpecError:
@@ -118,7 +118,7 @@ class Scalarization:
             for stream, hint in enumerate(hints)
         ]
         if self.request.mode == "numeric":
-            self._recent.append(values := [solution.values.floats for solution in solutions])
+            self._recent.append(values := np.array([x.values.floats for x in solutions]))
             starts = [abs(solution.start.floats[0]) for solution in solutions]
             self._at_start = np.maximum(self._at_start, starts)
             self.largest = np.maximum(self.largest, list(map(largest_magnitude, values)))

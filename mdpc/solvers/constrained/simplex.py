@@ -59,8 +59,9 @@ class _Tableau:
             at = basic.index(_ARTIFICIAL)
             self._pivot(at, next(j for j, x in enumerate(rows[at]) if x != 0))
         column = self._nonbasic.index(_ARTIFICIAL)
-        for entries in (self._nonbasic, *rows):
-            del entries[column]
+        del self._nonbasic[column]
+        for row in rows:
+            del row[column]
         return True
 
     def improve(self) -> bool:

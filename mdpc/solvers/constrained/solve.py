@@ -103,7 +103,8 @@ def _include_the_optimum(
         name, sign = constraint.requirement.measure, constraint.requirement.sign
         if price > 0:
             edge = generation.vector(constraint.high * sign, constraint.high * sign)
-            solution.known_totals[name] = _hull(solution.known_totals[name], edge)
+            total = _hull(solution.known_totals[name], edge)
+            solution.known_totals = {**solution.known_totals, name: total}
 
 
 def _hull(own: Vector, other: Vector) -> Bounds:

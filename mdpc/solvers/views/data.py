@@ -137,7 +137,7 @@ def summary_table(solution: Solution) -> Iterator[Row]:
     start = _csv_fields(solution, solution.reported(solution.start))
     if solution.verdict is not None:
         start = {"value": [dumps(solution.verdict)]}
-    row = {"mode": solution.mode, "state_count": solution.model.state_count}
+    row: dict[str, object] = {"mode": solution.mode, "state_count": solution.model.state_count}
     row |= {f"start_{name}": Raw(x[0]) for name, x in start.items()} | measure_columns(solution)
     yield list(row)
     yield list(row.values())
