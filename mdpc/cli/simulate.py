@@ -10,7 +10,7 @@ from mdpc.simulation.simulate import simulate
 from mdpc.simulation.simulator import Simulator
 from mdpc.simulation.transition_files import SUFFIXES, write_transitions
 
-POLICY_HELP = "optimal, uniform, epsilon-greedy=E, a policy of the spec, or a file"
+POLICY_HELP = "optimal, uniform, epsilon-greedy=E, soft=A, a policy of the spec, or a file"
 
 
 def add_options(parser: ArgumentParser) -> None:

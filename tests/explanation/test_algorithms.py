@@ -96,3 +96,25 @@ def test_the_discounted_return():
     assert mdpc.discounted_return([], 0.9) == 0
     with pytest.raises(mdpc.SpecError, match="finite"):
         mdpc.discounted_return([float("nan")], 0.9)
+
+
+def test_the_operators_take_symbols():
+    model, symbols = mdpc.load("specs/forest.mdp"), sympy.symbols("a b c")
+    for apply in mdpc.bellman_optimality, lambda m, v: mdpc.bellman_expectation(m, "uniform", v):
+        formulas = apply(model, symbols)
+        for numbers in [0, 1, 2], [9, -3, 1]:
+            point = dict(zip(symbols, numbers, strict=True))
+            assert {s: x.subs(point) for s, x in formulas.items()} == apply(model, numbers)
+
+
+@pytest.mark.filterwarnings("ignore::mdpc.SpecWarning")
+@pytest.mark.parametrize("mode", ["exact", "numeric"])
+def test_policy_iteration_finds_the_best_gain_of_multichain_models(mode):
+    for rng in map(np.random.default_rng, range(12)):
+        P = (np.eye(5)[rng.integers(5, size=(2, 5))] + np.eye(5)) / 2
+        model = mdpc.from_arrays(P, rng.integers(-3, 4, (5, 2)), average=True)
+        trace = mdpc.policy_iteration(model, mode=mode)
+        assert trace.converged
+        assert trace.V.to_numpy() == pytest.approx(mdpc.solve(model).V.to_numpy())
+        exact = mdpc.evaluate(model, dict(trace.policy)).bias.to_numpy()
+        assert trace[-1].bias.to_numpy() == pytest.approx(exact, abs=1e-7)

@@ -216,3 +216,10 @@ def test_car_rental_is_learned_from_stock_and_alike_in_another_process():
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         there = mdpc.learn(model, "mc-prediction", policy="optimal", executor=pool, **options)
     np.testing.assert_array_equal(here.table(), there.table())
+
+
+def test_a_trace_marks_how_each_episode_ends():
+    result = mdpc.learn("specs/invest.mdp", "td", trace=True, episodes=30, max_steps=1)
+    endings = {(row["action"], row["ending"]) for row in result.document().data()["trace"]}
+    assert {("cash_out", "terminated"), ("invest", "truncated")} <= endings
+    assert {("cash_out", "truncated"), ("invest", "terminated")}.isdisjoint(endings)

@@ -9,6 +9,7 @@ import sympy
 
 import mdpc
 from mdpc.cli import main
+from mdpc.render.document import Detail
 
 MACHINE = """
 param wear in [0, 1] = 0.25
@@ -68,3 +69,8 @@ def test_json_and_csv_have_the_fields_of_an_exact_solution(spec, capsys):
     for row, expected in zip(ours, theirs, strict=True):
         assert row.keys() - expected.keys() == {"v_exact"}
         assert at_current(row["exact"]) == Fraction(expected["exact"])
+
+
+def test_a_summary_gives_each_breakpoint_its_decimal_and_its_state():
+    text = mdpc.solve("specs/invest.mdp", symbolic="gamma").document(Detail(summary=True)).text()
+    assert "3/5  = 0.6  in A: cash_out → invest" in text

@@ -189,6 +189,8 @@ def _subject(solution: Solution) -> str:
     subject = (
         f"optimal {word} and policy" if solution.evaluated is None else f"{word} of the policy"
     )
+    if solution.is_soft_optimum:
+        subject = f"soft optimal {word} and policy"
     return subject + ("" if solution.step is None else f" at step {solution.step:,}")
 
 
