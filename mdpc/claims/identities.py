@@ -4,7 +4,7 @@ Intervals forget that V(s) is the best Q(s, a), so no bounds can prove V(s) ≥ 
 action. Here the difference of the two sides is kept as a linear form in V and Q. Definitions are
 substituted until enough terms cancel for the bounds to decide the rest:
 
-- V(s) is the best Q(s, a) or, under a policy, their mean;
+- V(start) is a mean of V, and V(s) is the best Q(s, a) or, under a policy, their mean;
 - Q(s, a) is r + γ Σ P(s') V(s');
 - `max`, `min` and `abs` are one of their operands.
 
@@ -14,7 +14,7 @@ Every step is an identity in exact arithmetic, so a result is a proof.
 import math
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cached_property, partial
+from functools import partial
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -27,7 +27,7 @@ from mdpc.base.numbers.reals import Real
 from mdpc.lang.ir.operations import OPERATIONS, Operation
 from mdpc.model.objectives import AverageReward, Discounted, FiniteHorizon, TotalReward
 from mdpc.solvers.solution import Solution
-from mdpc.solvers.vectors import Bounds
+from mdpc.solvers.vectors import Bounds, Vector
 
 # The terms that one comparison may handle, and how many comparisons may fail before all stop.
 _MOST_TERMS, _MOST_FAILURES = 20_000, 10
@@ -35,10 +35,10 @@ _DEEPEST = 60
 
 
 class Term(NamedTuple):
-    """V of a position, Q of a choice, V of a position one step nearer to a horizon, a nonlinear
-    part of a claim by its `id`, or the constant 1."""
+    """V of a position, Q of a choice, V of the start, V of a position one step nearer to a horizon,
+    a nonlinear part of a claim by its `id`, or the constant 1."""
 
-    kind: Literal["V", "Q", "later", "part", "one"]
+    kind: Literal["V", "Q", "start", "later", "part", "one"]
     at: int
 
 
@@ -82,12 +82,15 @@ class IdentityProver:
     @property
     def operations(self) -> Mapping[str, Operation]:
         names = ("eq", "ne", "lt", "le", "gt", "ge") if self._solution.mode == "numeric" else ()
-        return OPERATIONS | {x: Operation(partial(self._compare, getattr(operator, x))) for x in names}
+        return OPERATIONS | {
+            x: Operation(partial(self._compare, getattr(operator, x))) for x in names
+        }
 
     def _compare(self, test: Callable[[Number, Number], bool], left: Number, right: Number) -> bool:
         try:
             return test(left, right)
         except Undecided:
+            left, right = current_value(left), current_value(right)
             if not self._failures_left or not (type(left) is Real or type(right) is Real):
                 raise
             self._terms_left = _MOST_TERMS
@@ -146,22 +149,13 @@ class IdentityProver:
                 return 1
             case "later":
                 return None
+            case "start":
+                return _end_of(self._solution.reported(self._solution.start), 0, side)
             case "part":
                 ball = self._terms[term.at][1].ball
                 return ball.mid().fmpq() + side * ball.rad().fmpq() if ball.is_finite() else None
-        bounds = self._values if term.kind == "V" else self._action_values
-        end = float((bounds.lower if side < 0 else bounds.upper)[term.at])
-        return fmpq(*end.as_integer_ratio()) if math.isfinite(end) else None
-
-    @cached_property
-    def _values(self) -> Bounds:
-        assert isinstance(vector := self._solution.V.vector, Bounds)
-        return vector
-
-    @cached_property
-    def _action_values(self) -> Bounds:
-        assert isinstance(vector := self._solution.Q.vector, Bounds)
-        return vector
+        table = self._solution.V if term.kind == "V" else self._solution.Q
+        return _end_of(table.vector, term.at, side)
 
     def _form(self, number: Number, depth: int) -> Form:
         number = current_value(number)
@@ -193,6 +187,10 @@ class IdentityProver:
     def _definition(self, term: Term) -> _Extremum | None:
         if term.kind == "V" and self._is_bellman:
             return self._value_by_choices(term.at)
+        if term.kind == "start" and self._is_bellman and self._model.is_rational:
+            graph, probability, _ = self._model.start
+            pairs = zip(probability.exact, graph.successor.tolist(), strict=True)
+            return _Extremum(1, [_combined(*((x, {Term("V", at): 1}) for x, at in pairs))])
         if term.kind != "part" or (part := self._terms[term.at][1]).operation is None:
             return None
         match part.operation.__name__:
@@ -209,8 +207,11 @@ class IdentityProver:
         if not choices:
             return None
         if policy is None:
-            sense, q = self._model.objective.sign, self._action_values.take(np.array(choices))
-            q = q if sense > 0 else -q
+            sense, q = (
+                self._model.objective.sign,
+                self._solution.action_values.take(np.array(choices)),
+            )
+            assert isinstance(q, Bounds)
             # A choice that is surely beaten, as one worth -∞ is, cannot be the best.
             rivals = np.flatnonzero(q.upper >= q.lower.max()).tolist()
             return _Extremum(sense, [{Term("Q", choices[at]): 1} for at in rivals])
@@ -226,7 +227,9 @@ class IdentityProver:
             return None
         (graph, probability, reward), objective = self._model.dynamics, self._model.objective
         branches = np.arange(graph.first_branch[choice], graph.first_branch[choice + 1])
-        paid = 0 if objective.is_per_step else objective.sign * reward.exact_at(np.array([choice]))[0]
+        paid = (
+            0 if objective.is_per_step else objective.sign * reward.exact_at(np.array([choice]))[0]
+        )
         discount = current_value(objective.discount)
         pairs = zip(probability.exact_at(branches), graph.successor[branches].tolist(), strict=True)
         future = [
@@ -235,6 +238,12 @@ class IdentityProver:
             if successor < graph.state_count
         ]
         return _combined((paid, {_ONE: 1}), *future)
+
+
+def _end_of(bounds: Vector, at: int, side: int) -> Number | None:
+    assert isinstance(bounds, Bounds)
+    end = float((bounds.lower if side < 0 else bounds.upper)[at])
+    return fmpq(*end.as_integer_ratio()) if math.isfinite(end) else None
 
 
 def _combined(*weighted: tuple[Number, Form]) -> Form:

@@ -26,8 +26,10 @@ from mdpc.lang.ir.operations import Table
 from mdpc.lang.ir.statements import Accumulate, Act, Program, Reward
 from mdpc.model.dynamics import Dynamics
 from mdpc.model.graph import INDEX, entries_of_rows, reduce_rows
+from mdpc.model.numbers import Numbers, objects
 from mdpc.model.outcomes import (
     Draws,
+    ExactOutcomes,
     Feature,
     Law,
     ListedLaw,
@@ -91,11 +93,15 @@ class ProgramLaw(Law):
             lambda at: self._notes(at) if at < len(self._states) else [],
         )
 
+    @property
+    def _is_in_dynamics(self) -> bool:
+        """Whether the mean rewards and the branches are all that there is to know."""
+        is_random = self._program.overlap == "mix" or _has_random_reward(self._code.step)
+        return self.choice_count == 0 or not (self._graph.has_end() or is_random)
+
     @cached_property
     def table(self) -> Outcomes | None:
-        has_end = self._graph.has_end()
-        is_random = self._program.overlap == "mix" or _has_random_reward(self._code.step)
-        if self.choice_count == 0 or not (has_end or is_random):
+        if self._is_in_dynamics:
             return ListedLaw.from_dynamics(self._states, self._dynamics).table
         room, parts = self._room, list[Outcomes]()
         with suppress(LimitError):
@@ -108,6 +114,17 @@ class ProgramLaw(Law):
                     return None
             return Outcomes.joined(parts)
         return None
+
+    def exact_table(self) -> ExactOutcomes:
+        if self._is_in_dynamics:
+            return ListedLaw.from_dynamics(self._states, self._dynamics).exact_table()
+        tracker = RewardTracker(self._program)
+        first, probability, successor, totals, ended = self._step(
+            tracker, np.arange(self.choice_count)
+        )
+        rewards, noises, _ = zip(*tracker.totals, strict=True)
+        reward = objects(rewards)[totals]
+        return ExactOutcomes(first, probability.exact, successor, reward, ended, noises, totals)
 
     def of(self, choice: int) -> list[Outcome]:
         tracker, expander = self._exact_expander
@@ -181,23 +198,26 @@ class ProgramLaw(Law):
 
     def _tracked(self, tracker: RewardTracker, choices: Array) -> tuple[Outcomes, Array]:
         """The outcomes of these choices, and each one's place in the tracker's `totals`."""
+        first, probability, successor, totals, ended = self._step(tracker, choices)
+        rewards, noises, _ = zip(*tracker.totals, strict=True)
+        reward = np.array([to_float(reward) for reward in rewards])[totals]
+        chances = probability.rounded.values
+        return Outcomes(first, chances, successor, reward, ended, spreads(noises, totals)), totals
+
+    def _step(
+        self, tracker: RewardTracker, choices: Array
+    ) -> tuple[Array, Numbers, Array, Array, Array]:
+        """The first outcome of each choice, and each outcome's probability, successor, place in
+        the tracker's `totals` and ending."""
         owners = self._owners(choices)
         sources, rank = np.unique(owners, return_inverse=True)
         explored = self._explore(tracker, sources)
         graph, probability, _ = explored.dynamics
         words, totals, ended = tracker.read(explored.words[len(sources) :])
-        rewards, noises, _ = zip(*tracker.totals, strict=True)
-        columns = (
-            self._number(words),
-            np.array([to_float(reward) for reward in rewards])[totals],
-            ended,
-            spreads(noises, totals),
-        )
         rows = graph.first_choice[rank] + (choices - self._graph.first_choice[owners])
         first, branches = entries_of_rows(graph.first_branch, rows)
-        arrival = graph.successor[branches] - INDEX(len(sources))
-        chances = probability.rounded.values[branches]
-        return Outcomes(first, chances, *(x[arrival] for x in columns)), totals[arrival]
+        at = graph.successor[branches] - INDEX(len(sources))
+        return first, probability.take(branches), self._number(words)[at], totals[at], ended[at]
 
     def _explore(self, tracker: RewardTracker, sources: Array) -> Explored:
         """One step from each of these states, which come first in the result."""

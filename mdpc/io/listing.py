@@ -9,19 +9,20 @@ from typing import Any, NamedTuple
 import numpy as np
 from flint import fmpq, fmpz
 
-from mdpc.base import limits, progress
+from mdpc.base import limits
 from mdpc.base.diagnostics import Diagnostic, SpecError
 from mdpc.base.numbers.derived import Derived, Number
 from mdpc.base.numbers.numerals import SMALLEST_FLOAT, exact_text, from_python, simplify, to_float
 from mdpc.base.numbers.parametric import current_value
 from mdpc.io.floats import simplest_fraction
 from mdpc.model.dynamics import Dynamics
-from mdpc.model.graph import INDEX, Graph, first_marked, offsets, reduce_rows, row_of_entries
+from mdpc.model.graph import INDEX, Graph, first_marked, reduce_rows, row_of_entries
 from mdpc.model.model import Model
 from mdpc.model.numbers import Numbers, objects
 from mdpc.model.objectives import Objective
 from mdpc.model.outcomes import NO_NOISE, ListedLaw, Noise, Outcomes
 from mdpc.model.states import StateSpace
+from mdpc.native.interning import equal_rows
 from mdpc.native.kernels import Array
 
 ROUNDED = (
@@ -60,23 +61,12 @@ def can_list_exactly(model: Model) -> bool:
 def list_outcomes(model: Model) -> OutcomeList:
     """Lists the outcomes exactly if they are few and rational, and otherwise from their floats."""
     if can_list_exactly(model):
-        rows = []
-        for choice in range(count := model.graph.choice_count):
-            progress.report("listing outcomes", choice / count)
-            rows.append(model.law.of(choice))
-        flat = [outcome for row in rows for outcome in row]
-        if not any(isinstance(x, Derived) for outcome in flat for x in outcome[:3]):
-            noises, noise = factorize(_rational_noise(outcome.noise) for outcome in flat)
-            return OutcomeList(
-                offsets([len(row) for row in rows]),
-                objects(outcome.probability for outcome in flat),
-                np.array([outcome.successor for outcome in flat], INDEX),
-                objects(outcome.reward for outcome in flat),
-                np.array([outcome.ended for outcome in flat], bool),
-                noises,
-                noise,
-                [],
-            )
+        exact = model.law.exact_table()
+        if not any(issubclass(kind, Derived) for kind in set(map(type, exact.reward))):
+            used, first_use = np.unique(exact.noise, return_index=True)
+            used, places = used[np.argsort(first_use)], np.zeros(len(exact.noises), INDEX)
+            noises, places[used] = factorize(_rational_noise(exact.noises[at]) for at in used)
+            return OutcomeList(*exact[:5], noises, places[exact.noise], [])
     table, losses = float_outcomes(model)
     probability = as_distributions(table.first, table.probability)
     columns = probability, table.successor, as_rationals(table.reward), table.ended
@@ -116,7 +106,7 @@ def is_listed_exactly(numbers: Numbers, longest: float = math.inf) -> bool:
     """Whether these can be written as fractions, in a format that takes `longest` digits."""
     if not _is_short(numbers):
         return False
-    return all(fmpq(x).height_bits() <= 3 * longest for x in numbers.exact)
+    return all(fmpq(x).height_bits() <= 3 * longest for x in distinct_objects(numbers.exact)[0])
 
 
 def exact_or_rounded(
@@ -249,8 +239,12 @@ def numeral(number: Number) -> str:
 
 def numerals(numbers: Array, sign: int = 1) -> list[str]:
     """`numeral` of each, computed once for each distinct object."""
-    items = numbers.tolist()
-    texts = {
-        key: numeral(sign * x) for key, x in dict(zip(map(id, items), items, strict=True)).items()
-    }
-    return list(map(texts.__getitem__, map(id, items)))
+    distinct, places = distinct_objects(numbers)
+    texts: list[str] = objects(numeral(sign * x) for x in distinct)[places].tolist()
+    return texts
+
+
+def distinct_objects(numbers: Array) -> tuple[Array, Array]:
+    """The distinct objects of an array, by identity, and the place of each entry among them."""
+    leaders, places = equal_rows(numbers)
+    return numbers[leaders], places

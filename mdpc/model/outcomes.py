@@ -83,6 +83,18 @@ class Outcomes(NamedTuple):
         return self.mean((shifted - self.mean(shifted)[rows]) ** 2 + self.noise_variance())
 
 
+class ExactOutcomes(NamedTuple):
+    """As `Outcomes`, in exact numbers. Outcome `i` has the noise `noises[noise[i]]`."""
+
+    first: Array
+    probability: Array
+    successor: Array
+    reward: Array
+    ended: Array
+    noises: Sequence[Noise]
+    noise: Array
+
+
 class Draws(NamedTuple):
     """One sampled outcome for each of several choices. The rewards include their noise."""
 
@@ -122,6 +134,10 @@ class Law(ABC):
     @abstractmethod
     def table(self) -> Outcomes | None:
         """A row for every choice, unless that would be far larger than the model."""
+
+    @abstractmethod
+    def exact_table(self) -> ExactOutcomes:
+        """A row for every choice. Ask only if there is a `table`."""
 
     @abstractmethod
     def of(self, choice: int) -> list[Outcome]:
@@ -220,6 +236,10 @@ class ListedLaw(Law):
         probability, reward = self._probability.rounded.values, self._reward.rounded.values
         spread = spreads(self._noises, self._noise)
         return Outcomes(self._first, probability, self._successor, reward, self._ended, spread)
+
+    def exact_table(self) -> ExactOutcomes:
+        columns = self._probability.exact, self._successor, self._reward.exact, self._ended
+        return ExactOutcomes(self._first, *columns, self._noises, self._noise)
 
     def of(self, choice: int) -> list[Outcome]:
         at = np.arange(self._first[choice], self._first[choice + 1])

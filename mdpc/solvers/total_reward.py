@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from mdpc.base import limits
-from mdpc.base.diagnostics import Diagnostic, LimitError, SpecError
+from mdpc.base.diagnostics import Diagnostic, LimitError, OverLimit, SpecError
 from mdpc.model.dynamics import Dynamics, Policy
 from mdpc.model.graph import Graph, offsets
 from mdpc.model.model import Model
@@ -309,15 +309,19 @@ def _exactly(part: Dynamics) -> tuple[Array, Array]:
     improper policy only if that has positive gain.
     """
     graph, structure = part.graph, Structure(part.graph)
+    undecided = LimitError(
+        "a loop has rewards of both signs that come too close to cancelling for floats to "
+        "tell whether it gains or loses; use a discount below 1, or a horizon"
+    )
     if not part.is_rational or len(graph.successor) > limits.EXACT_FALLBACK_BRANCHES:
-        raise LimitError(
-            "a loop has rewards of both signs that come too close to cancelling for floats to "
-            "tell whether it gains or loses; use a discount below 1, or a horizon"
-        )
+        raise undecided
     size = graph.state_count
     stopping, origin = part.with_stops(np.arange(size), Numbers.repeated(0, size))
-    stop = np.flatnonzero(origin < 0)
-    values, policy, best = iterate_policy(BellmanOperator.exact(stopping, 1), stop, Budget())
+    stop, budget = np.flatnonzero(origin < 0), Budget(limits.EXACT_FALLBACK_OPERATIONS)
+    try:
+        values, policy, best = iterate_policy(BellmanOperator.exact(stopping, 1), stop, budget)
+    except OverLimit:
+        raise undecided from None
     kept = origin[policy] if values is None else origin[best]
     loops = structure.end_components(structure.marking(kept)).inside
     return (loops, np.zeros_like(loops)) if values is None else (np.zeros_like(loops), loops)

@@ -115,6 +115,8 @@ class Real(Derived):
         for precision in _PRECISIONS[1:]:
             if is_enough(self.ball):
                 return True
+            if self.is_unknown:  # more digits cannot narrow the bounds that it is made of
+                return False
             with ctx.workprec(precision):
                 self.ball = self.replay(_ball, lambda name, balls: _ON_BALLS[name](*balls))
         return is_enough(self.ball)

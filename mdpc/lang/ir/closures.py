@@ -1,12 +1,12 @@
 """Compiles IR expressions to Python closures over registers. No source text is generated."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from operator import itemgetter
 from typing import Any, TypeAlias
 
 from mdpc.base.diagnostics import Fault, Span
 from mdpc.lang.ir.expressions import Apply, Const, Expr, Fold, Let, Local, Select, Within
-from mdpc.lang.ir.operations import OPERATIONS
+from mdpc.lang.ir.operations import OPERATIONS, Operation
 from mdpc.lang.nesting import deep_recursion
 
 Registers: TypeAlias = dict[int, Any]
@@ -21,29 +21,40 @@ class _OutOfRange(int):
     span: Span
 
 
-def closure(expression: Expr, depth: int = 0) -> Closure:
+def closure(
+    expression: Expr, operations: Mapping[str, Operation] = OPERATIONS, depth: int = 0
+) -> Closure:
     """A deep expression makes room on the stack for itself, whenever it is evaluated."""
     depth += 1
     if depth == _SHALLOW:
         with deep_recursion():
-            return deep_recursion()(closure(expression, depth))
+            return deep_recursion()(closure(expression, operations, depth))
     match expression:
         case Const(value):
             return lambda _: value
         case Local(number):
             return itemgetter(number)
         case Apply(operation, operands, _, span):
-            return _call(OPERATIONS[operation].python, [closure(x, depth) for x in operands], span)
+            return _call(
+                operations[operation].python,
+                [closure(x, operations, depth) for x in operands],
+                span,
+            )
         case Select(selector, options):
-            select, choices = closure(selector, depth), [closure(x, depth) for x in options]
+            select, choices = (
+                closure(selector, operations, depth),
+                [closure(x, operations, depth) for x in options],
+            )
             return lambda registers: choices[select(registers)](registers)
         case Let(local, value, body):
-            return _let(local.number, closure(value, depth), closure(body, depth))
+            return _let(
+                local.number, closure(value, operations, depth), closure(body, operations, depth)
+            )
         case Fold(operation, local, items, keep, body, _, span):
-            parts = [closure(part, depth) for part in (items, keep, body)]
-            return _call(OPERATIONS[operation].python, [_stream(local.number, *parts)], span)
+            parts = [closure(part, operations, depth) for part in (items, keep, body)]
+            return _call(operations[operation].python, [_stream(local.number, *parts)], span)
         case Within(value):
-            return _within(expression, closure(value, depth))
+            return _within(expression, closure(value, operations, depth))
 
 
 def _call(function: Callable[..., object], operands: list[Closure], span: Span | None) -> Closure:

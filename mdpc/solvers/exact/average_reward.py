@@ -8,7 +8,7 @@ import numpy as np
 from flint import fmpq
 
 from mdpc.base.numbers.reals import MINUS_INFINITY
-from mdpc.model.graph import entries_of_rows
+from mdpc.model.graph import INDEX, entries_of_rows
 from mdpc.native.kernels import Array
 from mdpc.solvers.bellman_operator import BellmanOperator
 from mdpc.solvers.exact.policy_iteration import policy_values
@@ -44,6 +44,7 @@ def bias_optimal_policy(terms: BellmanOperator, policy: Array, budget: Budget) -
             if np.count_nonzero(best) == np.count_nonzero(acts):
                 return GainAndBias(gain, bias, policy)
             values = chain.deviation(-bias) if level == 2 else (gain, bias)[level]
+            budget.spend(len(terms.graph.successor), values[len(values) // 2])
             q = (terms if level == 1 else unpaid).backup(values)
             q[~best] = MINUS_INFINITY
             best = np.asarray(q == terms.best(q)[owners], bool)
@@ -110,10 +111,10 @@ class _Chain:
 
     def _per_cycle(self, amounts: Array) -> Array:
         terms = self._terms._replace(reward=self._per_choice(amounts))
-        trips: Array = terms.backup(self._until_reference(amounts, 0))[
-            self._policy[self._references]
-        ]
-        return trips
+        first_steps = terms.select(
+            np.arange(len(self._references) + 1, dtype=INDEX), self._policy[self._references]
+        )
+        return first_steps.backup(self._until_reference(amounts, 0))
 
     def _until_reference(self, amounts: Array, at_references: Array | int) -> Array:
         rewards = self._per_choice(amounts)

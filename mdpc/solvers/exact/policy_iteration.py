@@ -35,6 +35,7 @@ def iterate_policy(terms: BellmanOperator, policy: Array, budget: Budget) -> Opt
         is_rival = ~Structure(graph).marking(policy)
         rivals = np.flatnonzero(is_rival)
         owners = graph.owners()[rivals]
+        budget.spend(len(graph.successor), values[len(values) // 2])
         q = _action_values(terms, rivals, values)
         ties, beats = _compared(q, values[owners])
         if not beats.any():
@@ -44,7 +45,6 @@ def iterate_policy(terms: BellmanOperator, policy: Array, budget: Budget) -> Opt
         states, choices = _first_largest(q[beats], owners[beats])
         policy = policy.copy()
         policy[states] = rivals[beats][choices]
-        budget.spend(len(graph.successor), values[0])
     return Optimum(None, policy, np.zeros(graph.choice_count, bool))
 
 

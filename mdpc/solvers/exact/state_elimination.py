@@ -4,6 +4,7 @@ The next state is the one that causes the least fill-in (Markowitz's rule). A de
 flint.
 """
 
+import math
 from collections import defaultdict, deque
 from heapq import heapify, heappop, heappush
 from typing import TypeAlias
@@ -31,10 +32,14 @@ class Budget:
         self._left = operations
 
     def spend(self, operations: float, typical: Number) -> None:
+        self._left -= self.foresee(operations, typical)
+
+    def foresee(self, operations: float, typical: Number) -> float:
+        """The cost of so many operations on such numbers. Raises OverLimit if it is too high."""
         bits = typical.height_bits() if isinstance(typical, fmpq) else 0
-        self._left -= operations * (1 + (bits / 200) ** 1.5)
-        if self._left < 0:
+        if (cost := operations * (1 + math.pow(bits / 200, 1.5))) > self._left:
             raise OverLimit("the fractions grow too long")
+        return cost
 
 
 class Eliminator:
@@ -83,7 +88,9 @@ def eliminate(rows: list[Row], right: list[Number], budget: Budget) -> list[Numb
         order.append(state)
         for neighbour in sources[state] | rows[state].keys():
             heappush(queue, (fill(neighbour), neighbour))
-        budget.spend(cost, next(iter(rows[state].values()), 0))
+        budget.spend(cost, typical := next(iter(rows[state].values()), 0))
+        # This was the cheapest state, and fill-in makes most of the others dearer still.
+        budget.foresee(cost * len(left) / 4, typical)
         if len(order) % 256 == 0:
             progress.report("solving exactly")
     for state in reversed(order):
