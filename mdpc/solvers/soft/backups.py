@@ -39,7 +39,8 @@ class SoftBackup(NamedTuple):
 
     @classmethod
     def empty(cls, model: FloatModel) -> "SoftBackup":
-        return cls(*np.empty((2, model.state_count)), np.empty(len(model.reward)))
+        residual, error = np.empty((2, model.state_count))
+        return cls(residual, error, np.empty(len(model.reward)))
 
     def fill(
         self, model: FloatModel, temperature: float, values: Array, widest: float = _NEGLIGIBLE_GAP

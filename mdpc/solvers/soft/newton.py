@@ -36,7 +36,8 @@ class SoftNewton:
     """Improves `values` (states + 1, with a last 0 for the end) in place. Each `bound_` method
     returns proved bounds of the given accuracy, or None.
 
-    The softmax policy of the final `values` is worth at least the lower bound.
+    The softmax policy of the final `values` is worth at least the lower bound. At discount 1,
+    that is proved of the softmax policy of the lower bound itself.
     """
 
     def __init__(self, model: FloatModel, temperature: float, accuracy: Accuracy) -> None:

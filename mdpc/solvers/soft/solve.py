@@ -71,7 +71,8 @@ def _optimum(problem: Problem) -> Solution:
         raise request.out_of_reach()
     else:
         values = discounted
-    policy = softmax_policy(floats, temperature, newton.values[:-1])
+    guide = values.lower if objective.may_diverge else newton.values[:-1]
+    policy = softmax_policy(floats, temperature, guide)
 
     def bias() -> Vector | None:
         paid = with_entropy_paid(model.dynamics, policy, objective.temperature)
