@@ -8,7 +8,16 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Set
 from contextlib import suppress
 from typing import Any, Literal, NamedTuple, NoReturn
 
-from mdpc.base.diagnostics import Fault, LimitError, OverLimit, Span, SpecError, Undecided, listing
+from mdpc.base.diagnostics import (
+    Diagnostic,
+    Fault,
+    LimitError,
+    OverLimit,
+    Span,
+    SpecError,
+    Undecided,
+    listing,
+)
 from mdpc.base.files import PathLike
 from mdpc.base.numbers.derived import Number
 from mdpc.base.numbers.numerals import show_exactly
@@ -24,6 +33,7 @@ from mdpc.lang.mdp.spec import Spec
 from mdpc.lang.mdp.syntax import ClaimNode, Expression
 from mdpc.lang.mdp.types import ACTION, Type
 from mdpc.model.model import Model
+from mdpc.native.kernels import Array
 from mdpc.solvers.request import DEFAULT_TOLERANCE
 from mdpc.solvers.solution import Solution
 from mdpc.solvers.solve import solve_model
@@ -119,7 +129,8 @@ class Oracle:
 
     def __init__(self, solution: Solution, action_name: Callable[[Hashable], str]) -> None:
         self._solution, self._action_name = solution, action_name
-        self._model: Model = solution.model
+        # A claim gives the step of a time-expanded model as part of each state.
+        self._model: Model = (solution.whole or solution).model
         self._visited: tuple[State, int] = (None, -1)
         self.was_asked = False
 
@@ -131,6 +142,7 @@ class Oracle:
     def value(self, state: State) -> Number:
         solution, self.was_asked = self._solution, True
         if state is None:
+            self._starts()
             return solution.reported(solution.start).number(0)
         return solution.V.vector.number(self._position(state))
 
@@ -156,10 +168,15 @@ class Oracle:
         self.was_asked = True
         return self._solution.measure_totals[measure].number(0)
 
+    def _starts(self) -> Array:
+        if not self._solution.has_start:
+            raise Fault(f"no episode is in the start at step {self._solution.step}")
+        return self._solution.model.start.graph.successor
+
     def _position(self, state: State) -> int:
         model, self.was_asked = self._model, True
         if state is None:
-            starts = model.start.graph.successor
+            starts = self._starts()
             if len(starts) > 1:
                 raise Fault(
                     "episodes begin in several states, so `start` has only a V", "name a state"
@@ -229,6 +246,9 @@ class Checker:
         checker = self._variant(node.settings)
         claim = checker.spec.lower_claim(node)
         if claim.parameters:
+            if claim.step and checker.model.states.horizon:
+                message = "this model depends on the step, so `for all` parameters needs step 0"
+                raise SpecError(Diagnostic(message, claim.span))
             from mdpc.claims.parametric import decide_for_all
 
             return decide_for_all(checker, node, claim, time_limit)
@@ -237,7 +257,7 @@ class Checker:
     def decide_here(self, claim: Claim) -> Outcome:
         """Decide at the parameters' current values, solving more precisely until that is
         possible."""
-        horizon = self.model.objective.horizon
+        horizon = self.model.horizon
         if not 0 <= claim.step <= (horizon or 0):
             why = "the spec has no horizon" if horizon is None else f"the horizon is {horizon}"
             raise SpecError(
@@ -271,7 +291,7 @@ class Checker:
             try:
                 if mode == "exact" and not is_rational:
                     raise LimitError("the model has irrational numbers")
-                self._solutions[key] = solve_model(
+                found = solve_model(
                     self.model,
                     policy,
                     mode=mode,
@@ -279,6 +299,7 @@ class Checker:
                     step=claim.step,
                     thrifty=mode == "exact",
                 )
+                self._solutions[key] = found.at_step(claim.step)
             except LimitError as error:
                 self._solutions[key] = error
         return self._solutions[key]
@@ -319,6 +340,8 @@ class Checker:
         for first in range(0, len(states), _BATCH):
             positions = states.order[first : first + _BATCH]
             for position, state in zip(positions.tolist(), states.values(positions), strict=True):
+                if states.layout.has_step and state[0] != claim.step:
+                    continue
                 oracle.visit(state, position)
                 yield {**dict(enumerate(state)), claim.oracle.number: oracle}, position
 

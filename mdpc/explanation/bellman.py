@@ -150,6 +150,7 @@ class BellmanSystem:
     def solution(self, step: int) -> Solution:
         """The model's solution at the parameters' current values."""
         model, policy = self.model, self.policy
+        step = 0 if model.states.horizon else step  # its states have their steps
         return solve_model(
             model, model.named_policy(policy) if isinstance(policy, str) else policy, step=step
         )

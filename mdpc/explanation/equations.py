@@ -17,6 +17,7 @@ from mdpc.explanation.typesetting import EquationBlock, SympyPrinter
 from mdpc.explore.interpreter import State
 from mdpc.io.loading import as_model
 from mdpc.model.model import Model
+from mdpc.model.time_expansion import StatesAtStep
 from mdpc.solvers.request import check_step
 from mdpc.symbolic.parametric_model import read_symbolic_policy
 
@@ -88,7 +89,9 @@ def equations(
         raise SpecError(f'equations are of "V" or of "Q", not of {of!r}')
     bellman = BellmanSystem(model, read_symbolic_policy(model, policy), symbolic)
     steps = _steps(model, step, of)
-    states = bellman.transitions.states() if state is None else [state_of(model, state)]
+    states = bellman.transitions.states() if state is None else [state_of(model, state, step or 0)]
+    if model.states.horizon and step is not None:
+        states = [each for each in states if each[0] == step]
     size = len(model.graph.successor) if state is None else 1
     if size * len(steps) > limits.EQUATION_TERMS:
         message = f"these equations have over {limits.EQUATION_TERMS:,} terms"
@@ -156,8 +159,12 @@ def _steps(model: Model, step: int | None, of: Of) -> Sequence[int | None]:
     return steps if step is None else steps[step : step + 1]
 
 
-def state_of(model: Model, key: object) -> State:
+def state_of(model: Model, key: object, step: int = 0) -> State:
+    """In a time-expanded model, the state at this step, unless the key has its own."""
+    states = model.states
     try:
-        return model.states.values([model.states.locate(key)])[0]
+        if states.horizon and states.position_of_key(key) is None:
+            return states.values([StatesAtStep(states, step).locate(key)])[0]
+        return states.values([states.locate(key)])[0]
     except KeyError as error:
         raise SpecError(error.args[0]) from None

@@ -22,6 +22,7 @@ from mdpc.explore.interpreter import State
 from mdpc.io.loading import as_model
 from mdpc.model.model import Model
 from mdpc.model.objectives import Objective
+from mdpc.model.time_expansion import StatesAtStep
 from mdpc.render.blocks import Block, Section
 from mdpc.render.captions import describe
 from mdpc.render.document import Document
@@ -32,6 +33,7 @@ from mdpc.symbolic.parametric_model import read_symbolic_policy
 
 _MOST_TERMS, _MOST_STATES_WORKED, _LARGEST_MATRIX, _LARGEST_MATRIX_ASKED = 200, 6, 12, 300
 _MOST_TERMS_OF_ONE_STATE = 500
+_ABOUT_STEPS = "This model changes from step to step, so a state is written with its step."
 
 
 def explain(
@@ -141,7 +143,7 @@ class _Explainer:
         self._model, self._step, self._everything = model, step, everything
         self.bellman = BellmanSystem(model, read_symbolic_policy(model, policy), symbolic)
         check_step(model, step)
-        self._asked = None if state is None else state_of(model, state)
+        self._asked = None if state is None else state_of(model, state, step)
         self._focus = self._asked or model.states.values(self._acting_start())[0]
         branches = len(model.graph.successor)
         if everything and state is None and branches > limits.EQUATION_TERMS:
@@ -153,7 +155,9 @@ class _Explainer:
 
     def _acting_start(self) -> list[int]:
         """The first start state that has a choice to make, or else just the first."""
-        starts = self._model.start.graph.successor[:1000].tolist()
+        model, starts = self._model, self._model.start.graph.successor[:1000].tolist()
+        if model.states.horizon and self._step:
+            starts = StatesAtStep(model.states, self._step).order[:1000].tolist() or starts
         return [max(starts, key=lambda at: min(len(self._model.graph.choices(at)), 2))]
 
     @cached_property
@@ -191,7 +195,10 @@ class _Explainer:
             blocks += [EquationBlock(listed, self.bellman.names)] * bool(listed)
         else:
             blocks.append("Even one state's equations are too long to read; --all shows them.")
-        if of == "V":
+        if of == "V" and self._model.states.horizon:
+            final = " The last step's reward includes γ times the final reward."
+            blocks.append(_ABOUT_STEPS + final * (self._model.last_values is not None))
+        elif of == "V":
             blocks += _caveats(
                 objective,
                 is_optimum and objective.is_per_step and bool(self.bellman.gain_suboptimal),

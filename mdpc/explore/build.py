@@ -1,6 +1,5 @@
 """Explores a Program into a Model, with its action names, final rewards and named policies."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from itertools import compress
@@ -8,7 +7,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from mdpc.base.diagnostics import Diagnostic, Span, SpecError, in_source_order, listing
+from mdpc.base.diagnostics import Diagnostic, Span, listing
 from mdpc.base.numbers.derived import Number
 from mdpc.explore.blocks import basic_blocks
 from mdpc.explore.emitters import Emitter, with_search
@@ -16,6 +15,7 @@ from mdpc.explore.faults import NeedsPython, Witnesses
 from mdpc.explore.interpreter import Expander, PythonMachine, PythonSearch
 from mdpc.explore.search import Code, Coded, Explored, Search, most_repeats, number_actions
 from mdpc.lang.ir.distributions import Distribution
+from mdpc.lang.ir.expressions import FALSE
 from mdpc.lang.ir.statements import Act, Body, Program
 from mdpc.lang.nesting import deep_recursion
 from mdpc.model.dynamics import Dynamics, Policy
@@ -95,10 +95,10 @@ class _Builder:
         self._explored = explored._replace(actions=Coded(numbers, terms))
         self._witnesses = Witnesses(program, self._explored, self._reachable_count)
         states, final = StateSpace(program.layout, explored.words, numbered_words), None
+        has_step = program.layout.has_step
         if program.final_reward is not None:
-            codes, values = self._in_each_state(
-                (Act(program.final_reward, (), program.start_span),)
-            )
+            menu = (Act(program.final_reward, (), program.start_span),)
+            codes, values = self._in_each_state(menu, is_final=True)
             final = Numbers.of(0 if x is None else x for x in values).take(codes)
         model = Model(
             states,
@@ -107,7 +107,8 @@ class _Builder:
             explored.dynamics,
             explored.start.under(Policy.uniform(explored.start.graph)),
             program.objective,
-            final_reward=final,
+            final_reward=None if has_step else final,
+            last_values=final if has_step else None,
             joint_law=partial(_joint_law, program, states, explored.dynamics, self._witnesses),
             policies={name: partial(self._policy, name) for name in program.policies},
             origin=program.origin,
@@ -119,7 +120,7 @@ class _Builder:
 
             measures = explore_measures(program, explored.words, self._witnesses, self._emitter)
             model = model.replace(measures=measures)
-        if program.final_reward and program.final_span and not has_dormant:
+        if program.final_reward and program.final_span and not (has_dormant or has_step):
             from mdpc.explore.final_reward import unpaid_final_reward
 
             unpaid = unpaid_final_reward(
@@ -131,8 +132,9 @@ class _Builder:
     def _policy(self, name: str) -> Policy:
         if name not in self._policies:
             picks = self._in_each_state(self._program.policies[name].menu)
-            notes = self._witnesses.notes
-            self._policies[name] = build_policy(name, picks, self._program, self.model, notes)
+            self._policies[name] = build_policy(
+                name, picks, self._program, self.model, self._witnesses
+            )
         return self._policies[name]
 
     def __getstate__(self) -> dict[str, object]:
@@ -140,14 +142,17 @@ class _Builder:
         return vars(self) | {"_search": None, "_code": None}
 
     @deep_recursion()
-    def _in_each_state(self, menu: Body) -> Coded:
+    def _in_each_state(self, menu: Body, is_final: bool = False) -> Coded:
         """The first action that a menu offers in each state; None in terminal ones."""
-        blocks, words = basic_blocks(menu, self._program.terminal), self._explored.words
+        terminal = FALSE if is_final and self._program.layout.has_step else self._program.terminal
+        blocks, words = basic_blocks(menu, terminal), self._explored.words
         machine, witnesses = PythonMachine(blocks), self._witnesses
 
         def offers(search: Search) -> Coded:
             values, faulty = search.first_offers(blocks, words)
-            witnesses.raise_faults(faulty, lambda at: machine.menu(witnesses.state(at)))
+            witnesses.raise_faults(
+                faulty, lambda at: machine.menu(witnesses.state(at)), is_final=is_final
+            )
             return values
 
         if self._search is not None:
@@ -175,9 +180,9 @@ def _explore(search: Search) -> Explored:
 
 
 def build_policy(
-    name: str, picks: Coded, program: Program, model: Model, notes: Callable[[int], list[str]]
+    name: str, picks: Coded, program: Program, model: Model, witnesses: Witnesses
 ) -> Policy:
-    """A named policy, from its `_Pick` in each state. `notes` locates a state for an error."""
+    """A named policy, from its `_Pick` in each state."""
     graph, numbers = model.graph, {action: n for n, action in enumerate(model.actions)}
     mixes = [_weighted_actions(pick) for pick in picks.values]
     flat = [pair for mix in mixes for pair in mix]
@@ -186,11 +191,11 @@ def build_policy(
     states = row_of_entries(first)
     choices = model.find_choices(states, actions[entries])
 
-    def error(position: int, message: str, span: Span) -> Diagnostic:
+    def error(position: int, message: str, span: Span) -> tuple[int, Diagnostic]:
         available = f"the actions there are: {listing(model.available(position))}"
-        return Diagnostic(message, span, (*notes(position), available))
+        return position, Diagnostic(message, span, (*witnesses.notes(position), available))
 
-    errors: dict[object, Diagnostic] = {}
+    errors: dict[object, tuple[int, Diagnostic]] = {}
     has_no_line = np.array([pick is None for pick in picks.values])[picks.codes]
     for position in np.flatnonzero(has_no_line & (np.diff(graph.first_choice) > 1))[:1].tolist():
         message = f"the policy `{name}` has no line for a state with several actions"
@@ -203,7 +208,7 @@ def build_policy(
             message = f"the policy `{name}` picks `{action}` where it is not available"
             errors[span.start] = error(int(states[at]), message, span)
     if errors:
-        raise SpecError(*in_source_order(errors.values()))
+        raise witnesses.error(list(errors.values()))
     weights = Numbers.of(weight for _, weight in flat).take(entries)
     return Policy(first, choices, weights).replaced_in(np.diff(first) == 0, Policy.uniform(graph))
 

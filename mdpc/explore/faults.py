@@ -26,6 +26,10 @@ class NeedsPython(Exception):
     """Native code failed where the program does not: an integer has outgrown 64 bits."""
 
 
+class PastTheHorizon(SpecError):
+    """Errors that may all lie where no episode gets in time. The time-expanded model tells."""
+
+
 class Witnesses:
     """Finds paths to states. States from `reachable_count` on are not reached from the start."""
 
@@ -40,22 +44,37 @@ class Witnesses:
         positions: Iterable[int],
         replay: Callable[[int], object],
         failed_action: Callable[[], object] = lambda: None,
+        is_final: bool = False,
     ) -> None:
         """Replay states that failed, and raise one error for each place in the source."""
-        found: dict[object, Diagnostic] = {}
+        found: dict[object, tuple[int, Diagnostic]] = {}
         for position in positions:
             try:
                 replay(position)
             except Fault as fault:
                 place = fault.span and (fault.span.start, fault.span.end)
                 if place not in found and (notes := self.notes(position, failed_action())):
-                    found[place] = fault.diagnostic(*notes)
-                    if isinstance(fault, OverLimit):
-                        raise LimitError(found[place]) from None
+                    found[place] = position, fault.diagnostic(*notes)
+                    if isinstance(fault, OverLimit) and self._can_act_in(position):
+                        raise LimitError(found[place][1]) from None
             else:
                 raise NeedsPython
         if found:
-            raise SpecError(*in_source_order(found.values()))
+            raise self.error(list(found.values()), is_final)
+
+    def error(self, found: list[tuple[int, Diagnostic]], is_final: bool = False) -> SpecError:
+        """The error for those of these positions where an episode can act, if there are any.
+        The final reward is computed in every state, though only some can be the last."""
+        is_doubtful = is_final and self._program.objective.horizon is not None
+        sure = [x for position, x in found if not is_doubtful and self._can_act_in(position)]
+        kind = SpecError if sure else PastTheHorizon
+        return kind(*in_source_order(sure or [x for _, x in found]))
+
+    def _can_act_in(self, position: int) -> bool:
+        horizon = self._program.objective.horizon
+        if horizon is None or not 0 <= position < self._reachable_count:
+            return True
+        return len(self._shortest_path(position) or ()) < horizon
 
     def notes(self, position: int, action: object = None) -> list[str]:
         """The lines that locate a state in an error; none if it is reached only through a failed

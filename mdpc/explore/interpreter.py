@@ -238,7 +238,7 @@ class Expander:
             raise Fault(
                 "a state that is not terminal has no action",
                 "give it an action, or make it terminal; no self-loop is added for it",
-                span=program.state_spans[state[0]]
+                span=program.state_spans[state[program.layout.has_step]]
                 if program.state_spans
                 else min(spans, key=lambda span: span.start, default=program.start_span),
             )

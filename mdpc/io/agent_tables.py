@@ -6,12 +6,13 @@ given observations of the form `observation`, if there is one, and otherwise the
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mdpc.base import limits
-from mdpc.base.diagnostics import LimitError, SpecError, listing
+from mdpc.base.diagnostics import Diagnostic, LimitError, SpecError, listing
 from mdpc.io.keys import NO_ACTION
 from mdpc.io.layouts.arrays import from_array
 from mdpc.io.layouts.columns import Titles, from_sheet
@@ -31,8 +32,9 @@ from mdpc.io.sheets.delimited import parse_sheet
 from mdpc.io.sheets.documents import read_document
 from mdpc.io.sheets.sheet import Sheet, plain_name
 from mdpc.model.model import Model
+from mdpc.model.time_expansion import Outline
 from mdpc.native.kernels import Array
-from mdpc.solvers.tables import StateValues
+from mdpc.solvers.tables import ByState, StateValues
 
 
 class AgentTable(NamedTuple):
@@ -93,6 +95,42 @@ def read_entries(
     model: Model, wanted: TableKind, given: Any, observation: str | None = None
 ) -> Entries:
     """Detects the layout of what a user gives, and reads each reachable entry once."""
+    if model.states.horizon is None:
+        return _entries_as_given(model, wanted, given, observation)
+    given = given.at_all_steps() if isinstance(given, ByState) else given
+    if callable(given) or isinstance(given, ByState):
+        return _entries_as_given(model, wanted, given, observation)
+    outline = Outline(model)
+    try:
+        entries = _entries_as_given(outline.model, wanted, given, observation)
+    except SpecError as error:
+        # The step may be part of each state's name or index.
+        with suppress(SpecError):
+            return _entries_as_given(model, wanted, given, observation)
+        raise error from None
+    return _time_expanded(entries, outline, wanted)
+
+
+def _time_expanded(entries: Entries, outline: Outline, wanted: TableKind) -> Entries:
+    """A policy with no steps is the same at each. Values differ by step, so they need them all."""
+    steps, horizon = entries.steps, outline.model.objective.stage_count
+    if wanted in (Q, V) and horizon > 1 and (steps is None or len(np.unique(steps)) == 1):
+        message = f"this model depends on the step, so the {wanted.noun} needs every step"
+        raise SpecError(Diagnostic(message, notes=("`mdpc solve --all --format csv` shows how",)))
+    if steps is None:
+        count = len(entries.positions)
+        entries, steps = (
+            entries.at(np.tile(np.arange(count), horizon)),
+            np.repeat(np.arange(horizon), count),
+        )
+    positions = outline.successors(steps, entries.positions)
+    is_held = (positions >= 0) & (positions < outline.state_count)
+    return entries._replace(steps=None, positions=positions).take(is_held)
+
+
+def _entries_as_given(
+    model: Model, wanted: TableKind, given: Any, observation: str | None
+) -> Entries:
     source, titles = f"the {wanted.noun}", Titles(model, wanted)
     if isinstance(given, str | os.PathLike):
         source, given = str(given), read_document(given, titles.score)

@@ -62,7 +62,8 @@ class ArchiveWriter:
         self._arrays: dict[str, Array] = {}
         self._header: dict[str, object] = {"format": FORMAT, "version": VERSION}
         self.losses: list[str] = []
-        listing = list_outcomes(model) if can_list_exactly(model) else None
+        needs_spec = spec is not None and model.states.horizon is not None
+        listing = list_outcomes(model) if can_list_exactly(model) and not needs_spec else None
         lost = lost_from_measures(model)
         self._is_exact = listing is not None and not listing.losses and not (lost and spec)
         self.holds_spec = spec is not None and not self._is_exact

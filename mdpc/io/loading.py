@@ -8,12 +8,15 @@ import os
 import re
 import warnings
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple
 
-from mdpc.base.diagnostics import Source, SpecError, SpecWarning, in_source_order
+from mdpc.base import limits
+from mdpc.base.diagnostics import MdpcError, Source, SpecError, SpecWarning, in_source_order
 from mdpc.base.files import PathLike, read_text
 from mdpc.explore.build import build_model
+from mdpc.explore.faults import PastTheHorizon
 from mdpc.lang.mdp.characters import read_source
 from mdpc.lang.mdp.settings import Settings
 from mdpc.lang.nesting import deep_recursion
@@ -22,6 +25,9 @@ from mdpc.model.model import Model
 
 if TYPE_CHECKING:
     from mdpc.lang.mdp.spec import Spec
+
+# A time-expanded model may have so many states, or grow so much, for those that no episode reaches.
+_FEW_PAIRS, _MOST_GROWTH = 100_000, 3
 
 
 class LoadRequest(NamedTuple):
@@ -141,10 +147,49 @@ def with_entropy(model: Model, entropy: object) -> Model:
 
 
 def build(spec: "Spec") -> Model:
-    """Explore a spec that has been compiled already."""
+    """Explore a spec that has been compiled already.
+
+    If it fails only in states that no episode can act in, its time-expanded model leaves them out.
+    """
+    from mdpc.lang.mdp.spec import Spec
+
     with building_trees(), deep_recursion(spec.source.name):
-        model = build_model(spec.program)
+        try:
+            model = build_model(spec.program)
+            if spec.program.objective.horizon is not None:
+                _check_policies(model, PastTheHorizon)
+        except PastTheHorizon:
+            spec = Spec(spec.tree, spec.settings, spec.data, has_step=True)
+            model = build_model(spec.program)
+        if spec.program.layout.has_step:
+            model = _at_every_step(model, spec)
     return model.replace(warnings=in_source_order([*spec.warnings, *model.warnings]))
+
+
+def _at_every_step(model: Model, spec: "Spec") -> Model:
+    """Give every state a value at every step, as any horizon does, if that is sound and cheap."""
+    from mdpc.model.time_expansion import other_steps
+
+    most = min(max(_FEW_PAIRS, _MOST_GROWTH * model.state_count), limits.STATES)
+    if (others := other_steps(model.states, most)) is not None and len(others):
+        with suppress(MdpcError), limits.set_limits(STATES=most):
+            whole = build_model(spec.program, also=others)
+            _check_policies(whole, SpecError)
+            _ = spec.program.observation and whole.law.observed
+            return whole
+    return model
+
+
+def _check_policies(model: Model, kind: type[SpecError]) -> None:
+    """Raise all the errors of this kind in the named policies."""
+    errors = []
+    for name in model.policies:
+        try:
+            model.named_policy(name)
+        except SpecError as error:
+            errors += error.diagnostics * isinstance(error, kind)
+    if errors:
+        raise kind(*errors)
 
 
 def front_end_of(name: str) -> FrontEnd | None:
@@ -184,17 +229,10 @@ def _load_spec(request: LoadRequest) -> Model:
     from mdpc.io.data.files import DataFiles
     from mdpc.lang.mdp.spec import Spec
 
-    errors = []
     with building_trees():
         data = DataFiles(os.path.dirname(request.name))
         model = build(Spec.compile(request.source(), request.settings, data))
-        for name in model.policies:
-            try:
-                model.named_policy(name)
-            except SpecError as error:
-                errors += error.diagnostics
-    if errors:
-        raise SpecError(*errors)
+        _check_policies(model, SpecError)
     return model
 
 

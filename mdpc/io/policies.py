@@ -39,6 +39,10 @@ def read_policy(
         return policy_to_follow(model, given)[0]
     if isinstance(given, str) and _is_a_name(model, given):
         return model.named_policy(given)
+    if isinstance(given, PolicyTable) and given.solution.whole and given.solution.step == 0:
+        given = given.solution
+    if isinstance(given, Solution) and given.whole and given.whole.model is model:
+        given = given.whole
     if isinstance(given, PolicyTable) and _begins_the_horizon(model, given.solution):
         given = given.solution
     if isinstance(given, Solution) and given.model is model:

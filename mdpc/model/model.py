@@ -39,6 +39,7 @@ if TYPE_CHECKING:
 
     class _Optional(TypedDict, total=False):
         final_reward: Numbers | None
+        last_values: Numbers | None
         joint_law: Law | Callable[[], Law] | None
         policies: Mapping[str, Callable[[], Policy]]
         warnings: Sequence[Diagnostic]
@@ -65,6 +66,7 @@ class Model(Frozen, Displayed):
         action_of_choice: Each choice's index into `actions`, shape (choices,).
         start: One state with one choice, whose branches are the start distribution.
         final_reward: What each state pays when the horizon is reached.
+        last_values: A time-expanded model's final reward, which its last transitions pay already.
         joint_law: The `law`, or what makes it, if more is known than each choice's mean reward.
         policies: The spec's named policies, each built on first use.
         question: What a PRISM property asks about the values.
@@ -80,6 +82,7 @@ class Model(Frozen, Displayed):
     start: Dynamics
     objective: Objective
     final_reward: Numbers | None = None
+    last_values: Numbers | None = None
     joint_law: "Law | Callable[[], Law] | None" = None
     policies: Mapping[str, Callable[[], Policy]] = MappingProxyType({})
     warnings: Sequence[Diagnostic]
@@ -140,6 +143,11 @@ class Model(Frozen, Displayed):
     @property
     def state_count(self) -> int:
         return len(self.states)
+
+    @property
+    def horizon(self) -> int | None:
+        """As users know it. That of a time-expanded model is in its states, not its objective."""
+        return self.states.horizon or self.objective.horizon
 
     @property
     def discount(self) -> float:

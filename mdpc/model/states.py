@@ -62,10 +62,10 @@ class Slot(NamedTuple):
 
 class Layout:
     """How variables pack into int64 words. The first takes the highest bits, so packed states sort
-    in the order of their indices."""
+    in the order of their indices. With `has_step`, that is the step of a time-expanded model."""
 
-    def __init__(self, variables: Sequence[Variable]) -> None:
-        self.variables = tuple(variables)
+    def __init__(self, variables: Sequence[Variable], has_step: bool = False) -> None:
+        self.variables, self.has_step = tuple(variables), has_step
         self.slots: list[Slot] = []
         word, free = 0, WORD_BITS
         for variable in variables:
@@ -126,7 +126,7 @@ class StateSpace:
         self.numbered = words if numbered is None else numbered
         self.shape = tuple(slot.variable.size for slot in layout.slots)
         most = max(_ALWAYS_MIXED_RADIX, _SPARSEST_MIXED_RADIX * len(self.numbered))
-        self.is_ranked = math.prod(self.shape) > most
+        self.is_ranked = math.prod(self.shape[layout.has_step :]) > most
         self.index_count = len(self.numbered) if self.is_ranked else math.prod(self.shape)
 
     @classmethod
@@ -137,6 +137,17 @@ class StateSpace:
 
     def __len__(self) -> int:
         return len(self.words)
+
+    @property
+    def horizon(self) -> int | None:
+        """That of a time-expanded model (see `time_expansion`); None for any other."""
+        layout = self.expanded.layout
+        return layout.variables[0].high if layout.has_step else None
+
+    @property
+    def expanded(self) -> "StateSpace":
+        """The states of all steps, where these are those of one."""
+        return self
 
     @property
     def is_counted(self) -> bool:
@@ -206,6 +217,8 @@ class StateSpace:
             position = self._position_of_index(int(key))
         else:
             position = self.position_of_key(key)
+            if position is None and self.layout.has_step and isinstance(key, str):
+                position = self.position_of_key(f"step=0,{key}")
         if position is None:
             near = suggest(str(key), self.names(self.order[:_MOST_SUGGESTED]))
             example = f"states are written like `{self.name(0)}`"

@@ -33,11 +33,11 @@ def setting_of(model: Model, without: str | None = None) -> str:
     elif objective.is_per_step:
         parts.append("average reward")
     elif not isinstance(objective.discount, Parameter) and (
-        without not in DISCOUNT_NAMES and (objective.horizon is None or objective.discount != 1)
+        without not in DISCOUNT_NAMES and (model.horizon is None or objective.discount != 1)
     ):
         parts.append(equation("discount", brief(objective.discount, 8)))
-    if objective.horizon is not None and model.question is None:
-        parts.append(f"horizon {objective.horizon:,}")
+    if model.horizon is not None and model.question is None:
+        parts.append(f"horizon {model.horizon:,}")
     if (
         objective.temperature != 0
         and without != "entropy"
@@ -61,6 +61,11 @@ def heading(model: Model, subject: str) -> str:
 
 
 def size_of(model: Model) -> str:
+    if model.states.horizon:
+        from mdpc.model.time_expansion import distinct_counts
+
+        states, choices = distinct_counts(model)
+        return f"{counted(states, 'state')}, {counted(choices, 'choice')}"
     return f"{counted(model.state_count, 'state')}, {counted(model.graph.choice_count, 'choice')}"
 
 
@@ -71,10 +76,10 @@ def describe(model: Model) -> str:
         return ", ".join([*parts, model.question.text])
     if objective.is_per_step:
         parts.append("average reward")
-    elif objective.horizon is None or objective.discount != 1:
+    elif model.horizon is None or objective.discount != 1:
         parts.append(f"discount {show(objective.discount)}")
-    if objective.horizon is not None:
-        parts.append(f"horizon {objective.horizon:,}")
+    if model.horizon is not None:
+        parts.append(f"horizon {model.horizon:,}")
     if objective.temperature != 0:
         parts.append(f"entropy {show(objective.temperature)}")
     return ", ".join(parts)

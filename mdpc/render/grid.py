@@ -53,7 +53,7 @@ def as_grid(model: Model) -> Grid | None:
     if is_flipped:
         rows, places[0], moves[:, 0] = rows[::-1], len(rows) - 1 - places[0], -moves[:, 0]
     position = np.full((len(rows), len(columns)), -1)
-    position[tuple(places)] = np.arange(model.state_count)
+    position[tuple(places[:, model.states.order])] = model.states.order
     # A diagonal among so few actions is a tendency, such as a queue's, and no move.
     is_straight = len(moves) >= _FEWEST_WITH_DIAGONALS or not moves.all(axis=1).any()
     are_moves = is_straight and len(set(map(tuple, moves.tolist()))) == len(moves) > 1

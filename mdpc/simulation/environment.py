@@ -110,7 +110,7 @@ class EnvCore:
 
     def start(self, options: Mapping[str, object]) -> tuple[object, int]:
         """The state, if any, and the step that the options of `reset` ask for."""
-        horizon = self.horizon
+        horizon = self.horizon or self.simulator.states.horizon
         for name in options:
             one_of("an option of reset", name, ["state"] if horizon is None else ["state", "step"])
         step = whole("the step", options.get("step", 0), least=0)
@@ -255,7 +255,9 @@ class SpecEnv(gymnasium.Env[Any, Any]):
             self._stream = RandomStream(self.np_random)
         core = self._core
         key, step = core.start(options) if options else (None, 0)
-        state = core.begin(self._stream) if key is None else core.simulator.locate(key)
+        if key is None and step and core.simulator.states.horizon:
+            key = core.simulator.name(core.begin(self._stream))
+        state = core.begin(self._stream) if key is None else core.simulator.locate(key, step)
         self._state, self._step, self._limit = state, step, step + core.limit
         self._is_over, self._last = False, None
         if self._renders_each_step:

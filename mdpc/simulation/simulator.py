@@ -12,6 +12,7 @@ from mdpc.io.observations import SuccessorSpace
 from mdpc.model.graph import INDEX, entries_of_rows, row_of_entries
 from mdpc.model.model import Model
 from mdpc.model.outcomes import Draws, Law, Outcomes, with_noise
+from mdpc.model.time_expansion import StatesAtStep, split_steps
 from mdpc.native.kernels import Array, helper, kernel
 
 # A table by state and action may have this many cells, or this many for each choice.
@@ -217,6 +218,8 @@ class Simulator(SuccessorSpace):
         layout, is_left = self.states.layout, successors >= len(self.states)
         words = self.states.words.take(successors, axis=0, mode="clip")
         words[is_left] = self.left[successors[is_left] - len(self.states)]
+        if layout.has_step:
+            _, layout, words = split_steps(layout, words)
         return [layout.name(values) for values in layout.unpack(words)]
 
     def name(self, successor: int) -> str:
@@ -226,11 +229,15 @@ class Simulator(SuccessorSpace):
         numbers = np.flatnonzero(self.action_sets.masks(np.array([successor])))
         return [self.actions[number] for number in numbers.tolist()]
 
-    def locate(self, key: object) -> int:
+    def locate(self, key: object, step: int = 0) -> int:
         try:
-            return self.states.locate(key)
+            return (self._at_step.at(step) if self.states.horizon else self.states).locate(key)
         except KeyError as error:
             raise SpecError(error.args[0]) from None
+
+    @cached_property
+    def _at_step(self) -> StatesAtStep:
+        return StatesAtStep(self.states, 0)
 
     def action_error(self, state: int, action: object, where: str = "") -> SpecError:
         """The error for an action that a state does not offer."""

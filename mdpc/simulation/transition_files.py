@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 
 from mdpc.base.files import PathLike, checked_suffix, replacing
+from mdpc.model.time_expansion import StatesAtStep, split_steps
 from mdpc.native.kernels import Array
 from mdpc.render.encoding import cell, dumps
 from mdpc.render.numbers import float_texts
@@ -46,7 +47,10 @@ def _texts(simulator: Simulator, steps: Steps, spell: Callable[[object], str]) -
         _picked(map(spell, simulator.actions), simulator.action_of_choice[steps.choice]),
         float_texts(steps.reward),
         states(steps.next_state),
-        *(_picked(["false", "true"], flags.astype(np.uint8)) for flags in steps[-2:]),
+        *(
+            _picked(["false", "true"], flags.astype(np.uint8))
+            for flags in (steps.terminated, steps.truncated)
+        ),
     ]
 
 
@@ -56,14 +60,16 @@ def _picked(texts: Iterable[str], codes: Array) -> list[str]:
 
 
 def _arrays(simulator: Simulator, steps: Steps) -> dict[str, Array]:
-    space = simulator.states
+    space, words = simulator.states, simulator.words
+    if space.horizon:
+        space, words = StatesAtStep(space, 0), split_steps(space.layout, words)[2]
     # Ranks miss the states that an `end` leaves, and a lone variable's value looks like an index.
     if space.is_ranked or (len(space.shape) == 1 and space.layout.variables[0].low != 0):
         keys = np.array(simulator.names(np.arange(len(simulator.is_terminal))))
     else:
-        keys = space.mixed_radix(simulator.words)
+        keys = space.mixed_radix(words)
     actions = simulator.action_of_choice[steps.choice].astype(np.int64)
     named = steps._replace(
         state=keys[steps.state], choice=actions, next_state=keys[steps.next_state]
     )
-    return dict(zip(_COLUMNS, named, strict=True))
+    return dict(zip(_COLUMNS, named[: len(_COLUMNS)], strict=True))

@@ -44,9 +44,11 @@ class SolveOptions(TypedDict):
 def answer(
     model: Model, policy: Policy | Sequence[Policy] | None = None, **how: Unpack[SolveOptions]
 ) -> Solution:
-    """As `solve_model`, with the answer to the model's question, if any, as the start value."""
+    """As `solve_model`, with the answer to the model's question, if any, as the start value.
+    The solution of a time-expanded model shows one step."""
     if model.question is None:
-        return solve_model(model, policy, **how)
+        solution = solve_model(model, policy, **how)
+        return solution.at_step(how.get("step", 0)) if model.states.horizon else solution
     return _PropertySolver(model, model.question, policy, how).answer()
 
 

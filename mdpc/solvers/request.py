@@ -178,7 +178,7 @@ def _too_large(what: str, is_rational: bool) -> LimitError:
 
 
 def check_step(model: Model, step: int) -> None:
-    horizon = model.objective.horizon
+    horizon = model.horizon
     if horizon is None and step:
         raise SpecError(NO_STEPS)
     if not 0 <= step <= (horizon or 0):

@@ -58,6 +58,9 @@ class Solution(Result):
     """
 
     step: int | None = None
+    # For one step of a time-expanded model: that of all steps, and whether this has the start.
+    whole: "Solution | None" = None
+    has_start = True
     # The answer to a yes-or-no PRISM property, which is then also the start value.
     verdict: bool | None = None
     # Whether this is the optimum under `entropy`, whose softmax policy is then `evaluated`.
@@ -102,6 +105,8 @@ class Solution(Result):
     @cached_property
     def start(self) -> Vector:
         """The mean value of the start distribution, as a vector of one entry."""
+        if not self.has_start:
+            raise SpecError(f"the start has no value at step {self.step}: no episode is there then")
         start, starts = self.model.start, self.model.start.graph.successor
         values = self.values.take(starts)
         floats = values.floats
@@ -216,6 +221,7 @@ class Solution(Result):
 
     def policy_to_analyse(self, what: str) -> tuple[Policy | list[Policy], Request]:
         """The policy from this step on, and how to solve for `what` under it."""
+        _ = self.whole and self.start
         if self.mode == "symbolic":
             raise SpecError(f"there are no closed forms for the {what}; leave out --symbolic")
         if (self.model.objective.horizon or 0) > limits.STEPWISE_HORIZON:
@@ -247,7 +253,11 @@ class Solution(Result):
 
     def at_step(self, step: int) -> "Solution":
         """The solution after so many decisions of a horizon."""
-        if step:
+        if self.model.states.horizon and step != self.step:
+            from mdpc.solvers.steps import one_step_of
+
+            return one_step_of(self, step)
+        if step and self.whole is None:
             raise SpecError(NO_STEPS)
         return self
 
@@ -257,10 +267,12 @@ class Solution(Result):
 
     def each_step(self) -> Iterator["Solution"]:
         """As `every_step`, but lazily, so that only one step's tables are in memory."""
-        yield self
+        yield from map(self.at_step, range(self.model.horizon or 0)) if self.whole else [self]
 
     def as_policy(self) -> Policy | list[Policy]:
         """The policy that attains the values, or one for each step of a horizon."""
+        if self.whole:
+            return self.whole.as_policy()
         steps = [x.evaluated or Policy.deterministic(x.choices) for x in self.each_step()]
         return steps[0] if self.step is None else steps
 
@@ -287,8 +299,9 @@ class Solution(Result):
         return SolutionDocument(self, detail)
 
     def __repr__(self) -> str:
-        states = f"{self.model.state_count:,} states"
-        return f"<Solution: {self.mode}, {states}, start value {self.start_value}>"
+        states = f"{len(self.V):,} states"
+        start = f"start value {self.start_value}" if self.has_start else f"step {self.step}"
+        return f"<Solution: {self.mode}, {states}, {start}>"
 
 
 class HorizonSolution(Solution):

@@ -14,7 +14,7 @@ from mdpc.model.model import Model
 from mdpc.model.objectives import AverageReward, Discounted, FiniteHorizon, Objective, TotalReward
 from mdpc.native.kernels import Array
 from mdpc.solvers.infinite_horizon import solve_discounted, solve_total
-from mdpc.solvers.request import DEFAULT_TOLERANCE, NO_STEPS, Accuracy, Request
+from mdpc.solvers.request import DEFAULT_TOLERANCE, NO_STEPS, Accuracy, Request, check_step
 from mdpc.solvers.solution import HorizonSolution, Solution
 
 
@@ -50,6 +50,18 @@ def solve_model(
     `hint` holds values by position, in rewards, that are thought to be close. With `thrifty`, an
     exact solve raises LimitError where it would take long.
     """
+    if step and model.states.horizon:
+        check_step(model, step)
+        whole = solve_model(
+            model,
+            policy,
+            mode=mode,
+            tolerance=tolerance,
+            relative=relative,
+            hint=hint,
+            thrifty=thrifty,
+        )
+        return whole.at_step(step)
     request = Request.of(model, mode, tolerance, relative)._replace(is_thrifty=thrifty)
     backups = len(model.graph.successor) * model.objective.stage_count
     if thrifty and request.mode == "exact" and not request.may_fall_back(backups):

@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Callable, ItemsView, Iterator, Mapping, ValuesView
+from copy import copy
 from fractions import Fraction
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from mdpc.base import limits
+from mdpc.model.graph import entries_of_rows
 from mdpc.model.model import Model
 from mdpc.native.kernels import Array
 from mdpc.solvers.vectors import Bounds, Vector
@@ -28,7 +30,8 @@ class ByState(Mapping[Any, _T]):
         return self._entry(self._locate(key))
 
     def __len__(self) -> int:
-        return self._model.state_count
+        states = self._model.states
+        return len(states.order if states.horizon else states)
 
     def __iter__(self) -> Iterator[Any]:
         return (key for key, _ in self._places())
@@ -44,12 +47,18 @@ class ByState(Mapping[Any, _T]):
         rest = len(self) - _MOST_SHOWN
         return shown if rest <= 0 else f"{shown[:-1]}, … {rest:,} more}}"
 
+    def at_all_steps(self) -> Self:
+        """Of a time-expanded model: with the step as part of each state."""
+        whole = copy(self)
+        whole._model = self._model.replace(states=self._model.states.expanded)
+        return whole
+
     def _locate(self, key: object) -> int:
         return self._model.states.locate(key)
 
     def _places(self) -> Iterator[tuple[object, int]]:
         states = self._model.states
-        for first in range(0, len(states), _BATCH):
+        for first in range(0, len(states.order), _BATCH):
             positions = states.order[first : first + _BATCH]
             yield from zip(states.keys(positions), positions.tolist(), strict=True)
 
@@ -58,7 +67,7 @@ class ByChoice(ByState[_T]):
     """A key is a pair of a state and an action, which is given by its name or number."""
 
     def __len__(self) -> int:
-        return self._model.graph.choice_count
+        return int(np.diff(self._model.graph.first_choice)[self._model.states.order].sum())
 
     def _locate(self, key: object) -> int:
         if not isinstance(key, tuple) or len(key) < 2:
@@ -85,7 +94,7 @@ class StateValues(ByState[Fraction | float]):
         """Floats by state index, NaN where a state cannot be reached."""
         states = self._model.states
         table = _blank(states.index_count)
-        table[states.indices] = self.vector.floats
+        table[states.indices[states.order]] = self.vector.floats[states.order]
         return table
 
 
@@ -94,9 +103,9 @@ class ChoiceValues(ByChoice[Fraction | float], StateValues):
         """Floats by state index and action number, NaN where there is no such choice."""
         model = self._model
         table = _blank(model.states.index_count, len(model.actions))
-        table[model.states.indices[model.graph.owners()], model.action_of_choice] = (
-            self.vector.floats
-        )
+        _, choices = entries_of_rows(model.graph.first_choice, model.states.order)
+        rows = model.states.indices[model.graph.owners()[choices]]
+        table[rows, model.action_of_choice[choices]] = self.vector.floats[choices]
         return table
 
 

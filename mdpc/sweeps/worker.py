@@ -133,7 +133,8 @@ class Worker:
             if reused is not None:
                 return reused
         model = build(spec)
-        if self._models is None and self._job.reuse and setting.is_number:
+        is_reusable = self._job.reuse and model.states.horizon is None
+        if self._models is None and is_reusable and setting.is_number:
             degree, explore = self._degree(spec), partial(self._explore, point)
             anchors = () if degree is None else self._job.anchors
             self._models = (

@@ -46,6 +46,8 @@ def solve_symbolically(
     if model.question is not None and len(model.start.graph.successor) > 1:
         raise SpecError("a property's closed form needs a model with one start state")
     check_step(model, step)
+    if step and model.states.horizon:
+        raise SpecError("this model depends on the step, so it has closed forms only at step 0")
     with within_limits(model, policy is None, seconds):
         parametric = ParametricModel(model, names, policy, model.states.words)
         if any(isinstance(x, Derived) for x in parametric.current) or not model.is_rational:
@@ -56,7 +58,7 @@ def solve_symbolically(
         else:
             cells, conditions = list(_decompose_interval(parametric, step)), []
     given = model.named_policy(policy) if isinstance(policy, str) else policy
-    current = solve_model(model, given, mode="exact", step=step)
+    current = solve_model(model, given, mode="exact", step=step).at_step(step)
     at_step = partial(solve_symbolically, model, names, policy, seconds=seconds)
     return SymbolicSolution(current, names, parametric.current, cells, conditions, at_step)
 

@@ -83,8 +83,10 @@ class Renumbering(NamedTuple):
     def between(cls, model: Model, other: Model) -> "Renumbering":
         if model.states is other.states:
             return cls(np.arange(model.state_count), np.arange(model.graph.choice_count))
-        known = {tuple(words): at for at, words in enumerate(other.states.words.tolist())}
-        states = np.array([known.get(tuple(words), -1) for words in model.states.words.tolist()])
+        known = {tuple(words): at for at, words in enumerate(other.states.expanded.words.tolist())}
+        states = np.array(
+            [known.get(tuple(words), -1) for words in model.states.expanded.words.tolist()]
+        )
         numbers = {action: number for number, action in enumerate(other.actions)}
         actions = np.array([numbers.get(action, -1) for action in model.actions], int)
         owners = states[model.graph.owners()]
@@ -140,6 +142,10 @@ class ParametricModel:
     def _instance(self, model: Model, values: Sequence[Number]) -> Instantiation:
         for name, value in zip(self.names, values, strict=True):
             if name not in self._known:
+                if model.last_values is not None:
+                    raise LimitError(
+                        "with `step` and a final reward, a symbolic discount must be a `param`"
+                    )
                 model = model.replace(objective=model.objective.with_discount(value))
         policy = self._policy
         if isinstance(policy, str):

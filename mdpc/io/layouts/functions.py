@@ -13,7 +13,8 @@ from mdpc.io.layouts.entries import Entries, TableKind
 from mdpc.io.layouts.mappings import Item, from_items
 from mdpc.io.observations import Observer, SuccessorSpace
 from mdpc.model.model import Model
-from mdpc.model.states import BOOL_LABELS, Variable
+from mdpc.model.states import BOOL_LABELS, StateSpace, Variable
+from mdpc.model.time_expansion import StatesAtStep
 
 _STEP_NAMES = ("step", "t")
 _BUFFERS = (np.ndarray, list, dict)
@@ -34,8 +35,9 @@ def from_function(
     """
     if hasattr(function, "named_parameters"):
         function, observation = _on_tensors(function), observation or "one_hot"
-    variables = model.states.layout.variables
-    horizon, required = model.objective.horizon, _required_parameters(function)
+    states = StatesAtStep(model.states, 0) if model.states.horizon else model.states
+    variables = states.layout.variables
+    horizon, required = model.horizon, _required_parameters(function)
     named = {v.name for v in variables}.intersection(required) if observation is None else set()
     step_name = next((n for n in _STEP_NAMES if horizon and n in required and n not in named), None)
     others = [name for name in required if name not in named and name != step_name]
@@ -48,11 +50,15 @@ def from_function(
             Diagnostic(f"{source} takes too many arguments: {', '.join(required)}", notes=(hint,))
         )
     role_of = dict(zip(others, roles, strict=False))
-    is_timed = horizon is not None and (step_name is not None or observation is not None)
+    is_timed = model.objective.horizon is not None and (
+        step_name is not None or observation is not None
+    )
     positions = np.flatnonzero(~model.graph.is_terminal())
     state_name = next((name for name in others if role_of[name] == "state"), None)
     indices = model.states.indices[positions].tolist()
-    unpacked = model.states.values(positions) if named else []
+    unpacked = states.values(positions) if named else []
+    # A time-expanded model has the step in its states.
+    own_steps = model.states.layout.columns(model.states.words)[0].tolist()
     steps = range(horizon or 0) if is_timed else [None]
 
     def items(arguments: Arguments) -> Iterator[Item]:
@@ -61,11 +67,11 @@ def from_function(
             # The function may reuse one buffer for its results.
             return result.copy() if isinstance(result, _BUFFERS) else result
 
-        state_at = _state_argument(model, observation, state_name, arguments)
+        state_at = _state_argument(model, states, observation, state_name, arguments)
         actions = [arguments.make("action", name, n) for n, name in enumerate(model.actions)]
         for step, (row, position) in product(steps, enumerate(positions.tolist())):
             given = _variable_arguments(variables, unpacked[row], arguments) if named else {}
-            given |= {step_name: step} if step_name else {}
+            given |= {step_name: own_steps[position] if step is None else step} if step_name else {}
             if state_name is not None:
                 given[state_name] = state_at(position, step or 0)
             if "action" not in role_of.values():
@@ -88,15 +94,19 @@ def _required_parameters(function: Callable[..., object]) -> list[str]:
 
 
 def _state_argument(
-    model: Model, observation: str | None, parameter: str | None, arguments: Arguments
+    model: Model,
+    states: StateSpace,
+    observation: str | None,
+    parameter: str | None,
+    arguments: Arguments,
 ) -> Callable[[int, int], object]:
     """A function from a position and a step to the argument that stands for that state."""
     if observation is not None:
         return Observer(SuccessorSpace(model), observation).one_at_a_time()
-    indices = model.states.indices.tolist()
+    indices = states.indices.tolist()
     if parameter in _INDEX_NAMES:
         return lambda position, _: indices[position]
-    keys = model.states.keys(np.arange(model.state_count))
+    keys = states.keys(np.arange(model.state_count))
     return lambda position, _: arguments.make("state", keys[position], indices[position])
 
 

@@ -138,6 +138,13 @@ class StartCondition(Record):
     slots: Sequence[Local]
 
 
+class LastReward(Record):
+    """The final reward of the state in `slots`, which is 0 if that is terminal."""
+
+    slots: Sequence[Local]
+    amount: Expr
+
+
 class PolicyRule(Record):
     """`choice` is an action, a distribution over actions, or None for the uniform one."""
 
@@ -162,6 +169,7 @@ class CheckedSpec(Record):
     actions: Sequence[CheckedAction]
     signatures: Mapping[str, ActionSignature]
     final_reward: Expr | None
+    last_reward: LastReward | None
     final_span: Span | None
     observation: tuple[Expr, ...]
     policies: Mapping[str, CheckedPolicy]

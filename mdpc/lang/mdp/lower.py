@@ -7,14 +7,16 @@ from itertools import count
 from mdpc.base.diagnostics import Span
 from mdpc.lang.ir import statements as ir
 from mdpc.lang.ir.expressions import FALSE, TRUE, Apply, Const, Expr, Local, Within
-from mdpc.lang.ir.folding import apply, within
+from mdpc.lang.ir.folding import apply, both, either, select, within
 from mdpc.lang.ir.statements import Assign, Body
 from mdpc.lang.mdp import checked
+
+_STEP = Local(0)
 
 
 def lower(spec: checked.CheckedSpec) -> ir.Program:
     lowering = _SpecLowering(spec)
-    return ir.Program(
+    program = ir.Program(
         layout=spec.layout,
         start=lowering.start(),
         start_span=spec.start_span,
@@ -30,6 +32,20 @@ def lower(spec: checked.CheckedSpec) -> ir.Program:
         measures=spec.measures,
         requirements=spec.requirements,
     )
+    return _time_expanded(program) if spec.layout.has_step else program
+
+
+def _time_expanded(program: ir.Program) -> ir.Program:
+    """The horizon makes states terminal, and `final_reward` is what those are worth. Agents see the
+    step, as they do under any horizon."""
+    is_over = apply("eq", _STEP, Const(program.objective.horizon), whole=True)
+    final, seen = program.final_reward, program.observation
+    return program._replace(
+        terminal=either(is_over, program.terminal),
+        objective=program.objective.with_horizon(None),
+        final_reward=final and select(select(is_over, (TRUE, program.terminal)), (final, Const(0))),
+        observation=seen and (_STEP, *seen),
+    )
 
 
 def _action_name(
@@ -44,6 +60,7 @@ class _SpecLowering:
     def __init__(self, spec: checked.CheckedSpec) -> None:
         self.spec = spec
         self.registers = map(Local, count(~spec.register_count, -1))
+        self.named_state = Local(int(spec.layout.has_step))
 
     def start(self) -> Body:
         start, span = self.spec.start, self.spec.start_span
@@ -59,7 +76,7 @@ class _SpecLowering:
         by_state: list[list[ir.Statement]] = [[] for _ in self.spec.state_spans]
         for action in self.spec.actions:
             (shared if action.state is None else by_state[action.state]).extend(self.action(action))
-        own = (ir.Switch(Local(0), tuple(map(tuple, by_state))),) if any(by_state) else ()
+        own = (ir.Switch(self.named_state, tuple(map(tuple, by_state))),) if any(by_state) else ()
         return (*own, *shared)
 
     def action(self, action: checked.CheckedAction) -> Body:
@@ -94,15 +111,15 @@ class _SpecLowering:
         by_state: dict[int, Body] = {}
         for condition, body in arms:
             match condition:
-                case Apply("eq", (Local(0), Const(int(state)))) if state_count:
+                case Apply("eq", (self.named_state, Const(int(state)))) if state_count:
                     by_state.setdefault(state, body)
                     named += 1
                 case _:
                     break
         if by_state:
             is_named = Const(tuple(state in by_state for state in range(state_count)))
-            test = apply("index", is_named, Local(0), whole=True)
-            arms[:named] = [(test, (ir.Lookup(Local(0), by_state),))]
+            test = apply("index", is_named, self.named_state, whole=True)
+            arms[:named] = [(test, (ir.Lookup(self.named_state, by_state),))]
         return ir.NamedPolicy((ir.Cases(tuple(arms)),), policy.span)
 
 
@@ -113,14 +130,28 @@ class _BlockLowering:
     def __init__(self, outer: _SpecLowering, block: checked.CheckedBlock, is_start: bool) -> None:
         self._block, self._is_start, self._layout = block, is_start, outer.spec.layout
         self._registers, self._counted = outer.registers, outer.counted
-        self._ends = next(self._registers)
+        self._ends, self._spec = next(self._registers), outer.spec
 
     def transition(self) -> Body:
         block, slots = self._block, self._block.next_slots.items()
         copies = [Assign(x, Const(checked.UNSET) if self._is_start else Local(n)) for n, x in slots]
         changes = tuple([(slot, self._in_range(slot, local, block.span)) for slot, local in slots])
         body = self._steps(block.steps)
+        if self._layout.has_step and not self._is_start:
+            changes = ((0, apply("add", _STEP, Const(1), whole=True)), *changes)
+            body += self._pay_final_reward(dict(changes))
         return (Assign(self._ends, FALSE), *copies, *body, ir.Arrive(changes, self._ends))
+
+    def _pay_final_reward(self, changes: Mapping[int, Expr]) -> Body:
+        """The last transition pays it, discounted, as it does in the simulator."""
+        last, objective = self._spec.last_reward, self._spec.objective
+        if last is None:
+            return ()
+        is_last = apply("eq", changes[0], Const(objective.horizon), whole=True)
+        arrival = [Assign(x, changes.get(slot, Local(slot))) for slot, x in enumerate(last.slots)]
+        amount = apply("multiply", Const(objective.discount), last.amount, whole=False)
+        is_due = both(is_last, apply("not", self._ends, whole=True))
+        return ir.when(is_due, (*arrival, ir.Reward(amount)))
 
     def _steps(self, steps: checked.Steps) -> Body:
         return tuple([statement for step in steps for statement in self._step(step)])
@@ -133,7 +164,7 @@ class _BlockLowering:
             case checked.AddToMeasure():
                 return (ir.Accumulate(step.measure, step.amount),)
             case checked.SetNamedState():
-                return (Assign(self._block.next_slots[0], step.state),)
+                return (Assign(self._block.next_slots[self._layout.has_step], step.state),)
             case checked.SetSlots():
                 # All are computed before any is set, since they may read one another's slots.
                 held = {slot: Assign(next(self._registers), x) for slot, x in step.values.items()}

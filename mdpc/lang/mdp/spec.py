@@ -23,11 +23,15 @@ class Spec:
     """Raises a `SpecError` with every error that can be found without exploring the states."""
 
     def __init__(
-        self, tree: syntax.SyntaxTree, settings: Settings, data: DataReader | None = None
+        self,
+        tree: syntax.SyntaxTree,
+        settings: Settings,
+        data: DataReader | None = None,
+        has_step: bool = False,
     ) -> None:
         self.tree, self.data = tree, data
         with building_trees(), deep_recursion(self.source.name):
-            self._checker = checker = SpecChecker(tree, settings, data)
+            self._checker = checker = SpecChecker(tree, settings, data, has_step)
             self.program = lower(checker.result())._replace(origin=self)
         self.settings, self.warnings = checker.settings, checker.diagnostics
         # Each `param` with its interval, in the order of declaration.
@@ -39,16 +43,22 @@ class Spec:
         return self.tree.span.source
 
     @classmethod
-    def compile(cls, source: Source, settings: Settings, data: DataReader | None = None) -> "Spec":
+    def compile(
+        cls,
+        source: Source,
+        settings: Settings,
+        data: DataReader | None = None,
+        has_step: bool = False,
+    ) -> "Spec":
         with building_trees():
-            return cls(parse(source), settings, data)
+            return cls(parse(source), settings, data, has_step)
 
     def variant(self, settings: Settings, tree: syntax.SyntaxTree | None = None) -> "Spec":
         """The spec under other settings, with the same data."""
-        return Spec(tree or self.tree, settings, self.data)
+        return Spec(tree or self.tree, settings, self.data, self.program.layout.has_step)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Spec.compile, (self.source, self.settings, self.data)
+        return Spec.compile, (self.source, self.settings, self.data, self.program.layout.has_step)
 
     def lower_claim(self, node: syntax.ClaimNode) -> Claim:
         with deep_recursion(self.source.name):

@@ -16,6 +16,7 @@ from mdpc.model.dynamics import Dynamics, Policy
 from mdpc.model.graph import INDEX, entries_of_rows, offsets, row_of_entries
 from mdpc.model.model import Model
 from mdpc.model.numbers import Numbers
+from mdpc.model.time_expansion import across_steps
 from mdpc.native.kernels import Array
 from mdpc.solvers.graph.structure import Structure
 from mdpc.solvers.occupancy.flow import expected_visits
@@ -61,7 +62,14 @@ def occupancy_of(model: Model, policy: Policy | Sequence[Policy], request: Reque
     visits = _of_states(model, model.dynamics.under(policy), request)
     taken = visits.take(row_of_entries(policy.first)).times(visits.of(policy.weights))
     places = _places(policy.choices, model.graph.choice_count)
-    return Occupancy(model, visits, taken.with_extremes().take(places))
+    taken = taken.with_extremes().take(places)
+    if model.states.expanded is not model.states:
+        # States are listed without their step, so the visits before the horizon add up.
+        expanded, (states, choices) = model.states.expanded, across_steps(model)
+        acts = np.flatnonzero(expanded.layout.columns(expanded.words)[0] != model.horizon)
+        visits = visits.take(acts).with_extremes().take(_places(acts, model.state_count))
+        visits, taken = visits.sums(states).take(states), taken.sums(choices).take(choices)
+    return Occupancy(model, visits, taken)
 
 
 def _of_states(model: Model, chain: Dynamics, request: Request) -> Vector:

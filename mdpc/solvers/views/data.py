@@ -11,6 +11,7 @@ from mdpc.base import progress
 from mdpc.base.numbers.numerals import to_float
 from mdpc.model.graph import entries_of_rows
 from mdpc.model.model import Model
+from mdpc.model.time_expansion import distinct_counts
 from mdpc.native.kernels import Array
 from mdpc.render.encoding import Raw, Row, cell, csv_lines, dumps, json_items
 from mdpc.render.frames import choice_rows, keyed, take
@@ -33,29 +34,30 @@ class _Batch(NamedTuple):
 
 def _batches(solution: Solution, every_step: bool) -> Iterator[tuple[Solution, _Batch]]:
     model = solution.model
-    count = model.objective.stage_count if every_step else 1
+    count = (model.horizon or 1) if every_step else 1
     for number, step in enumerate(solution.each_step() if every_step else [solution]):
-        for done in range(0, model.state_count, _BATCH):
-            positions = model.states.order[done : done + _BATCH]
+        order = step.model.states.order
+        for done in range(0, len(order), _BATCH):
+            positions = order[done : done + _BATCH]
             yield step, _Batch(positions, *entries_of_rows(model.graph.first_choice, positions))
-            progress.report("writing", (number + done / model.state_count) / count)
+            progress.report("writing", (number + done / len(order)) / count)
 
 
 def json_members(solution: Solution, summary: bool, every_step: bool) -> dict[str, object]:
     model, objective = solution.model, solution.model.objective
     start: object = {"value": solution.verdict}
     if solution.verdict is None:
-        start = Raw(for_json(solution.reported(solution.start))[0])
+        start = Raw(for_json(solution.reported(solution.start))[0]) if solution.has_start else None
     states = (json_items(_json_states(*each)) for each in _batches(solution, every_step))
     members = {
         "mode": solution.mode,
         "property": model.question and model.question.text,
         "objective": objective.noun,
         "discount": None if objective.is_per_step else model.discount,
-        "horizon": objective.horizon,
+        "horizon": model.horizon,
         "entropy": to_float(objective.temperature) or None,
         "step": None if every_step else solution.step,
-        "state_count": model.state_count,
+        "state_count": _state_count(model),
         "index": "rank" if model.states.is_ranked else "mixed radix",
         "notes": solution.notes,
         "start_value": start,
@@ -64,6 +66,10 @@ def json_members(solution: Solution, summary: bool, every_step: bool) -> dict[st
         "states": None if summary else states,
     }
     return {key: value for key, value in members.items() if value is not None}
+
+
+def _state_count(model: Model) -> int:
+    return distinct_counts(model)[0] if model.states.horizon else model.state_count
 
 
 def _json_states(solution: Solution, batch: _Batch) -> Iterator[str]:
@@ -137,7 +143,7 @@ def summary_table(solution: Solution) -> Iterator[Row]:
     start = _csv_fields(solution, solution.reported(solution.start))
     if solution.verdict is not None:
         start = {"value": [dumps(solution.verdict)]}
-    row: dict[str, object] = {"mode": solution.mode, "state_count": solution.model.state_count}
+    row: dict[str, object] = {"mode": solution.mode, "state_count": _state_count(solution.model)}
     row |= {f"start_{name}": Raw(x[0]) for name, x in start.items()} | measure_columns(solution)
     yield list(row)
     yield list(row.values())

@@ -26,6 +26,7 @@ _MOST_GRID_CELLS, _WIDEST_GRID = 2_500, 180
 _GRID_DIGITS = 3
 _MOST_SHARES = 8
 _ABOUT_MEASURES = "the totals of the measures are in the CSV of --summary, and in JSON"
+_NO_START = "no episode is in the start at this step"
 _ABOUT_RANKS = "the domains are vast, so a state's index is its rank among those reachable"
 
 
@@ -59,7 +60,7 @@ class SolutionDocument(ReportDocument):
             blocks += [*grids, *_tables(solution, self.detail, has_grid=bool(grids))]
             if model.states.is_ranked:
                 notes.append(_ABOUT_RANKS)
-        start = _start(solution, self.detail.digits)
+        start = _start(solution, self.detail.digits) if solution.has_start else _NO_START
         yield Section([*blocks, Lines([start, *(f"note: {note}" for note in notes)])])
         if totals := measure_blocks(solution, self.detail.digits):
             yield Section(totals)
@@ -75,15 +76,23 @@ class SolutionDocument(ReportDocument):
         from mdpc.solvers.views.html import start_line, values_table
 
         picture = Figure(partial(self.picture, None, Focus()), "the picture")
-        values = start_line(self.solution), values_table(self.solution, MOST_NOTEBOOK_ROWS)
+        values = (
+            start_line(self.solution),
+            values_table(self.solution.whole or self.solution, MOST_NOTEBOOK_ROWS),
+        )
         yield Section(
             [picture, *values, *measure_blocks(self.solution), *map(Remark, self.notes())]
         )
 
     def picture(self, kind: str | None, focus: Focus) -> Picture:
         from mdpc.solvers.views.pictures import picture_of
+        from mdpc.solvers.views.selection import locate
 
-        return picture_of(self.solution.current, kind, focus)
+        solution = self.solution.current
+        if solution.whole and focus.state is not None:
+            position = locate(solution, focus.state)
+            focus = focus._replace(state=solution.whole.model.states.name(position))
+        return picture_of(solution.whole or solution, kind, focus)
 
     def data(self) -> Mapping[str, object]:
         from mdpc.solvers.views.data import json_members
@@ -142,17 +151,22 @@ def _start(solution: Solution, digits: int) -> str:
 def _tables(solution: Solution, detail: Detail, has_grid: bool) -> list[Block]:
     """Every choice of a small model, every state of a larger one, and a sample of the largest."""
     model, digits = solution.model, detail.digits
-    is_small = model.graph.choice_count <= _MOST_CHOICES and model.state_count <= _MOST_STATES
+    count, choices = (
+        len(solution.V),
+        len(solution.Q) if solution.whole else model.graph.choice_count,
+    )
+    is_small = choices <= _MOST_CHOICES and count <= _MOST_STATES
     if detail.everything or is_small:
         return [Table(_by_choice(solution, model.states.order, digits))]
     hint = "--all shows every Q, and so do --format csv and --format json"
     if has_grid:
         return [Remark(hint)]
-    if model.state_count <= _MOST_STATES:
+    if count <= _MOST_STATES:
         return [Table(_by_state(solution, model.states.order, digits)), Remark(hint)]
-    rows = _by_state(solution, np.arange(_SAMPLE), digits)
-    rest = f"… and {model.state_count - _SAMPLE:,} more states, farther from the start; {hint}"
-    return [Table(rows, below=[rest]), Lines(_overview(solution, digits))]
+    nearest = np.sort(model.states.order)[:_SAMPLE] if solution.whole else np.arange(_SAMPLE)
+    rows = _by_state(solution, nearest, digits)
+    rest = f"… and {count - _SAMPLE:,} more states, farther from the start; {hint}"
+    return [Table(rows, below=[rest]), Lines([] if solution.whole else _overview(solution, digits))]
 
 
 def _state_columns(solution: Solution) -> dict[str, Vector]:
@@ -189,7 +203,7 @@ def _by_choice(solution: Solution, positions: Array, digits: int) -> list[list[s
 
 
 def _no_action(solution: Solution) -> str:
-    is_over = solution.step is not None and solution.step == solution.model.objective.horizon
+    is_over = solution.step is not None and solution.step == solution.model.horizon
     return "(no step is left)" if is_over else "(terminal)"
 
 
@@ -253,7 +267,11 @@ def _overview(solution: Solution, digits: int) -> list[str]:
 def _grids(solution: Solution) -> list[Table]:
     """The values and the policy of a small model of two variables, if they fit a terminal."""
     model = solution.model
-    grid = as_grid(model) if model.state_count <= _MOST_GRID_CELLS else None
+    grid = (
+        as_grid(model)
+        if model.state_count <= _MOST_GRID_CELLS and not model.states.layout.has_step
+        else None
+    )
     if grid is None or grid.position.size > _MOST_GRID_CELLS:
         return []
     marks, has_arrows = symbols(model, grid), grid.moves is not None

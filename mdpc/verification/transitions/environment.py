@@ -1,7 +1,7 @@
 """Plays a user's environment and records its transitions, steering to the pairs tried least."""
 
 from collections.abc import Callable, Hashable, Mapping
-from functools import cached_property
+from functools import cache, cached_property
 from numbers import Integral
 from random import Random
 from typing import Any
@@ -12,6 +12,7 @@ from mdpc.base import progress
 from mdpc.base.diagnostics import Diagnostic, SpecError, listing
 from mdpc.model.model import Model
 from mdpc.model.states import StateSpace
+from mdpc.model.time_expansion import Outline
 from mdpc.native.kernels import Array
 from mdpc.verification.transitions.log import UNKNOWN, Log, Rows
 
@@ -163,12 +164,12 @@ def play(
         raise SpecError("this is a vector environment; check one of its environments, or its log")
     if state_of is None and model.law.observed:
         state_of = _true_state(env)
-    locate = _StateDecoder(model, getattr(env, "observation_space", None), state_of)
+    locate = _locator(model, getattr(env, "observation_space", None), state_of)
     env_actions = _actions(env, model, action_of)
     explorer, actions = _Explorer(model, seed), model.action_of_choice.data
     can_act = set(np.flatnonzero(~model.graph.is_terminal()).tolist())
     cutoff = max(_SHORTEST_CUTOFF, min(4 * model.state_count, steps // _FEWEST_EPISODES))
-    cutoff = model.objective.horizon or cutoff
+    cutoff = model.horizon or cutoff
     starts: list[int] = []
     records: list[tuple[float, ...]] = []
     strays: dict[int, str] = {}
@@ -179,7 +180,7 @@ def play(
             result = env.reset() if starts else env.reset(seed=seed)
             if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
                 raise _not_gymnasium("reset", result, "(observation, info)")
-            starts.append(locate(result[0]))
+            starts.append(locate(result[0], 0))
             if starts[-1] in can_act:
                 return starts[-1]
         message = f"the environment starts in {result[0]!r:.80}, where the spec has no action"
@@ -202,7 +203,7 @@ def play(
         if not isinstance(result, tuple) or len(result) != 5:
             raise _not_gymnasium("step", result, _STEP_FORM)
         observation, reward, terminated, truncated, _ = result
-        outcome = _scalar(reward), locate(observation), bool(terminated), bool(truncated)
+        outcome = _scalar(reward), locate(observation, step + 1), bool(terminated), bool(truncated)
         records.append((state, actions[choice], *outcome, step, len(starts)))
         arrival, step = outcome[1], step + 1
         if arrival == UNKNOWN:
@@ -242,6 +243,20 @@ def _scalar(reward: Any) -> float:
 def _not_gymnasium(method: str, result: object, form: str) -> SpecError:
     message = f"the environment's {method}() returned {result!r:.100}"
     return SpecError(Diagnostic(message, notes=(f"as in Gymnasium, it must return {form}",)))
+
+
+def _locator(model: Model, space: object, state_of: StateOf | None) -> Callable[[object, int], int]:
+    """From an observation and the step of the episode to the state."""
+    if model.states.horizon is None:
+        decode = _StateDecoder(model, space, state_of)
+        return lambda observation, _: decode(observation)
+    outline = Outline(model)
+    if outline.model.states.is_ranked and state_of is None and hasattr(space, "n"):
+        decode = _StateDecoder(model, space, state_of)
+        return lambda observation, _: decode(observation)
+    decode = _StateDecoder(outline.model, space, state_of)
+    at_step = cache(lambda step, at: int(outline.successors(np.array([step]), np.array([at]))[0]))
+    return lambda observation, step: at_step(step, decode(observation))
 
 
 def _true_state(env: Any) -> StateOf:

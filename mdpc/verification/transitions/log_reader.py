@@ -23,8 +23,9 @@ from mdpc.io.sheets.sheet import (
     read_whole_numbers,
 )
 from mdpc.model.model import Model
+from mdpc.model.time_expansion import Outline
 from mdpc.native.kernels import Array
-from mdpc.verification.transitions.log import UNKNOWN, Log, Rows
+from mdpc.verification.transitions.log import UNKNOWN, Log, Rows, order_of
 
 _EXPECTED = "a log has state, action, reward, next_state, and terminated and truncated, or done"
 
@@ -59,8 +60,25 @@ _OPTIONAL = ("terminated", "truncated", "done", "episode", "step")
 
 def read_log(model: Model, given: object) -> Log:
     sheet = _as_sheet(given)
+    if model.states.horizon is None:
+        return _read_log(model, sheet, bool(model.law.observed))
+    outline = Outline(model)
+    log = _read_log(outline.model, sheet, bool(model.law.observed))
+    rows, order = log.rows, order_of(log)
+    if not (log.has_steps or order.is_chained):
+        message = "the spec depends on the step, but the transitions have none and are not in order"
+        raise SpecError(Diagnostic(message, notes=("add a `step` column, counting from 0",)))
+    steps = rows.step if log.has_steps else order.elapsed
+    state = outline.successors(steps, rows.state)
+    next_state = outline.successors(steps + 1, rows.next_state)
+    return log._replace(
+        rows=rows._replace(state=state, next_state=next_state, step=steps), has_steps=True
+    )
+
+
+def _read_log(model: Model, sheet: Sheet, is_observed: bool) -> Log:
     now, then, variables = _state_columns(model, sheet)
-    if model.law.observed and sheet.names[now[0]].startswith("obs"):
+    if is_observed and sheet.names[now[0]].startswith("obs"):
         message = f"{sheet.source} holds observations, and the spec's `observe` hides the state"
         raise SpecError(Diagnostic(message, notes=("log the true `state` and `next_state`",)))
     places = {role: _required_column(sheet, role, now) for role in ("action", "reward")}

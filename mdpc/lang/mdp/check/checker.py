@@ -16,7 +16,7 @@ from mdpc.base.diagnostics import (
 from mdpc.base.numbers.derived import Number
 from mdpc.base.numbers.numerals import show
 from mdpc.lang.ir.expressions import TRUE, Const, Expr
-from mdpc.lang.ir.folding import any_of, apply, select
+from mdpc.lang.ir.folding import any_of, apply, both, select
 from mdpc.lang.mdp import checked, syntax
 from mdpc.lang.mdp.check.claims import check_claim
 from mdpc.lang.mdp.check.collections import as_set, domain, limit_rounds
@@ -24,6 +24,7 @@ from mdpc.lang.mdp.check.declarations import GlobalNames
 from mdpc.lang.mdp.check.measures import check_requirements, declare_measures
 from mdpc.lang.mdp.check.scope import (
     AlreadyReported,
+    ReadsStep,
     Scope,
     SpecContext,
     attempt,
@@ -72,10 +73,24 @@ class SpecChecker:
     """
 
     def __init__(
-        self, tree: syntax.SyntaxTree, settings: Settings, data: DataReader | None = None
+        self,
+        tree: syntax.SyntaxTree,
+        settings: Settings,
+        data: DataReader | None = None,
+        has_step: bool = False,
     ) -> None:
+        """With `has_step`, or if the spec reads `step`, the step is part of the state."""
         self._tree, self._top = tree, tree.span._replace(end=0)
-        self._context = SpecContext(tree, data)
+        try:
+            self._run(settings, data, has_step)
+        except ReadsStep:
+            self._run(settings, data, True)
+
+    def _run(self, settings: Settings, data: DataReader | None, has_step: bool) -> None:
+        tree, self._context = self._tree, SpecContext(self._tree, data)
+        horizon = self._first(syntax.HorizonDecl)
+        self._context.has_horizon = horizon is not None or settings.horizon is not None
+        self._context.has_step = has_step
         self.types, self.definitions = self._context.types, self._context.definitions
         self._policy_names: dict[str, syntax.Identifier] = {}
         self._action_numbers: dict[str, int] = {}
@@ -84,7 +99,9 @@ class SpecChecker:
         try:
             with deep_recursion(tree.span.source.name):
                 self.settings = self._with_discount_as_parameter(settings)
-                self.names = GlobalNames(tree, self.settings.values, self._context)
+                self.names = GlobalNames(
+                    tree, self.settings.values, self._context, self._step_count
+                )
                 self._checked = self._check()
         except MdpcError as error:
             self._fatal = error
@@ -126,6 +143,10 @@ class SpecChecker:
         start = attempt(lambda: self._start(start_node))
         final, observe = self._first(syntax.FinalRewardDecl), self._first(syntax.ObserveDecl)
         final_reward = attempt(lambda: scope.expect(final.value, NUMBER).expr) if final else None
+        has_last_reward = context.has_step and final_reward is not None and terminal is not None
+        last_reward = (
+            attempt(lambda: self._last_reward(final)) if final and has_last_reward else None
+        )
         features = attempt(lambda: scope.infer_each(observe.features)) if observe else None
         policies = dict(self._policies())
         constants = set(context.names_of(syntax.ConstDecl))
@@ -149,6 +170,7 @@ class SpecChecker:
             actions=actions,
             signatures={name: x for name, x in context.signatures.items() if x},
             final_reward=final_reward,
+            last_reward=last_reward,
             final_span=final.span if final else None,
             observation=tuple(feature.expr for feature in features or ()),
             policies=policies,
@@ -172,6 +194,12 @@ class SpecChecker:
         if (name := bare[0]) in settings.values:
             raise SpecError(f"the discount is `{name}`, so set it one way or the other, not both")
         return settings._replace(values={**settings.values, name: settings.discount}, discount=None)
+
+    def _step_count(self, scope: Scope) -> int:
+        given, nodes = self.settings.horizon, self._tree.find(syntax.HorizonDecl)
+        return _horizon(
+            nodes[0].value if given is None else parse_setting("--horizon", given), scope
+        )
 
     def _objective(self) -> Objective:
         def value_of(
@@ -240,18 +268,28 @@ class SpecChecker:
                 advice = "set every variable, or write `start where …` to draw the others uniformly"
                 scope.fail(f"the start does not set {missing}", node.span, advice)
             steps = (checked.SetSlots(values, node.span),)
-            return checked.CheckedBlock(steps, dict(enumerate(slots)), node.span)
+            return checked.CheckedBlock(steps, {n: slots[n] for n in sorted(values)}, node.span)
         scope = scope._replace(state=slots)
         if isinstance(node, syntax.StartWhereDecl):
-            return checked.StartCondition(scope.condition(node.condition), slots)
-        return checked.StartCondition(apply("not", self._terminal(scope), whole=True), slots)
+            condition = scope.condition(node.condition)
+        else:
+            condition = apply("not", self._terminal(scope), whole=True)
+        if layout.has_step:
+            condition = both(apply("eq", slots[0], Const(0), whole=True), condition)
+        return checked.StartCondition(condition, slots)
+
+    def _last_reward(self, node: syntax.FinalRewardDecl) -> checked.LastReward:
+        slots = [self._context.fresh() for _ in self.names.layout.slots]
+        scope = self.names.scope._replace(state=slots)
+        amount = select(self._terminal(scope), (scope.expect(node.value, NUMBER).expr, Const(0)))
+        return checked.LastReward(slots, amount)
 
     def _terminal(self, scope: Scope) -> Expr:
         nodes = self._tree.find(syntax.TerminalDecl)
         conditions = gather(lambda node: scope.condition(node.condition), nodes)
         marks = [Const(node.is_terminal) for node in self._tree.find(syntax.StateDecl)]
         if scope.state and any(mark.value for mark in marks):
-            conditions.insert(0, select(scope.state[0], marks))
+            conditions.insert(0, select(scope.state[self._context.has_step], marks))
         return any_of(conditions)
 
     # Actions

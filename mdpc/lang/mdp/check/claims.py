@@ -33,9 +33,12 @@ def check_claim(
         return name.text
 
     context, condition, states = names.context, node.condition, clause(syntax.ForAllStatesClause)
-    oracle = context.fresh(whole=False)
+    oracle, at = context.fresh(whole=False), clause(syntax.AtStepClause)
+    step = names.scope.integer(at.step) if at else 0
     scope = (names.in_state if states else names.scope)._replace(
-        oracle=oracle, no_state_because="a claim can read it only under `for all states`"
+        oracle=oracle,
+        step=Const(step),
+        no_state_because="a claim can read it only under `for all states`",
     )
     for each in node.clauses:
         if clause(type(each)) is not each:
@@ -49,7 +52,7 @@ def check_claim(
         texts = [side.text for side in condition.operands]
         sides = tuple(zip(texts, comparison_sides(condition, scope), strict=True))
     margin, under = clause(syntax.MarginClause), clause(syntax.UnderClause)
-    at, for_all = clause(syntax.AtStepClause), clause(syntax.ForAllClause)
+    for_all = clause(syntax.ForAllClause)
     parts = condition.walk()
     asks = any(isinstance(x, syntax.CallExpr) and x.function.text in QUERIES for x in parts)
     return Claim(
@@ -58,7 +61,7 @@ def check_claim(
         _with_margin(condition, margin, scope) if margin else scope.condition(condition),
         sides,
         one_of(under.policy, "policy", ["uniform", *policies]) if under else None,
-        scope.integer(at.step) if at else 0,
+        step,
         tuple(
             one_of(name, "parameter", context.names_of(syntax.ParamDecl))
             for name in (for_all.parameters if for_all else ())

@@ -3,7 +3,7 @@
 Declarations come in any order, so a constant is evaluated when it is first needed.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 
@@ -40,7 +40,11 @@ class GlobalNames:
     """Fills the context's tables. `scope` sees only constants, and `in_state` the state too."""
 
     def __init__(
-        self, tree: syntax.SyntaxTree, settings: Mapping[str, object], context: SpecContext
+        self,
+        tree: syntax.SyntaxTree,
+        settings: Mapping[str, object],
+        context: SpecContext,
+        horizon: Callable[[Scope], int],
     ) -> None:
         self.context, self._settings, self.scope = context, settings, Scope(context)
         self._parameters: dict[str, tuple[Parameter, Interval]] = {}
@@ -55,7 +59,7 @@ class GlobalNames:
         for value in context.values.values():
             attempt(value)
         self.parameters = {x: self._parameters[x] for x in names if x in self._parameters}
-        self.layout = self._lay_out()
+        self.layout = self._lay_out(horizon)
         state = [Local(slot) for slot in range(len(self.layout.slots))]
         self.in_state = self.scope._replace(state=state)
         for function in filter(None, map(context.function, context.declarations)):
@@ -168,15 +172,18 @@ class GlobalNames:
 
     # The state
 
-    def _lay_out(self) -> Layout:
+    def _lay_out(self, horizon: Callable[[Scope], int]) -> Layout:
         context, variables = self.context, []
         nodes = [x for x in context.declarations.values() if isinstance(x, syntax.VarDecl)]
         if not nodes and not context.state_numbers:
             context.state_numbers[_ONLY_STATE] = 0
             context.values.setdefault(_ONLY_STATE, partial(Typed, Const(0), STATE))
+        if context.has_step:
+            variables.append(Variable("step", 0, attempt(partial(horizon, self.scope)) or 1))
         if names := tuple(context.state_numbers):
+            slots = range(len(variables), len(variables) + 1)
             variables.append(Variable(NAMED_STATE, 0, len(names) - 1, names))
-            context.variables[NAMED_STATE] = StateVariable(STATE, range(1), False)
+            context.variables[NAMED_STATE] = StateVariable(STATE, slots, False)
         slots = range(len(variables))
         for node in nodes:
             with suppress(AlreadyReported):
@@ -185,7 +192,7 @@ class GlobalNames:
                 context.variables[variable.name] = StateVariable(kind, slots, bool(variable.length))
                 context.set_type(node.name, Type("list", kind) if variable.length else kind)
                 variables.append(variable)
-        return Layout(variables)
+        return Layout(variables, context.has_step)
 
     def _variable(self, node: syntax.VarDecl) -> tuple[Variable, Type]:
         scope, span = self.scope, node.domain.span

@@ -15,6 +15,7 @@ from mdpc.lang.mdp.check.scope import (
     NAMED_STATE,
     AlreadyReported,
     Namespace,
+    ReadsStep,
     Scope,
     StateVariable,
     check_both,
@@ -85,7 +86,24 @@ def _name(node: syntax.NameExpr, scope: Scope) -> Typed:
             scope.fail(f"`{name}` is a function", node.span, f"call it, as in `{name}(…)`")
     if name == "inf" and scope.oracle is not None:
         return Typed(Const(INFINITY), NUMBER)
+    if name == "step" and scope.namespace != "state" and name not in context.past_locals:
+        return _step(node, scope)
     return _BUILT_IN.get(name) or _unknown_name(node, scope)
+
+
+def _step(node: syntax.NameExpr, scope: Scope) -> Typed:
+    if not scope.context.has_horizon:
+        advice = "add a line such as `horizon 10`, or count in a variable of your own"
+        scope.undeclared("`step` needs a horizon", node, advice)
+    if scope.step is not None:
+        return Typed(scope.step, INTEGER)
+    if scope.state is None:
+        if scope.next_state is None:
+            scope.fail("`step` changes as the state does", node.span, scope.no_state_because)
+        return Typed(Const(0), INTEGER)
+    if not scope.context.has_step:
+        raise ReadsStep
+    return Typed(scope.state[0], INTEGER)
 
 
 @checks(syntax.PrimedExpr)

@@ -56,6 +56,10 @@ class AlreadyReported(Exception):
     """Abandons a construct whose error has been recorded, here or where a name was declared."""
 
 
+class ReadsStep(Exception):
+    """The spec reads `step`, so it has to be checked again with the step as part of the state."""
+
+
 class StateVariable(syntax.Record):
     """A variable's type, or that of its elements, and its slots in the state."""
 
@@ -115,6 +119,8 @@ class SpecContext:
         self.data_read: dict[SyntaxNode, dict[str, Typed]] = {}
         self.data_set: dict[str, Typed] = {}
         self.text_cells: tuple[str, ...] = ()
+        # With `has_step`, slot 0 of the state holds the step.
+        self.has_horizon = self.has_step = False
         # An enum's symbol is declared by its identifier alone.
         self.declarations: dict[str, syntax.NamedDecl | syntax.Identifier] = {}
         self.values: dict[str, Callable[[], Typed]] = {}
@@ -225,6 +231,8 @@ class Scope(NamedTuple):
     next_state: Mapping[int, Expr] | None = None
     # In a claim, the register of the object that answers V, Q and best.
     oracle: Local | None = None
+    # In a claim, the step that it is about.
+    step: Expr | None = None
     namespace: Namespace = None
     call_stack: tuple[str, ...] = ()
     # How often the loops around this place run it.

@@ -36,6 +36,8 @@ def check_query(call: syntax.CallExpr, scope: Scope) -> Typed:
 def _state(call: syntax.CallExpr, arguments: list[syntax.Argument], scope: Scope) -> list[Expr]:
     """Under `for all states`, what is not given is taken from the current state."""
     slots = given_slots(arguments, scope)
+    if scope.context.has_step:
+        slots[0] = scope.step or Const(0)
     if scope.state is not None:
         return [slots.get(slot, value) for slot, value in enumerate(scope.state)]
     if missing := missing_variables(slots, scope):
@@ -73,7 +75,7 @@ def _argument_slots(argument: syntax.Argument, scope: Scope) -> list[tuple[int, 
             advice = f"write `{example}`" + " with a single `=`" * ("==" in argument.text)
             message = "a state is given by the values of its variables"
             scope.fail(message, argument.span, advice)
-        return [(0, scope.expect(argument, STATE).expr)]
+        return [(scope.context.variables[NAMED_STATE].slots[0], scope.expect(argument, STATE).expr)]
     value, (name, index) = argument.value, split_index(argument.target)
     variable = state_variable(name, scope)
     if index is not None and variable.is_array:
