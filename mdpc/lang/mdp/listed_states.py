@@ -29,11 +29,9 @@ _H = TypeVar("_H", bound=Hashable)
 _NAME = "[A-Za-z_][A-Za-z_0-9]*+"
 _DECIMAL = r"[0-9]{1,999}+(?:\.[0-9]{1,999}+)?(?:e[+-]?[0-9]{1,3}+)?"
 _ACTION = rf"action +({_NAME}) *\{{([^{{}}]*+)\}}"
-_STATE = rf"(?m)^state +({_NAME})( *\{{(?:[ \t\n]*+{_ACTION})++[ \t\n]*+\}})"
+_STATE = rf"(?m)^state +({_NAME})( *\{{(?:[ \t\n]*+{_ACTION})++[ \t\n]*+\}})(?=[ \t]*$)"
 _RATIO = rf"(-?)({_DECIMAL})(?: */ *([1-9][0-9]{{0,999}}))?"
 _STEP = rf"(reward|cost) +(.+)|goto +({_NAME})|(end)|stay"
-# These may mean something else than a state or an action of that name.
-_BUILT_IN = frozenset(["true", "false", "inf"])
 
 
 class _Step(NamedTuple):
@@ -53,7 +51,7 @@ class ListedStates:
     """`text` is the spec with the listed states' blocks blanked out, at the same length."""
 
     def __init__(self, text: str) -> None:
-        self._reserved = load_grammar("mdp")[1].keywords | _BUILT_IN
+        self._reserved = load_grammar("mdp")[1].keywords
         self._distributions: list[Distribution] = []
         # By the offset of the state's name.
         self._actions: dict[int, list[_Action]] = {}

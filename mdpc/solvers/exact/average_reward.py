@@ -12,7 +12,7 @@ from mdpc.model.graph import INDEX, entries_of_rows
 from mdpc.native.kernels import Array
 from mdpc.solvers.bellman_operator import BellmanOperator
 from mdpc.solvers.exact.policy_iteration import policy_values
-from mdpc.solvers.exact.state_elimination import Budget
+from mdpc.solvers.exact.state_elimination import Budget, typical
 from mdpc.solvers.graph.structure import Structure
 
 # A round spreads a better gain by one step only. After so many, it is spread by a graph search.
@@ -44,7 +44,7 @@ def bias_optimal_policy(terms: BellmanOperator, policy: Array, budget: Budget) -
             if np.count_nonzero(best) == np.count_nonzero(acts):
                 return GainAndBias(gain, bias, policy)
             values = chain.deviation(-bias) if level == 2 else (gain, bias)[level]
-            budget.spend(len(terms.graph.successor), values[len(values) // 2])
+            budget.spend(len(terms.graph.successor), typical(values))
             q = (terms if level == 1 else unpaid).backup(values)
             q[~best] = MINUS_INFINITY
             best = np.asarray(q == terms.best(q)[owners], bool)

@@ -14,7 +14,7 @@ from mdpc.native.interning import equal_rows
 from mdpc.native.kernels import Array
 from mdpc.solvers.bellman_operator import BellmanOperator, plus
 from mdpc.solvers.exact.bisimulation import SignatureClasses, chain_quotient
-from mdpc.solvers.exact.state_elimination import Budget, Eliminator, Row
+from mdpc.solvers.exact.state_elimination import Budget, Eliminator, Row, typical
 from mdpc.solvers.graph.structure import Structure
 
 
@@ -35,7 +35,7 @@ def iterate_policy(terms: BellmanOperator, policy: Array, budget: Budget) -> Opt
         is_rival = ~Structure(graph).marking(policy)
         rivals = np.flatnonzero(is_rival)
         owners = graph.owners()[rivals]
-        budget.spend(len(graph.successor), values[len(values) // 2])
+        budget.spend(len(graph.successor), typical(values))
         q = _action_values(terms, rivals, values)
         ties, beats = _compared(q, values[owners])
         if not beats.any():

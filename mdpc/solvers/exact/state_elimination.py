@@ -15,6 +15,7 @@ from flint import fmpq
 from mdpc.base import progress
 from mdpc.base.diagnostics import OverLimit
 from mdpc.base.numbers.derived import Number
+from mdpc.native.kernels import Array
 
 Row: TypeAlias = dict[int, Number]
 _Solved: TypeAlias = tuple[list[Row], list[Number], list[Number] | None]
@@ -40,6 +41,11 @@ class Budget:
         if (cost := operations * (1 + math.pow(bits / 200, 1.5))) > self._left:
             raise OverLimit("the fractions grow too long")
         return cost
+
+
+def typical(values: Array) -> Number:
+    """One of some values, by whose length work on all of them is charged."""
+    return values[len(values) // 2] if len(values) else 0
 
 
 class Eliminator:
@@ -88,9 +94,9 @@ def eliminate(rows: list[Row], right: list[Number], budget: Budget) -> list[Numb
         order.append(state)
         for neighbour in sources[state] | rows[state].keys():
             heappush(queue, (fill(neighbour), neighbour))
-        budget.spend(cost, typical := next(iter(rows[state].values()), 0))
+        budget.spend(cost, weight := next(iter(rows[state].values()), 0))
         # This was the cheapest state, and fill-in makes most of the others dearer still.
-        budget.foresee(cost * len(left) / 4, typical)
+        budget.foresee(cost * len(left) / 4, weight)
         if len(order) % 256 == 0:
             progress.report("solving exactly")
     for state in reversed(order):
