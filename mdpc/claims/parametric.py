@@ -19,6 +19,7 @@ from mdpc.base.diagnostics import Diagnostic, LimitError, SpecError
 from mdpc.base.numbers.derived import Number
 from mdpc.base.numbers.intervals import Interval
 from mdpc.base.numbers.numerals import show_exactly
+from mdpc.base.numbers.parametric import Parametric
 from mdpc.base.numbers.reals import Infinite
 from mdpc.claims.checker import Checker, Outcome
 from mdpc.lang.ir.expressions import TRUE, Apply, Const, Expr, subexpressions
@@ -59,6 +60,9 @@ def decide_for_all(
     if (here := proof.at_current_values()) is not None:
         return here
     try:
+        weight = checker.model.objective.entropy
+        if isinstance(weight, Parametric) or weight != 0:
+            raise LimitError("with `entropy` the values have no closed form")
         with within_limits(checker.model, claim.policy is None, seconds):
             return proof.on_line() if len(proof.parametric.names) == 1 else proof.on_box()
     except LimitError as error:

@@ -164,6 +164,13 @@ def test_the_values_satisfy_the_derived_equations(policy, sense):
     assert mdpc.explain(model, policy).render("json")
 
 
+@pytest.mark.parametrize(("bound", "verdict"), [("-1", "fails"), ("1", "inconclusive")])
+def test_a_claim_for_all_temperatures_is_not_proved_of_the_plain_model(bound, verdict):
+    model = mdpc.parse(f"param t in [0, 1] = 0\nentropy t\ndiscount 0\n{BANDIT}")
+    (outcome,) = mdpc.check(model, f"V(A) <= {bound} for all t")
+    assert outcome.verdict == verdict
+
+
 def test_json_has_the_temperature_and_the_policy(capsys):
     assert main(["solve", str(INVEST), "--entropy", "1", "--format", "json"]) == 0
     data = json.loads(capsys.readouterr().out)
