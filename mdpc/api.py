@@ -25,6 +25,9 @@ class _Options(TypedDict, total=False):
     step: int
     time_limit: float | None
     entropy: object
+    occupancy: bool
+    risk: bool
+    rules: bool
 
 
 @overload
@@ -47,6 +50,9 @@ def solve(
     step: int = 0,
     time_limit: float | None = None,
     entropy: object = None,
+    occupancy: bool = False,
+    risk: bool = False,
+    rules: bool = False,
     frontier: str | None = None,
 ) -> "Solution | SymbolicSolution | Frontier":
     """Compute the optimal values, all optimal actions, and a policy that attains the values.
@@ -61,6 +67,8 @@ def solve(
         step: With a horizon, the step whose values are wanted.
         time_limit: The seconds that closed forms may take.
         entropy: As for `load`.
+        occupancy, risk, rules: Whether the solution's tables, JSON, CSV and report also show its
+            `occupancy`, its `returns` and its `rules`. Those attributes work without this.
         frontier: A measure to trade off against the objective.
 
     Returns:
@@ -76,15 +84,19 @@ def solve(
         (Fraction(9, 2), 'invest')
     """
     model = with_entropy(as_model(model), entropy)
+    wanted = {"occupancy": occupancy, "risk": risk, "rules": rules}
     if frontier is not None:
         from mdpc.solvers.constrained.frontier import find_frontier
 
+        if any(wanted.values()):
+            raise SpecError("a frontier has many policies: no --occupancy, --risk or --rules")
         if symbolic or step:
             raise SpecError("a frontier is in numbers and from the start: no closed form, no step")
         return find_frontier(model, frontier, Request.of(model, mode, tolerance, relative))
     if symbolic:
-        return _symbolically(model, None, mode, symbolic, step, time_limit)
-    return answer(model, mode=mode, tolerance=tolerance, relative=relative, step=step)
+        return _symbolically(model, None, mode, symbolic, step, time_limit).analysed(**wanted)
+    solution = answer(model, mode=mode, tolerance=tolerance, relative=relative, step=step)
+    return solution.analysed(**wanted)
 
 
 @overload
@@ -106,6 +118,9 @@ def evaluate(
     step: int = 0,
     time_limit: float | None = None,
     entropy: object = None,
+    occupancy: bool = False,
+    risk: bool = False,
+    rules: bool = False,
 ) -> "Solution | SymbolicSolution":
     """Compute the values of a given policy.
 
@@ -114,6 +129,7 @@ def evaluate(
         policy: The name of a policy in the spec, "uniform", a file, a mapping from states to
             actions, an array, or a function of the state.
         mode, symbolic, tolerance, relative, step, time_limit, entropy: As for `solve`.
+        occupancy, risk, rules: As for `solve`; but only the optimum has rules.
 
     Returns:
         A `Solution`, whose `V` and `Q` are those of the policy.
@@ -125,10 +141,12 @@ def evaluate(
     from mdpc.io.policies import read_policy
 
     model = with_entropy(as_model(model), entropy)
+    wanted = {"occupancy": occupancy, "risk": risk, "rules": rules}
     if symbolic and policy is not None:
-        return _symbolically(model, policy, mode, symbolic, step, time_limit)
+        return _symbolically(model, policy, mode, symbolic, step, time_limit).analysed(**wanted)
     given = read_policy(model, policy)
-    return answer(model, given, mode=mode, tolerance=tolerance, relative=relative, step=step)
+    solution = answer(model, given, mode=mode, tolerance=tolerance, relative=relative, step=step)
+    return solution.analysed(**wanted)
 
 
 def _symbolically(

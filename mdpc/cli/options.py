@@ -11,6 +11,12 @@ from mdpc.model.model import Model
 from mdpc.render.document import Document, require_matplotlib
 from mdpc.solvers.request import DEFAULT_TOLERANCE
 
+_ANALYSES = {
+    "occupancy": "the policy's expected visits to each state, or its long-run shares",
+    "risk": "the variance, quantiles and CVaR of the policy's return",
+    "rules": "the optimal policy as a short block of rules",
+}
+
 
 def add_model(parser: ArgumentParser, *, several: bool = False) -> None:
     parser.add_argument(
@@ -67,6 +73,8 @@ def add_solving(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--absolute", action="store_true", help="the tolerance is not relative")
     add_step(parser)
+    for name, meaning in _ANALYSES.items():
+        parser.add_argument(f"--{name}", action="store_true", help=f"also give {meaning}")
 
 
 def add_step(parser: ArgumentParser) -> None:
@@ -84,6 +92,7 @@ def how_to_solve(options: Namespace) -> dict[str, Any]:
         "tolerance": options.tolerance,
         "relative": not options.absolute,
         "step": options.step,
+        **{name: vars(options)[name] for name in _ANALYSES},
     }
 
 

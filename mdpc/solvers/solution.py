@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from functools import cached_property
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -24,8 +24,10 @@ from mdpc.solvers.tables import ByState, ChoiceValues, StateValues, bounds_at
 from mdpc.solvers.vectors import Exact, Vector
 
 if TYPE_CHECKING:
+    from mdpc.rules.rules import Rules
     from mdpc.solvers.finite_horizon import BackwardInduction, StepValues
     from mdpc.solvers.occupancy.measure import Occupancy
+    from mdpc.solvers.risk.returns import Returns
 
 Action: TypeAlias = str | int
 Decision: TypeAlias = Action | dict[Action, Fraction | float] | None
@@ -70,6 +72,8 @@ class Solution(Result):
     known_totals: Mapping[str, Vector] = MappingProxyType({})
     # What was asked of the values, and so is asked of all that is solved for later.
     accuracy = Accuracy(DEFAULT_TOLERANCE, True)
+    # Which of "occupancy", "risk" and "rules" its documents show.
+    analyses: tuple[str, ...] = ()
 
     def __init__(
         self,
@@ -192,7 +196,8 @@ class Solution(Result):
         Under `average reward` they are long-run shares."""
         from mdpc.solvers.occupancy.measure import occupancy_of
 
-        return occupancy_of(self.model, *self.policy_to_analyse("occupancy"))
+        occupancy = occupancy_of(self.model, *self.policy_to_analyse("occupancy"))
+        return occupancy.over_all_steps() if self.whole else occupancy
 
     @property
     def is_constrained(self) -> bool:
@@ -219,6 +224,32 @@ class Solution(Result):
         """For each required measure, the gain in the objective per unit by which it is eased."""
         return {name: price.item(0) for name, price in self.price_vectors.items()}
 
+    @cached_property
+    def returns(self) -> "Returns":
+        """The law of the policy's return from the start: `variance`, `cdf`, `quantile`, `cvar`."""
+        from mdpc.solvers.risk.returns import Returns
+
+        return Returns(self.model, *self.policy_to_analyse("risk"), self.values.floats)
+
+    def returns_from(self, position: int) -> "Returns":
+        from mdpc.solvers.risk.returns import Returns
+
+        return Returns(self.model, *self.policy_to_analyse("risk"), self.values.floats, position)
+
+    @cached_property
+    def rules(self) -> "Rules":
+        """The optimal policy as a short `policy rules { … }` block, to paste into the spec."""
+        from mdpc.rules.rules import find_rules
+
+        return find_rules(self.whole or self)
+
+    def analysed(self, **wanted: bool) -> Self:
+        """Set `analyses` to those that are wanted, and raise now if one cannot be had."""
+        self.analyses = tuple(name for name, is_wanted in wanted.items() if is_wanted)
+        for name in self.analyses:
+            getattr(self, "returns" if name == "risk" else name)
+        return self
+
     def policy_to_analyse(self, what: str) -> tuple[Policy | list[Policy], Request]:
         """The policy from this step on, and how to solve for `what` under it."""
         _ = self.whole and self.start
@@ -227,6 +258,10 @@ class Solution(Result):
         if (self.model.objective.horizon or 0) > limits.STEPWISE_HORIZON:
             message = f"the {what} needs a policy for each step, and the horizon is too long for it"
             raise LimitError(message, limit="STEPWISE_HORIZON")
+        if not self.has_start:
+            raise SpecError(
+                f"no episode is in the start at step {self.step}, so there is no {what}"
+            )
         policy = self.as_policy()
         rules = [policy] if isinstance(policy, Policy) else policy[self.step :]
         is_rational = self.model.is_rational and all(x.weights.is_rational for x in rules)

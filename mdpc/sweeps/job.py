@@ -79,13 +79,14 @@ class Job(NamedTuple):
     along: int = 0
     anchors: tuple[Fraction, ...] = ()
     reuse: bool = True
+    analyses: tuple[str, ...] = ()
     version: str = __version__
 
     def fingerprint(self) -> str:
         """A hash of all that decides a point's result, besides the point."""
         spec = self.spec.text if isinstance(self.spec, Text) else str(self.spec)
         parts = [spec, *self.settings[:3], self.property, str(self.properties), str(self.policy)]
-        parts += [self.states, self.solver_options, self.version]
+        parts += [self.states, self.solver_options, self.version, *self.analyses]
         parts += [] if self.settings.entropy is None else [self.settings.entropy]
         parts += map(str, self.spec.files if isinstance(self.spec, Text) else ())
         return hashlib.sha256(canonical_text(parts).encode(errors="replace")).hexdigest()[:32]

@@ -42,6 +42,8 @@ class StateResult(NamedTuple):
     v: Value
     best: list[Action]
     q: list[tuple[Action, Value]]
+    # If asked for: that of the state, and then that of each action.
+    occupancy: Sequence[Value] = ()
 
 
 class Solved(NamedTuple):
@@ -58,12 +60,16 @@ class Solved(NamedTuple):
     notes: list[str]
     measures: Mapping[str, Value] = {}
     prices: Mapping[str, Value] = {}
+    returns: Mapping[str, Value] = {}
+    # The block of rules, whether it is optimal, and its loss from the start.
+    rules: tuple[str, bool, Value] | None = None
 
     @classmethod
     def of(cls, solution: Solution, states: Sequence[object] | None) -> "Solved":
         model = solution.model
         starts = model.start.graph.successor.tolist()
         start = values_of(solution.reported(solution.start))[0]
+        rules = solution.rules if "rules" in solution.analyses else None
         return cls(
             solution.mode,
             model.state_count,
@@ -75,6 +81,8 @@ class Solved(NamedTuple):
             [*map(str, model.warnings), *(f"note: {note}" for note in solution.notes)],
             {name: values_of(x)[0] for name, x in solution.measure_totals.items()},
             {name: values_of(x)[0] for name, x in solution.price_vectors.items()},
+            _risk(solution) if "risk" in solution.analyses else {},
+            None if rules is None else (str(rules), rules.is_optimal, values_of(rules.losses)[0]),
         )
 
     @classmethod
@@ -82,20 +90,31 @@ class Solved(NamedTuple):
         """Rebuild one from the nested lists that JSON has made of it."""
         solved = cls(*lists)
         states = [
-            StateResult(state, Value(*v), best, [(action, Value(*x)) for action, x in q])
-            for state, v, best, q in solved.states
+            StateResult(
+                state,
+                Value(*v),
+                best,
+                [(action, Value(*x)) for action, x in q],
+                [Value(*x) for x in visits],
+            )
+            for state, v, best, q, visits in (StateResult(*each) for each in solved.states)
         ]
         return solved._replace(
             start=Value(*solved.start),
             states=states,
             measures={name: Value(*x) for name, x in solved.measures.items()},
             prices={name: Value(*x) for name, x in solved.prices.items()},
+            returns={name: Value(*x) for name, x in solved.returns.items()},
+            rules=solved.rules and (solved.rules[0], solved.rules[1], Value(*solved.rules[2])),
         )
 
     @property
-    def measure_columns(self) -> dict[str, Value]:
+    def extra_columns(self) -> dict[str, Value]:
+        """The measures, their prices, the risk and the loss of the rules, by title."""
         totals = {f"total_{name}": x for name, x in self.measures.items()}
-        return totals | {f"price_{name}": x for name, x in self.prices.items()}
+        prices = {f"price_{name}": x for name, x in self.prices.items()}
+        loss = {"rules_loss": self.rules[2]} if self.rules else {}
+        return {**totals, **prices, **self.returns, **loss}
 
 
 class Failed(NamedTuple):
@@ -110,6 +129,20 @@ def values_of(vector: Vector) -> list[Value]:
         return list(map(Value, floats, map(exact_text, vector.numbers)))
     bounds = zip(floats, vector.lower.tolist(), vector.upper.tolist(), strict=True)
     return [Value(value, None, lower, upper) for value, lower, upper in bounds]
+
+
+def _risk(solution: Solution) -> dict[str, Value]:
+    from mdpc.solvers.risk.views import statistics
+
+    return {name: values_of(x)[0] for name, x in statistics(solution.returns).items()}
+
+
+def _visits(solution: Solution, position: int) -> list[Value]:
+    if "occupancy" not in solution.analyses:
+        return []
+    occupancy, choices = solution.occupancy, np.array(solution.model.graph.choices(position), int)
+    own = occupancy.vector.take(np.array([position]))
+    return values_of(own) + values_of(occupancy.actions.vector.take(choices))
 
 
 def _best_at(solution: Solution, position: int) -> list[Action]:
@@ -141,7 +174,13 @@ def _state_results(solution: Solution, states: Sequence[object] | None) -> list[
     )
     values = values_of(solution.V.vector.take(positions))
     return [
-        StateResult(key, values[n], solution.best_actions(positions[n]), q[first[n] : first[n + 1]])
+        StateResult(
+            key,
+            values[n],
+            solution.best_actions(positions[n]),
+            q[first[n] : first[n + 1]],
+            _visits(solution, positions[n]),
+        )
         for n, key in enumerate(model.states.keys(positions))
     ]
 

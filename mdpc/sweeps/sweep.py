@@ -112,6 +112,9 @@ def sweep(
     tolerance: float = DEFAULT_TOLERANCE,
     relative: bool = True,
     step: int = 0,
+    occupancy: bool = False,
+    risk: bool = False,
+    rules: bool = False,
     executor: Executor | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
@@ -129,6 +132,7 @@ def sweep(
         policy: The name or file of a policy to evaluate, instead of optimising.
         states: The states whose V, Q and best actions are kept, or "all".
         mode, tolerance, relative, step: As for `solve`.
+        occupancy, risk, rules: As for `solve`. The occupancy is that of the `states`.
         executor: A `concurrent.futures` executor to run the points.
         workers: Or a number of local processes, by default one per core. 1 means this process.
         scheduler: Or the address of a Dask scheduler.
@@ -152,8 +156,10 @@ def sweep(
     options = {"mode": mode, "tolerance": tolerance, "relative": relative, "step": step}
     fixed = Settings(settings or {}, discount, horizon, entropy)
     job = plan(spec, axes, fixed, property, properties, policy, states, options)._replace(
-        reuse=reuse
+        reuse=reuse, analyses=("occupancy",) * occupancy + ("risk",) * risk + ("rules",) * rules
     )
+    if occupancy and job.states == ():
+        raise SpecError("--occupancy gives one number a state, so a sweep needs --state or --all")
     grid = list(product(*axes.values()))
     done: dict[int, Point] = {}
 

@@ -26,7 +26,7 @@ from mdpc.render.encoding import Raw, Row, csv_row
 from mdpc.solvers.vectors import Bounds
 from mdpc.solvers.views.numbers import for_people
 from mdpc.sweeps.axes import Setting
-from mdpc.sweeps.results import Failed, Solved, Value
+from mdpc.sweeps.results import Failed, Solved, StateResult, Value
 from mdpc.sweeps.sweep import Point, Sweep
 
 _OF_START = ("mode", "state_count", *(f"start_{part}" for part in Value._fields), "best", "error")
@@ -63,13 +63,13 @@ class SweepDocument(Document):
         return {"over": sweep.names, "failed": len(sweep.failures), "points": points}
 
     def rows(self) -> Iterator[Row]:
-        sweep, extra = self._sweep, _measure_titles(self._sweep)
+        sweep, extra = self._sweep, _extra_titles(self._sweep)
         yield [*_heading(sweep.names, sweep.has_states), *extra]
         for point in sweep:
             yield _csv_lines(point, sweep.has_states, extra)
 
     def columns(self) -> Mapping[str, object]:
-        sweep, extra = self._sweep, _measure_titles(self._sweep)
+        sweep, extra = self._sweep, _extra_titles(self._sweep)
         rows = [row for point in sweep for row in _rows(point, sweep.has_states, extra)]
         return columns_of([*_heading(sweep.names, sweep.has_states), *extra], *rows)
 
@@ -87,7 +87,7 @@ class GrowingTable(ExitStack):
     def add(self, point: Point) -> None:
         """The first point that is solved names the measures, and then the file is begun again."""
         self._points.append(point)
-        new, extra = [point], _measure_titles([point])
+        new, extra = [point], _extra_titles([point])
         if self._file is None or (extra and not self._extra):
             if os.path.exists(self._path) and not os.path.isfile(self._path):
                 return
@@ -99,8 +99,25 @@ class GrowingTable(ExitStack):
             append_whole(self._file, _csv_lines(each, self._has_states, self._extra).encode())
 
 
-def _measure_titles(points: Iterable[Point]) -> list[str]:
-    return next((list(x.solved.measure_columns) for x in points if x.error is None), [])
+def _extra_titles(points: Iterable[Point]) -> list[str]:
+    solved = next((x.solved for x in points if x.error is None), None)
+    return [] if solved is None else [*solved.extra_columns, *_more_cells(solved)[0]]
+
+
+def _more_cells(result: Solved) -> list[dict[str, object]]:
+    """The rules and the occupancy, for each row of a point."""
+    rules: dict[str, object] = {"rules": _on_one_line(result.rules[0])} if result.rules else {}
+    return [
+        rules | {"occupancy": x.occupancy[0].value, "action_occupancy": taken and taken.value}
+        if x.occupancy
+        else rules
+        for x in result.states
+        for taken in [*x.occupancy[1:]] or [None] * max(len(x.q), 1)
+    ] or [rules]
+
+
+def _on_one_line(block: str) -> str:
+    return ", ".join(line.strip() for line in block.splitlines()[1:-1])
 
 
 def _csv_lines(point: Point, has_states: bool, extra: Sequence[str]) -> Raw:
@@ -119,10 +136,13 @@ def _heading(names: Sequence[str], has_states: bool) -> list[str]:
 
 
 def _rows(point: Point, has_states: bool, extra: Sequence[str]) -> Iterator[list[object]]:
-    """`extra` holds the titles of the measures' columns, which come last."""
-    known = {} if point.error is not None else point.solved.measure_columns
-    cells = [known[title].value if title in known else None for title in extra]
-    return (row + cells for row in _own_rows(point, has_states))
+    """`extra` holds the titles of the columns that come last."""
+    cells: list[dict[str, object]] = [{}]
+    if point.error is None:
+        known = {title: x.value for title, x in point.solved.extra_columns.items()}
+        cells = [{**known, **more} for more in _more_cells(point.solved)]
+    for row, own in zip(_own_rows(point, has_states), cells, strict=False):
+        yield row + [own.get(title) for title in extra]
 
 
 def _own_rows(point: Point, has_states: bool) -> Iterator[list[object]]:
@@ -135,7 +155,7 @@ def _own_rows(point: Point, has_states: bool) -> Iterator[list[object]]:
         best = None if result.best is None else " ".join(map(str, result.best))
         yield [*at, result.mode, result.state_count, *result.start, best, None]
     else:
-        for state, v, actions, q in result.states:
+        for state, v, actions, q, _ in result.states:
             for action, value in q:
                 yield [*at, result.mode, state, action, *value, v.value, action in actions, None]
             if not q:
@@ -167,13 +187,27 @@ def _point_data(point: Point, has_states: bool) -> dict[str, object]:
     }
     for key, values in (("measures", result.measures), ("prices", result.prices)):
         data |= {key: {name: _number(x) for name, x in values.items()}} if values else {}
+    if result.returns:
+        from mdpc.solvers.risk.views import as_tree
+
+        data["returns"] = as_tree({name: _number(x) for name, x in result.returns.items()})
+    if result.rules:
+        text, is_optimal, loss = result.rules
+        data["rules"] = {"text": text, "optimal": is_optimal, "loss": _number(loss)}
     if result.best is not None:
         data["best"] = result.best
     if has_states:
-        data["states"] = [
-            {"state": state, "v": _number(v), "best": best, "q": {a: _number(x) for a, x in q}}
-            for state, v, best, q in result.states
-        ]
+        data["states"] = list(map(_state_data, result.states))
+    return data
+
+
+def _state_data(result: StateResult) -> dict[str, object]:
+    state, v, best, q, visits = result
+    data: dict[str, object] = {"state": state, "v": _number(v), "best": best}
+    data["q"] = {action: _number(x) for action, x in q}
+    if visits:
+        taken = {action: _number(x) for (action, _), x in zip(q, visits[1:], strict=True)}
+        data |= {"occupancy": _number(visits[0]), "action_occupancy": taken}
     return data
 
 
@@ -191,27 +225,38 @@ def _for_reading(sweep: Sweep, digits: int) -> list[list[str]]:
     kind = solved[0].noun if solved else "value"
     has_sizes = len({result.state_count for result in solved}) > 1
     has_best = any(result.best for result in solved)
-    own = ["states"] * has_sizes + [f"start {kind}", *_measure_titles(sweep)] + ["best"] * has_best
-    table = [[*sweep.names, *(["state", "V", "action", "Q", ""] if sweep.has_states else own)]]
+    own = ["states"] * has_sizes + [f"start {kind}", *_extra_titles(sweep)] + ["best"] * has_best
+    if sweep.has_states:
+        own = ["state", "V", "action", "Q", "", *_extra_titles(sweep)]
+    table = [[*sweep.names, *own]]
     for point in sweep:
         at, result = [shortened(setting.text) for setting in point.at.values()], point.result
         if isinstance(result, Failed):
             table.append([*at, "infeasible" if result.is_infeasible else "failed"])
         elif sweep.has_states:
-            table += _state_rows(at, result, digits)
+            rows = zip(_state_rows(at, result, digits), _more_cells(result), strict=True)
+            table += [row + _extra_texts(result, more, digits) for row, more in rows]
         else:
             size, best = f"{result.state_count:,}", listing(result.best or (), _MOST_BEST)
-            values = [_shown(x, digits) for x in (result.start, *result.measure_columns.values())]
+            values = [
+                _shown(result.start, digits),
+                *_extra_texts(result, _more_cells(result)[0], digits),
+            ]
             table.append([*at, *[size] * has_sizes, *values, best])
     return table
 
 
+def _extra_texts(result: Solved, more: Mapping[str, object], digits: int) -> list[str]:
+    texts = [f"{x:.{digits}g}" if isinstance(x, float) else str(x or "") for x in more.values()]
+    return [_shown(x, digits) for x in result.extra_columns.values()] + texts
+
+
 def _state_rows(at: list[str], result: Solved, digits: int) -> Iterator[list[str]]:
-    for state, v, best, q in result.states:
+    for state, v, best, q, _ in result.states:
         head = [*at, str(state), _shown(v, digits)]
         at = [""] * len(at)
         if not q:
-            yield [*head, "(terminal)"]
+            yield [*head, "(terminal)", "", ""]
         for action, value in q:
             yield [*head, str(action), _shown(value, digits), "← best" * (action in best)]
             head = [""] * len(head)

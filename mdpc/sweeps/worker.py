@@ -93,7 +93,7 @@ class Worker:
             solution = answer(model, policy, hint=hint, **job.solver_options)
             if solution.mode == "numeric":
                 self._warm_starts.add(value, solution)
-            return Solved.of(solution, job.states)
+            return Solved.of(solution.analysed(**dict.fromkeys(job.analyses, True)), job.states)
         except Exception as error:
             failed = failure(error)
         names = paths | {f"--over {name}:": f"--set {name}:" for name in job.names}

@@ -15,12 +15,12 @@ from mdpc.model.model import Model
 from mdpc.render import captions
 from mdpc.render.blocks import Figure, Section
 from mdpc.render.captions import describe
-from mdpc.render.document import Focus, require_matplotlib
+from mdpc.render.document import USUAL, Focus, require_matplotlib
 from mdpc.render.grid import plane_of
 from mdpc.render.markup import Html, asset, attempt, html_of, image, joined, remark, tag
 from mdpc.solvers.solution import Solution
 from mdpc.solvers.views import graph
-from mdpc.solvers.views.document import measure_blocks
+from mdpc.solvers.views.document import analysis_sections, measure_blocks
 from mdpc.solvers.views.html import start_line, values_table
 from mdpc.solvers.views.pictures import graph_of, natural_kind, picture_of
 from mdpc.solvers.views.selection import locate
@@ -87,6 +87,8 @@ def report_of(
     own = [("Pictures", _pictures(solution, state, live is not None))]
     own.insert(control is None, ("Values and policy", joined(values)))
     sections += (section for section in own if section[1])
+    analyses = analysis_sections(solution, USUAL, is_html=True)
+    sections += ((section.title, html_of(section.blocks)) for section in analyses)
     if symbolic is not None:
         forms = closed_forms_table(symbolic, position, _MOST_ROWS)
         sections.append(("Closed forms", html_of([forms])))

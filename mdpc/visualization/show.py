@@ -39,9 +39,9 @@ def show(
     Args:
         subject: A model or its file, a solution, a sweep, a learning run or a verdict.
         path: Where to save it, as .html, .svg, .png, .pdf or .dot.
-        kind: "graph", "heatmap", "curves", "bars", "q" (against the parameter `symbolic`) or
-            "report"; for an agent, "curves", "errors" or "report". The default suits the subject
-            and the path.
+        kind: "graph", "heatmap", "curves", "bars", "q" (against the parameter `symbolic`),
+            "returns" (the law of the return) or "report"; for an agent, "curves", "errors" or
+            "report". The default suits the subject and the path.
         state: The centre of a graph, the state whose Q is drawn, or the one that holds the
             variables other than `axes`.
         depth: How many steps of a graph to draw from `state`.

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpc.base import progress
+from mdpc.base.diagnostics import SpecError
 from mdpc.base.numbers.numerals import to_float
 from mdpc.model.graph import entries_of_rows
 from mdpc.model.model import Model
@@ -18,6 +19,7 @@ from mdpc.render.frames import choice_rows, keyed, take
 from mdpc.render.numbers import float_texts
 from mdpc.solvers.solution import Solution
 from mdpc.solvers.vectors import Exact, Vector
+from mdpc.solvers.views.analyses import documents
 from mdpc.solvers.views.measures import measure_columns, measure_members
 from mdpc.solvers.views.numbers import fields, for_json
 
@@ -43,7 +45,16 @@ def _batches(solution: Solution, every_step: bool) -> Iterator[tuple[Solution, _
             progress.report("writing", (number + done / len(order)) / count)
 
 
+def _check_occupancy(solution: Solution, summary: bool, every_step: bool) -> None:
+    if "occupancy" in solution.analyses and (summary or (every_step and solution.step is not None)):
+        option = "--summary" if summary else "--all over a horizon"
+        raise SpecError(
+            f"--occupancy gives one number a state, so here it does not go with {option}"
+        )
+
+
 def json_members(solution: Solution, summary: bool, every_step: bool) -> dict[str, object]:
+    _check_occupancy(solution, summary, every_step)
     model, objective = solution.model, solution.model.objective
     start: object = {"value": solution.verdict}
     if solution.verdict is None:
@@ -63,6 +74,7 @@ def json_members(solution: Solution, summary: bool, every_step: bool) -> dict[st
         "start_value": start,
         **measure_members(solution),
         **solution.extra_fields(summary=summary),
+        **{key: x for part in documents(solution).values() for key, x in part.data().items()},
         "states": None if summary else states,
     }
     return {key: value for key, value in members.items() if value is not None}
@@ -83,6 +95,10 @@ def _json_states(solution: Solution, batch: _Batch) -> Iterator[str]:
         for name, is_best in zip(names, solution.is_best[choices].tolist(), strict=True)
     ]
     biases = _json_biases(solution, batch, keys)
+    if "occupancy" in solution.analyses:
+        vectors = solution.occupancy.vector, solution.occupancy.actions.vector
+        visits = _json_pairs(("occupancy", "action_occupancy"), *vectors, batch, keys)
+        biases = list(map(str.__add__, biases, visits))
     step = "" if solution.step is None else f'"step": {solution.step}, '
     for key, index, v, policy, bias, (low, high) in zip(
         model.states.keys(positions),
@@ -103,12 +119,21 @@ def _json_states(solution: Solution, batch: _Batch) -> Iterator[str]:
 def _json_biases(solution: Solution, batch: _Batch, keys: list[str]) -> list[str]:
     if solution.relative is None:
         return [""] * len(batch.positions)
-    values, action_values = solution.relative
-    biases = for_json(solution.reported(values.take(batch.positions)))
-    q = _members(keys, solution.reported(action_values.take(batch.choices)))
+    values, action_values = map(solution.reported, solution.relative)
+    return _json_pairs(("bias", "bias_q"), values, action_values, batch, keys)
+
+
+def _json_pairs(
+    names: tuple[str, str], of_states: Vector, of_choices: Vector, batch: _Batch, keys: list[str]
+) -> list[str]:
+    """Two more members of each state: a number, and an object with one for each action."""
+    numbers, q = (
+        for_json(of_states.take(batch.positions)),
+        _members(keys, of_choices.take(batch.choices)),
+    )
     return [
-        f', "bias": {bias}, "bias_q": {{{", ".join(q[low:high])}}}'
-        for bias, (low, high) in zip(biases, pairwise(batch.first.tolist()), strict=True)
+        f', "{names[0]}": {number}, "{names[1]}": {{{", ".join(q[low:high])}}}'
+        for number, (low, high) in zip(numbers, pairwise(batch.first.tolist()), strict=True)
     ]
 
 
@@ -140,6 +165,13 @@ def _value_names(model: Model) -> tuple[str, str]:
 
 
 def summary_table(solution: Solution) -> Iterator[Row]:
+    _check_occupancy(solution, True, False)
+    tables = [_start_table(solution), *(part.rows() for part in documents(solution).values())]
+    for parts in zip(*tables, strict=True):
+        yield [item for part in parts for item in part]
+
+
+def _start_table(solution: Solution) -> Iterator[Row]:
     start = _csv_fields(solution, solution.reported(solution.start))
     if solution.verdict is not None:
         start = {"value": [dumps(solution.verdict)]}
@@ -151,11 +183,15 @@ def summary_table(solution: Solution) -> Iterator[Row]:
 
 def choice_table(solution: Solution, every_step: bool) -> Iterator[Row]:
     """One row per choice, and one with no action for a terminal state."""
-    weights = None
+    _check_occupancy(solution, False, every_step)
+    weights, risk = None, {}
+    if "risk" in solution.analyses:
+        risk = dict(zip(*solution.returns.document().rows(), strict=True))
     for number, (step, batch) in enumerate(_batches(solution, every_step)):
         if batch.positions[0] == step.model.states.order[0]:
             weights = _probabilities(step)
         columns = _csv_columns(step, batch, weights)
+        columns |= {str(name): [str(x)] * len(columns["state"]) for name, x in risk.items()}
         if number == 0:
             yield list(columns)
         yield csv_lines(columns.values())
@@ -217,6 +253,12 @@ def _csv_columns(solution: Solution, batch: _Batch, weights: Array | None) -> di
         columns["bias"] = per_state(float_texts(solution.reported(values.take(positions)).floats))
         bias_q = solution.reported(action_values.take(choices))
         columns["bias_q"] = per_choice(float_texts(bias_q.floats))
+    if "occupancy" in solution.analyses:
+        columns["occupancy"] = per_state(
+            float_texts(solution.occupancy.vector.take(positions).floats)
+        )
+        taken = solution.occupancy.actions.vector.take(choices)
+        columns["action_occupancy"] = per_choice(float_texts(taken.floats))
     if weights is None:
         return columns | {"policy": per_state(_picked(solution, positions, actions))}
     return columns | {"probability": per_choice(float_texts(weights[choices]))}
@@ -238,4 +280,7 @@ def frame_columns(solution: Solution) -> dict[str, object]:
         own["chosen"] = (choices >= 0) & (solution.choices[positions] == choices)
     else:
         own["probability"] = take(weights, choices, np.nan)
+    if "occupancy" in solution.analyses:
+        own["occupancy"] = solution.occupancy.vector.floats[positions]
+        own["action_occupancy"] = take(solution.occupancy.actions.vector.floats, choices, np.nan)
     return keyed(model, positions, choices, own)

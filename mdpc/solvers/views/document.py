@@ -43,7 +43,7 @@ class ReportDocument(Document):
 
 
 class SolutionDocument(ReportDocument):
-    kinds = ("graph", "heatmap", "curves", "bars", "q", "report")
+    kinds = ("graph", "heatmap", "curves", "bars", "q", "returns", "report")
     # Whether JSON and CSV have all the steps of a horizon when everything is asked for.
     writes_every_step = True
 
@@ -64,10 +64,14 @@ class SolutionDocument(ReportDocument):
         yield Section([*blocks, Lines([start, *(f"note: {note}" for note in notes)])])
         if totals := measure_blocks(solution, self.detail.digits):
             yield Section(totals)
+        yield from analysis_sections(solution, self.detail)
 
     def side_notes(self, form: str) -> Sequence[str]:
         is_left_out = form == "csv" and not self.detail.summary and self.solution.measure_totals
-        return [*super().side_notes(form), *[_ABOUT_MEASURES] * bool(is_left_out)]
+        notes = [*super().side_notes(form), *[_ABOUT_MEASURES] * bool(is_left_out)]
+        if form == "csv" and "rules" in self.solution.analyses and not self.detail.summary:
+            notes.append("the rules are\n" + self.solution.rules.document(self.detail).text())
+        return notes
 
     def notes(self) -> Sequence[str]:
         return self.solution.notes
@@ -83,12 +87,15 @@ class SolutionDocument(ReportDocument):
         yield Section(
             [picture, *values, *measure_blocks(self.solution), *map(Remark, self.notes())]
         )
+        yield from analysis_sections(self.solution, self.detail, is_html=True)
 
     def picture(self, kind: str | None, focus: Focus) -> Picture:
         from mdpc.solvers.views.pictures import picture_of
         from mdpc.solvers.views.selection import locate
 
         solution = self.solution.current
+        if kind == "returns" or (kind is None and "risk" in solution.analyses):
+            return solution.returns.document().picture(kind, focus)
         if solution.whole and focus.state is not None:
             position = locate(solution, focus.state)
             focus = focus._replace(state=solution.whole.model.states.name(position))
@@ -119,6 +126,16 @@ def measure_blocks(solution: Solution, digits: int = USUAL.digits) -> list[Block
     from mdpc.solvers.views.measures import measure_table
 
     return [measure_table(solution, digits)]
+
+
+def analysis_sections(
+    solution: Solution, detail: Detail, *, is_html: bool = False
+) -> Iterator[Section]:
+    """For `--occupancy`, `--risk` and `--rules`."""
+    if solution.analyses:
+        from mdpc.solvers.views.analyses import sections
+
+        yield from sections(solution, detail, is_html=is_html)
 
 
 def _method(solution: Solution) -> str:

@@ -1,0 +1,1 @@
+"""The law of a policy's return: its variance, distribution function, quantiles and CVaR."""
