@@ -71,7 +71,10 @@ def by_check_agent(agent):
 
 
 def right_run(agent, where, check, outcome, converged):
-    misses = {"Blamed for a bug (at most 0.5%)": bool(outcome.names)}
+    misses = {
+        "Blamed for a bug (at most 0.5%)": any(name != "unexplored" for name in outcome.names),
+        "Called `unexplored`": "unexplored" in outcome.names,
+    }
     if check != BARE:
         misses["Failed (at most 0.5%)"] = outcome.verdict == "fail"
         if converged:

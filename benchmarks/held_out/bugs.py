@@ -32,7 +32,7 @@ class Bug:
     ids: tuple[str, ...]
 
     def is_described_by(self, name):
-        changes_reward = name.startswith("reward-") and name != "reward-as-value"
+        changes_reward = name.startswith(("reward-", "wrong-reward")) and name != "reward-as-value"
         return name in self.ids or (changes_reward and CHANGED_REWARD in self.ids)
 
 
