@@ -1,7 +1,8 @@
 """Decides claims: by bounds, then by tighter bounds, then exactly.
 
 A claim is evaluated in interval arithmetic on a solution's proved bounds. A comparison that they
-leave open raises `Undecided`, so `holds` and `fails` are both proofs.
+leave open is tried by `identities`, and failing that raises `Undecided`, so `holds` and `fails` are
+both proofs.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Set
@@ -23,6 +24,7 @@ from mdpc.base.numbers.derived import Number
 from mdpc.base.numbers.numerals import show_exactly
 from mdpc.base.numbers.parametric import current_value
 from mdpc.base.numbers.reals import Real
+from mdpc.claims.identities import IdentityProver, Term
 from mdpc.io.loading import as_model, build
 from mdpc.lang.ir.closures import Registers, closure
 from mdpc.lang.ir.expressions import Const
@@ -133,24 +135,28 @@ class Oracle:
         self._model: Model = (solution.whole or solution).model
         self._visited: tuple[State, int] = (None, -1)
         self.was_asked = False
+        self.prover = IdentityProver(solution)
 
     def visit(self, state: State, position: int) -> None:
         """Remember the position of the state that `for all states` has come to, to save a
         search."""
         self._visited = state, position
+        self.prover.forget()
 
     def value(self, state: State) -> Number:
         solution, self.was_asked = self._solution, True
         if state is None:
             self._starts()
-            return solution.reported(solution.start).number(0)
-        return solution.V.vector.number(self._position(state))
+            start = solution.reported(solution.start).number(0)
+            return self.prover.named(start, Term("start", 0))
+        position = self._position(state)
+        return self.prover.named(solution.V.vector.number(position), Term("V", position))
 
     def action_value(self, state: State, action: Hashable) -> Number:
         model, position, name = self._model, self._position(state), self._action_name(action)
         for choice in model.graph.choices(position):
             if model.action(choice) == name:
-                return self._solution.Q.vector.number(choice)
+                return self.prover.named(self._solution.Q.vector.number(choice), Term("Q", choice))
         available = listing(model.available(position)) or "none, since it is terminal"
         message = f"state {model.states.name(position)} has no action `{name}`"
         raise Fault(message, f"its actions are {available}")
@@ -307,7 +313,9 @@ class Checker:
     def judge(self, claim: Claim, solution: Solution) -> Outcome:
         """Evaluate a claim on one solution."""
         oracle = Oracle(solution, self.spec.program.action_name)
-        test, applies = closure(claim.test), closure(claim.where or Const(True))
+        test, applies = (
+            closure(x, oracle.prover.operations) for x in (claim.test, claim.where or Const(True))
+        )
         outcome, has_matched, has_asked = Outcome(claim.span, "holds"), False, False
         for registers, position in self._cases(claim, oracle):
             try:

@@ -26,7 +26,7 @@ from mdpc.base.numbers.parametric import current_value
 from mdpc.base.numbers.reals import Real
 from mdpc.lang.ir.operations import OPERATIONS, Operation
 from mdpc.model.objectives import AverageReward, Discounted, FiniteHorizon, TotalReward
-from mdpc.solvers.solution import Solution
+from mdpc.solvers.solution import HorizonSolution, Solution
 from mdpc.solvers.vectors import Bounds, Vector
 
 # The terms that one comparison may handle, and how many comparisons may fail before all stop.
@@ -62,6 +62,8 @@ class IdentityProver:
         objective = self._model.objective
         self._is_bellman = (
             type(objective) in (Discounted, TotalReward, FiniteHorizon, AverageReward)
+            and (type(solution) in (Solution, HorizonSolution) or objective.is_per_step)
+            and (solution.whole or solution).values is solution.values
             and objective.temperature == 0
             and not self._model.requirements
             and (objective.horizon is None or (solution.step or 0) < objective.horizon)

@@ -22,6 +22,7 @@ from mdpc.io.listing import (
     ROUNDED,
     can_list_exactly,
     check_float_range,
+    distinct_objects,
     float_outcomes,
     has_deterministic_rewards,
     is_listed_exactly,
@@ -70,8 +71,8 @@ class ArchiveWriter:
         self._put_structure()
         if listing is not None and self._is_exact:
             self._put_branches(listing.first, listing.successor, listing.ended)
-            self._put_numbers("probability", Numbers.of(listing.probability))
-            self._put_numbers("reward", Numbers.of(listing.reward))
+            self._put_numbers("probability", _shared(listing.probability))
+            self._put_numbers("reward", _shared(listing.reward))
             self._put_law(listing.noises, listing.noise)
         elif spec is not None:
             graph, probability, reward = model.dynamics
@@ -180,11 +181,17 @@ class ArchiveWriter:
     def _put_numbers(self, name: str, numbers: Numbers) -> None:
         self._arrays[name] = numbers.rounded.values
         if self._is_exact and is_listed_exactly(numbers):
-            known = self._fractions
-            places = [known.setdefault(exact_text(x), len(known)) for x in numbers.exact]
-            self._arrays[f"{name}_exact"] = np.array(places, np.uint32)
+            known, (distinct, places) = self._fractions, distinct_objects(numbers.exact)
+            codes = [known.setdefault(exact_text(x), len(known)) for x in distinct]
+            self._arrays[f"{name}_exact"] = np.array(codes, np.uint32)[places]
         elif self._is_exact and ROUNDED not in self.losses:
             self.losses.append(ROUNDED)
+
+
+def _shared(numbers: Array) -> Numbers:
+    """Each distinct object is rounded only once."""
+    distinct, places = distinct_objects(numbers)
+    return Numbers.of(distinct).take(places)
 
 
 def _utf8_array(text: str) -> Array:

@@ -23,13 +23,14 @@ _INFIX = ("if", "in", "not", "and", "or")
 _STRING_OR_COMMENT = re.compile(r'"(?:[^"\\\n]|\\.)*+"?|(#[^\n]*)')
 
 
-def parse(source: Source, recover: bool = False) -> syntax.SyntaxTree:
+def parse(source: Source, recover: bool = False, visible: str | None = None) -> syntax.SyntaxTree:
     """The syntax tree of a spec, or a `SpecError` with its syntax errors.
 
     With `recover`, the tree stores the errors instead, and holds the rest of the spec.
+    `visible` is parsed in place of the source's text: it is that text with parts blanked out.
     """
     with building_trees():
-        reader = _SpecParser(source, "spec")
+        reader = _SpecParser(source, "spec", visible)
         if (errors := reader.run()) and not recover:
             raise SpecError(*errors)
         declarations, skipped = reader.salvage() if errors else (reader.parser.tree, [])
@@ -58,10 +59,11 @@ def _parse_fragment(source: Source, start: str) -> Any:
 
 
 class _SpecParser:
-    def __init__(self, source: Source, start: str) -> None:
+    def __init__(self, source: Source, start: str, visible: str | None = None) -> None:
         self.tables, lexer = load_grammar("mdp")
         self.source, self.start, self.keywords = source, start, lexer.keywords
-        self.text, self.bad_characters = check_characters(source, _MOST_ERRORS)
+        shown = source if visible is None else Source(source.name, visible)
+        self.text, self.bad_characters = check_characters(shown, _MOST_ERRORS)
         self.tokens = list(lexer.scan(self.text))
         last = len(self.text.rstrip())
         if not self.tokens or self.tokens[-1].kind != "_NL":

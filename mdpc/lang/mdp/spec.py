@@ -1,6 +1,9 @@
 """A compiled spec: its syntax tree, checked and lowered under one choice of settings."""
 
-from mdpc.base.diagnostics import Diagnostic, Source, SpecError
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from mdpc.base.diagnostics import Diagnostic, MdpcError, Source, SpecError
 from mdpc.lang.ir.expressions import Const
 from mdpc.lang.mdp import syntax
 from mdpc.lang.mdp.check.checker import SpecChecker
@@ -13,6 +16,11 @@ from mdpc.lang.mdp.types import NUMBER, Type, Typed
 from mdpc.lang.nesting import deep_recursion
 from mdpc.lang.parsing import building_trees
 
+if TYPE_CHECKING:
+    from mdpc.lang.mdp.listed_states import ListedStates
+
+# Characters from which reading listed states in bulk saves time.
+_LONG_TEXT = 20_000
 _OBJECTIVES: dict[type, str] = {
     syntax.DiscountDecl: "discount",
     syntax.HorizonDecl: "horizon",
@@ -28,11 +36,15 @@ class Spec:
         settings: Settings,
         data: DataReader | None = None,
         has_step: bool = False,
+        listed: "ListedStates | None" = None,
     ) -> None:
-        self.tree, self.data = tree, data
+        self.tree, self.data, self._listed = tree, data, listed
         with building_trees(), deep_recursion(self.source.name):
             self._checker = checker = SpecChecker(tree, settings, data, has_step)
             self.program = lower(checker.result())._replace(origin=self)
+            if listed:
+                menu = listed.menu(tree, checker.result()) + self.program.menu
+                self.program = self.program._replace(menu=menu)
         self.settings, self.warnings = checker.settings, checker.diagnostics
         # Each `param` with its interval, in the order of declaration.
         self.parameters = checker.names.parameters
@@ -51,11 +63,20 @@ class Spec:
         has_step: bool = False,
     ) -> "Spec":
         with building_trees():
+            if len(source.text) > _LONG_TEXT:
+                from mdpc.lang.mdp.listed_states import ListedStates
+
+                # Any error is found again below, with the whole text in view.
+                with suppress(MdpcError):
+                    if listed := ListedStates(source.text):
+                        tree = parse(source, visible=listed.text)
+                        return cls(tree, settings, data, has_step, listed)
             return cls(parse(source), settings, data, has_step)
 
     def variant(self, settings: Settings, tree: syntax.SyntaxTree | None = None) -> "Spec":
         """The spec under other settings, with the same data."""
-        return Spec(tree or self.tree, settings, self.data, self.program.layout.has_step)
+        has_step = self.program.layout.has_step
+        return Spec(tree or self.tree, settings, self.data, has_step, self._listed)
 
     def __reduce__(self) -> tuple[object, ...]:
         return Spec.compile, (self.source, self.settings, self.data, self.program.layout.has_step)
