@@ -386,5 +386,6 @@ def spell(value: Any, kind: Type, action_name: Callable[[Any], str]) -> str:
 def _why_undecided(fault: Undecided, solution: Solution) -> str:
     if solution.mode == "exact":
         return str(fault)
-    why = "is too large to solve exactly" if solution.model.is_rational else "is not rational"
+    is_rational = solution.model.is_rational and solution.model.objective.temperature == 0
+    why = "is too large to solve exactly" if is_rational else "is not rational"
     return f"bounds cannot decide this, and the model {why}; a margin such as `+- 1e-6` may help"

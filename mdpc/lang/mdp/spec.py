@@ -24,6 +24,7 @@ _LONG_TEXT = 20_000
 _OBJECTIVES: dict[type, str] = {
     syntax.DiscountDecl: "discount",
     syntax.HorizonDecl: "horizon",
+    syntax.EntropyDecl: "entropy",
 }
 
 
