@@ -17,6 +17,7 @@ from scipy.sparse import csr_array
 
 import mdpc
 from benchmarks.harness import MDPC, REPOSITORY, Row, run_process, timed
+from mdpc.base.numbers.numerals import to_float
 
 _MODELS = REPOSITORY / "benchmarks" / "models"
 _JOBS = {"budget": "tandem queue, 316 × 316", "budget_line": "single queue, 100,000 states"}
@@ -46,7 +47,7 @@ def _highs(model: mdpc.Model, limit: float) -> tuple[float, float | None]:
         linprog,
         -model.dynamics.reward.rounded.values,
         csr_array(model.measures[requirement.measure].amount.rounded.values[None]),
-        [float(requirement.bound)],
+        [to_float(requirement.bound)],
         (leaving - model.discount * arriving).T,
         start,
         options={"time_limit": limit},
