@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, ItemsView, Iterator, Mapping, ValuesView
-from copy import copy
 from fractions import Fraction
 from itertools import islice
 from typing import Any, Self, TypeVar
@@ -49,8 +48,8 @@ class ByState(Mapping[Any, _T]):
 
     def at_all_steps(self) -> Self:
         """Of a time-expanded model: with the step as part of each state."""
-        whole = copy(self)
-        whole._model = self._model.replace(states=self._model.states.expanded)
+        whole, model = object.__new__(type(self)), self._model
+        vars(whole).update(vars(self), _model=model.replace(states=model.states.expanded))
         return whole
 
     def _locate(self, key: object) -> int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence, Set
 from contextlib import suppress
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -108,7 +109,7 @@ class _CollectionReader:
         kinds = set(map(type, items))
         floats = [np.dtype(kind) for kind in kinds if issubclass(kind, float | np.floating)]
         whole = (x for x in items if not isinstance(x, float | np.floating))
-        if not floats or not all(isinstance(x, int | np.integer) and abs(x) < 2**53 for x in whole):
+        if not floats or not all(isinstance(x, Integral) and abs(int(x)) < 2**53 for x in whole):
             return tuple([self.read(x, item, depth) for x in items])
         self._float_count += len(items)
         rows = FloatRows(self._float_count)
