@@ -36,11 +36,11 @@ class MixedChain:
         size, branches = model.state_count, len(model.successor)
         numbers = np.arange(size + 1, dtype=INDEX)
         self._model, self._states = model, numbers[:-1] if order is None else order.states
-        rank, self._entries = numbers.copy(), np.empty(branches, INDEX)
-        rank[self._states] = numbers[:-1]
+        self._rank, self._entries = numbers.copy(), np.empty(branches, INDEX)
+        self._rank[self._states] = numbers[:-1]
         first, columns = np.zeros(size + 1, INDEX), np.empty(branches, INDEX)
         latest = np.full(size, -1)
-        _merge_branches(model, self._states, rank, latest, first, columns, self._entries)
+        _merge_branches(model, self._states, self._rank, latest, first, columns, self._entries)
         weight, (reward, escape, values, unit) = np.empty(first[-1]), np.zeros((4, size))
         rows = numbers, first, columns[: first[-1]], weight, reward, escape
         self._part = Submodel(*rows, numbers, values, numbers, unit, 0.0)
@@ -53,7 +53,7 @@ class MixedChain:
         """The values of the policy with these `weights` (choices,) under `rewards` (states,), with
         the residual shrunk by the factor `reduction`. They are NaN if the solvers fail."""
         model, part, size = self._model, self._part, len(rewards)
-        fill = partial(_fill_rows, model, self._states, self._entries, weights, rewards, part)
+        fill = partial(_fill_rows, model, self._rank, self._entries, weights, rewards, part)
         parallel_for(fill, size, len(model.successor))
         part.absolute[:] = unit = EPSILON * largest_magnitude(rewards) or 1.0
         solution = None
@@ -98,7 +98,7 @@ def _merge_branches(
 @kernel
 def _fill_rows(
     model: FloatModel,
-    states: Array,
+    rank: Array,
     entries: Array,
     weights: Array,
     rewards: Array,
@@ -107,8 +107,9 @@ def _fill_rows(
     high: int,
 ) -> None:
     """As in any `Submodel`, the discount and the self-loops are folded into the other numbers."""
-    for row in range(low, high):
-        state, own = states[row], range(part.first_branch[row], part.first_branch[row + 1])
+    for state in range(low, high):
+        row = rank[state]
+        own = range(part.first_branch[row], part.first_branch[row + 1])
         for entry in own:
             part.weight[entry] = 0
         first, stop = model.first_choice[state], model.first_choice[state + 1]

@@ -26,7 +26,7 @@ _SMALL = 20_000
 # Residuals within this factor of their own rounding cannot be made smaller.
 _NOISE = 4
 # The most and the least that is left of the residual after a linear solve.
-_COARSEST, _FINEST = 0.02, 1e-9
+_COARSEST, _FINEST = 0.002, 1e-9
 _ROUGH_TOLERANCE, _QUICK_RATE = 0.1, 0.7
 # Under average reward, a step evaluates the chain at a discount this close to 1.
 _ONE_MINUS_GAMMA = 1e-9
