@@ -68,7 +68,7 @@ def report_of(
     """`symbolic` adds closed forms to a solution in numbers, and `findings` go before all else."""
     if isinstance(solution, SymbolicSolution):
         symbolic = solution
-    solution = solution.current
+    solution = solution.current.whole or solution.current
     model, position = solution.model, locate(solution, state)
     sections = [(section.title, html_of(section.blocks)) for section in findings]
     sliding = symbolic if symbolic is not None and len(symbolic.names) == 1 else None

@@ -167,7 +167,10 @@ def test_a_file_replaces_that_of_the_default(write, holds):
         ('csv("e.csv")', "", "did you mean `d.csv`"),
         ('matrix("d.csv")', "1,2\n3,nan\n", "d.csv:2: `nan` is not a finite number"),
         ('matrix("d.csv")', "1,x\n3,4\n", "`x` in the first row"),
-        ('matrix("d.csv")', "x,7,2\n3,4,5\n", "`x` in the first row"),
+        ('matrix("d.csv")', "x,7,2\n3,4,5\n", "d.csv:1: `x` is not"),
+        ('matrix("d.csv")', ",7,2\n3,4,5\n", "d.csv:1: an empty cell"),
+        ('matrix("d.csv")', "#N/A,7\n3,4\n", "`#N/A` in the first row"),
+        ('csv("d.csv")["q"][0] + 1', "a,Q\n1,NaN\n2,3\n", "`NaN` at d.csv:2"),
         ('matrix("d.csv")', "0,1\n.5,.5\n1,0\n", "could be data, or the titles"),
     ],
 )

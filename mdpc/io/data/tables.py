@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Collection, Sequence
 from itertools import chain
 from typing import Any
@@ -31,18 +32,19 @@ from mdpc.native.kernels import Array
 
 # A decimal this long was printed from a float, so it is rounded as floats are.
 _OF_A_FLOAT = re.compile(r"[1-9][.,]?\d{14}")
+_NOT_FINITE = re.compile("nan|inf|∞", re.IGNORECASE)
 _BOOLS = {"true": True, "false": False}
 _HAS_A_TITLE = 10**6
 
 
 def read_columns(name: str, content: bytes, titles: Collection[str]) -> Data:
+    """A title that differs from one of `titles` only in case or spacing is spelt like that."""
     sheet = open_sheet(name, content, titles)
-    return columns_of(sheet, [at for at, title in enumerate(sheet.header) if title])
-
-
-def columns_of(sheet: Sheet, places: Sequence[int]) -> Data:
-    titles = [plain_text(sheet.header[at]) for at in places]
-    for title in {title for title in titles if titles.count(title) > 1}:
+    places = [at for at, title in enumerate(sheet.header) if title]
+    found = [plain_text(sheet.header[at]) for at in places]
+    missing = {plain_name(title): title for title in sorted(set(titles) - set(found))}
+    titles = [x if x in titles else missing.get(plain_name(x), x) for x in found]
+    for title in [title for title, count in Counter(titles).items() if count > 1]:
         raise SpecError(f"{sheet.source} has two columns called {quoted(title)}")
     cells, notes, text_cells = read_cells(filled_columns(sheet, places))
     return Data(Columns(zip(titles, cells, strict=True)), notes, text_cells)
@@ -161,7 +163,7 @@ def read_cells(
     text_cells, rows = [], FloatRows(0)
     for at, column in enumerate(columns):
         distinct, codes = column.distinct()
-        are_numbers = list(map(is_number, distinct.cells))
+        are_numbers = [is_number(x) and not _NOT_FINITE.search(x) for x in distinct.cells]
         if all(are_numbers):
             continue
         words: list[Any] = list(map(plain_text, distinct.cells))

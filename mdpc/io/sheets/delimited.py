@@ -55,13 +55,16 @@ def parse_grid(source: str, text: str) -> list[Column]:
     form = _without_header(source, lines)
     columns = _sheet(source, text, lines, form).columns(range(form.width))
     above = [x for x in lines[: form.skipped_lines] if x.strip(_SEPARATORS + "\r\n")]
-    titles = _split(above[-1], form.separator) if above and above[-1][0] != "#" else []
-    if len(titles) == form.width and is_number(titles[0]):
-        raise SpecError(f"{source}: {quoted(titles[-1])} in the first row is not a number")
+    titles = _split(above[-1], form.separator) if above and above[-1][:2] != "# " else []
+    if len(titles) == form.width and any(map(is_number, (titles[0], titles[-1]))):
+        wrong = titles[-is_number(titles[0])]
+        raise SpecError(f"{source}: {quoted(wrong)} in the first row is not a number")
     top, labels = [column.cells[0].strip() for column in columns], columns[0].cells
     if form.width > 1 and len(labels) > 1 and not is_number(top[0]):
-        # A blank corner, or titles that count the columns, mark a header that ends in a number.
-        if not top[0] or _counts(top[1:]) or all(map(is_number, labels[1:])):
+        # A header may end in a number if it counts the columns or repeats the rows' labels.
+        below = [label.strip() for label in labels[1:]]
+        is_labelled = not any(map(is_number, below))
+        if _counts(top[1:]) or top[1:] == below or (is_labelled and not top[0]):
             titles, columns = top, [x.take(np.arange(1, len(labels))) for x in columns]
     elif form.width > 1 and len(labels) == form.width + 1 and not titles and _counts(top, 0):
         hint = "remove it if it is titles (header=False in pandas), or else write its 0 as 0.0"
@@ -69,10 +72,8 @@ def parse_grid(source: str, text: str) -> list[Column]:
         raise SpecError(Diagnostic(message, notes=(hint,)))
     is_titled = len(titles) == form.width and not is_number(titles[0])
     # The titles count the other columns, or leave the corner empty.
-    has_index = is_titled and (not plain_name(titles[0]) or _counts(titles[1:]))
+    has_index = is_titled and (not plain_name(titles[0]) or titles is top or _counts(titles[1:]))
     has_labels = has_index or not any(map(is_number, columns[0].cells))
-    if titles is top and not has_labels:
-        raise SpecError(f"{source}: {quoted(top[0])} in the first row is not a number")
     return columns[1:] if has_labels and form.width > 1 else columns
 
 
