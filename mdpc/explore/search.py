@@ -18,14 +18,16 @@ _ALWAYS_FITS = 50_000_000
 
 
 class Code(NamedTuple):
-    """The basic blocks that choose the start state, and those that make a step."""
+    """The basic blocks that choose the start state, and those that make a step. `is_own` says that
+    they are a program's as they stand, so that a search may compile its menu in another way."""
 
     start: list[Block]
     step: list[Block]
+    is_own: bool = False
 
     @classmethod
     def of(cls, program: Program) -> "Code":
-        return cls(basic_blocks(program.start), basic_blocks(program.menu, program.terminal))
+        return cls(basic_blocks(program.start), basic_blocks(program.menu, program.terminal), True)
 
 
 class Coded(NamedTuple):

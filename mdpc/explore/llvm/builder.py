@@ -24,6 +24,7 @@ Label: TypeAlias = str
 WORD, FLOAT = "i64", "double"
 _PROLOGUE = """
 declare double @llvm.fabs.f64(double)
+declare double @llvm.sqrt.f64(double)
 declare {i64, i1} @llvm.sadd.with.overflow.i64(i64, i64)
 declare {i64, i1} @llvm.ssub.with.overflow.i64(i64, i64)
 declare {i64, i1} @llvm.smul.with.overflow.i64(i64, i64)

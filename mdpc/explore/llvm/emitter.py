@@ -19,7 +19,8 @@ from typing import NamedTuple
 from mdpc.base import limits
 from mdpc.explore.blocks import Block, Branch, Fork, Offer, Step, Stop, kept_over
 from mdpc.explore.llvm.builder import FLOAT, Integer, LlvmBuilder, compile_run, real
-from mdpc.explore.llvm.expressions import ExpressionEmitter, RewardEmitter
+from mdpc.explore.llvm.expressions import ExpressionEmitter
+from mdpc.explore.llvm.floats import FloatEmitter
 from mdpc.explore.llvm.kernels import CHANCE, DENOMINATOR, ERROR, REWARD, TERMINAL
 from mdpc.explore.llvm.memos import Handles, Memos
 from mdpc.explore.llvm.ratios import Cleared, cleared_distribution
@@ -58,7 +59,7 @@ class _Emitter:
         self.b = b = LlvmBuilder(memos)
         self.layout, self.memos, self.actions = layout, memos, actions
         self.values = ExpressionEmitter(b, layout, memos)
-        self.rewards, self.degree = RewardEmitter(b, self.values, memos), 0.0
+        self.rewards, self.degree = FloatEmitter(b, self.values, memos, is_reward=True), 0.0
         self.offered, self.result = b.variable(0), b.variable(0)
         self.floats = {CHANCE: real(1), REWARD: real(0), ERROR: real(0)}
         self.floats = {at: b.variable(initial) for at, initial in self.floats.items()}

@@ -1,21 +1,19 @@
 """Compiles expressions to LLVM.
 
-Integers are computed directly, constant tables are read from memory, rewards are computed in floats
-with error bounds, and all else goes through `memos`.
+Integers are computed directly, and constant tables are read from memory. A test on real numbers is
+tried in integers (`ratios`) and then in `floats`. All else goes through `memos`.
 """
 
-import math
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from functools import partial
-from typing import Any, NamedTuple
-
-from flint import fmpq
+from typing import Any
 
 from mdpc.base.diagnostics import Fault
-from mdpc.explore.llvm.builder import FLOAT, Integer, Label, LlvmBuilder, Value, real
+from mdpc.explore.llvm.builder import Integer, Label, LlvmBuilder, Value
+from mdpc.explore.llvm.floats import FloatEmitter
 from mdpc.explore.llvm.memos import FIRST_INPUT, Encode, Memo, Memos
-from mdpc.explore.llvm.ratios import Cleared, cleared_test
+from mdpc.explore.llvm.ratios import Cleared, cleared_test, fits
 from mdpc.lang.ir.expressions import (
     FALSE,
     TRUE,
@@ -37,17 +35,17 @@ _CHEAP = 10
 
 _ANY_WORD = -(2**63), 2**63 - 1
 
-# Sizes are kept above this, so that their share of error covers any underflow.
-_LEAST_SIZE = 1e-280
-
 
 class ExpressionEmitter:
     def __init__(self, builder: LlvmBuilder, layout: Layout, memos: Memos) -> None:
         self.b, self._layout, self._memos, self._ranges = builder, layout, memos, Ranges(layout)
         self.state = [builder.read(builder.state, at) for at in range(layout.word_count)]
-        self._is_in_ratio = False
+        self._is_in_ratio, self._is_exact = False, False
+        self._floats = FloatEmitter(builder, self, memos, is_reward=False)
         self._places: dict[Local, Value] = {}
-        self._entries: dict[int, list[Any] | None] = {}
+        # Each expression is kept beside its result, so that no other takes over its id.
+        self._entries: dict[int, tuple[list[Any] | None, Expr]] = {}
+        self._tables: dict[tuple[int, Encode], int] = {}
 
     def place(self, local: Local) -> Value:
         if local not in self._places:
@@ -91,6 +89,10 @@ class ExpressionEmitter:
                 return self.word(body, whole)
             case Apply() if whole and (cleared := self._without_fractions(expression)):
                 return self._by_ratio(expression, cleared)
+            case Apply() if whole and not self._is_exact and self._floats.can_decide(expression):
+                return self._by_floats(expression, partial(self._floats.decide, expression))
+            case Apply("check", (x,)) if not self._is_exact and self._floats.is_arithmetic(x):
+                return self._by_floats(expression, partial(self._floats.check, x))
             case _ if expression.whole != whole or not self._is_native(expression):
                 return self.encoded(expression, self._memos.encoder(whole))
             case Local(number) if number >= 0:
@@ -105,8 +107,7 @@ class ExpressionEmitter:
                     b.require_between(result, low, high)
                 return result
             case Apply("index"):
-                entries = list(map(self._memos.encoder(whole), self._entries_of(expression) or ()))
-                return b.read(self._memos.keep(entries), self._entry_number(expression))
+                return self.entry(expression, self._memos.encoder(whole))
             case Apply(operation, operands):
                 form, words = OPERATIONS[operation].llvm, [self.word(x) for x in operands]
                 assert form is not None
@@ -132,6 +133,23 @@ class ExpressionEmitter:
         b.attempt(in_integers, lambda: b.write(result, self.word(expression)))
         self._is_in_ratio = False
         return b.read(result)
+
+    def _by_floats(self, expression: Expr, quick: Callable[[], Integer]) -> Value:
+        b, result = self.b, self.b.temporary()
+
+        def exact() -> None:
+            with self.exactly():
+                b.write(result, self.word(expression))
+
+        b.attempt(lambda: b.write(result, quick()), exact)
+        return b.read(result)
+
+    @contextmanager
+    def exactly(self) -> Iterator[None]:
+        """For a fallback, which tries no floats again, or nested code would grow exponentially."""
+        was_exact, self._is_exact = self._is_exact, True
+        yield
+        self._is_exact = was_exact
 
     def _are_cheap(self, *options: Expr) -> bool:
         return all(self._ranges.is_cheap(option, _CHEAP) for option in options)
@@ -183,14 +201,24 @@ class ExpressionEmitter:
             case Const() | Fold():
                 return False
             case Apply("index"):
-                return self._entries_of(expression) is not None
+                return self.entries_of(expression) is not None
             case Apply(operation, operands, whole):
                 return whole and OPERATIONS[operation].llvm is not None and all(map(fits, operands))
         return True
 
     # Constant lists, strings and tables, indexed to any depth
 
-    def _entries_of(self, expression: Expr) -> list[Any] | None:
+    def entry(self, expression: Expr, encode: Encode) -> Value:
+        """What `encode` makes of the value of an indexed constant, read from a table."""
+        entries = self.entries_of(expression) or []
+        if (key := (id(expression), encode)) not in self._tables:
+            try:
+                self._tables[key] = self._memos.keep(list(map(encode, entries)))
+            except Fault:  # The entry that cannot be encoded may never be read.
+                return self.b.word(self.encoded(Apply("same", (expression,), False), encode))
+        return self.b.read(self._tables[key], self._entry_number(expression))
+
+    def entries_of(self, expression: Expr) -> list[Any] | None:
         """All that a constant, indexed one or more times, can give, in order."""
         if isinstance(expression, Const):
             return [expression.value]
@@ -198,21 +226,21 @@ class ExpressionEmitter:
             return None
         if id(expression) not in self._entries:
             items, key = expression.operands
-            rows = self._entries_of(items) if fits(key) else None
+            rows = self.entries_of(items) if fits(key) else None
             entries = None
             if rows is not None and all(_first_key(row) is not None for row in rows):
                 entries = [entry for row in rows for entry in _in_key_order(row)]
                 if expression.whole and not all(abs(entry) < 2**63 for entry in entries):
                     entries = None
-            self._entries[id(expression)] = entries
-        return self._entries[id(expression)]
+            self._entries[id(expression)] = entries, expression
+        return self._entries[id(expression)][0]
 
     def _entry_number(self, expression: Expr) -> Integer:
         if not isinstance(expression, Apply):
             return 0
         b, (items, key) = self.b, expression.operands
         shapes, count = [], 0
-        for row in self._entries_of(items) or ():
+        for row in self.entries_of(items) or ():
             first_key = _first_key(row) or 0
             shapes += [first_key, first_key + len(row) - 1, count - first_key]
             count += len(row)
@@ -224,12 +252,6 @@ class ExpressionEmitter:
         low, high, shift = shape
         b.require_between(index := self.word(key), low, high)
         return b.operate("add", index, shift)
-
-
-def fits(expression: Expr) -> bool:
-    return expression.whole and not (
-        isinstance(expression, Const) and abs(expression.value) >= 2**63
-    )
 
 
 def _first_key(row: Any) -> int | None:
@@ -292,70 +314,3 @@ class Ranges:
         measured = [self._measure(part) for part in parts]
         ranges = [bounds for bounds, _, _ in measured if bounds is not None]
         return ranges if len(ranges) == len(parts) else [], 1 + sum(x[1] for x in measured)
-
-
-class FloatTerm(NamedTuple):
-    """A float that is within `roundings * size * EPSILON` of the true number.
-
-    The true number is whole once multiplied by `Memos.reward_denominator` to the power `degree`.
-    """
-
-    value: Value
-    size: Value
-    roundings: int
-    degree: float
-
-
-class RewardEmitter:
-    """Rewards need not be exact, so they are computed in floats with a running error bound."""
-
-    def __init__(self, builder: LlvmBuilder, values: ExpressionEmitter, memos: Memos) -> None:
-        self.b, self._values, self._memos = builder, values, memos
-
-    def of(self, expression: Expr) -> FloatTerm:
-        b = self.b
-        match expression:
-            case Apply("negate", (operand,), False):
-                inner = self.of(operand)
-                return inner._replace(value=b.compute(FLOAT, f"fneg {inner.value}"))
-            case Apply("add", (left, right), False):
-                x, y = self.of(left), self.of(right)
-                value, size = b.operate("fadd", x.value, y.value), b.operate("fadd", x.size, y.size)
-                return FloatTerm(
-                    value, size, max(x.roundings, y.roundings) + 1, max(x.degree, y.degree)
-                )
-            case Apply("multiply", (left, right), False):
-                return self._product(self.of(left), self.of(right))
-            case Apply("divide", (left, Const(int() | fmpq() as divisor)), False) if divisor:
-                return self._product(self.of(left), self._rounded(Const(1 / fmpq(divisor))))
-            case Apply("divide", (left, right), False):
-                x, y = self.of(left), self._rounded(right)
-                b.require(b.compare("ogt", y.size, real(_LEAST_SIZE)))
-                b.require(b.compare("olt", y.size, real(1 / _LEAST_SIZE)))
-                size = self._at_least(b.operate("fdiv", x.size, y.size), x.size)
-                return FloatTerm(
-                    b.operate("fdiv", x.value, y.value), size, x.roundings + 3, math.inf
-                )
-        return self._rounded(expression)
-
-    def _product(self, x: FloatTerm, y: FloatTerm) -> FloatTerm:
-        size = self._at_least(self.b.operate("fmul", x.size, y.size), x.size, y.size)
-        value = self.b.operate("fmul", x.value, y.value)
-        return FloatTerm(value, size, x.roundings + y.roundings + 1, x.degree + y.degree)
-
-    def _rounded(self, expression: Expr) -> FloatTerm:
-        b = self.b
-        if fits(expression):
-            value = b.convert("sitofp", self._values.word(expression), FLOAT)
-            return FloatTerm(value, b.absolute(value), 1, 0)
-        value = b.convert("bitcast", self._values.encoded(expression, self._memos.reward), FLOAT)
-        size = b.absolute(value)
-        return FloatTerm(value, self._at_least(size, size), 1, 1)
-
-    def _at_least(self, size: Value, *factors: Value) -> Value:
-        """The size, kept clear of underflow; it is 0 only if a factor is."""
-        b = self.b
-        size = b.select(b.compare("olt", size, real(_LEAST_SIZE)), real(_LEAST_SIZE), size)
-        for factor in factors:
-            size = b.select(b.compare("oeq", factor, real(0)), real(0), size)
-        return size

@@ -71,7 +71,7 @@ class Memos:
 
     def __init__(self, with_dormant: bool) -> None:
         self.handles = Handles()
-        self.is_rational, self.has_dormant = True, False
+        self.met_irrational, self.has_dormant = array("q", [0]), False
         self.interruption: BaseException | None = None
         self.reward_denominator = 1.0
         self.countdown = array("q", [_STEPS_BETWEEN_POLLS])
@@ -80,6 +80,10 @@ class Memos:
         self._kept: list[array[int]] = []
         self._callback = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 3)(self._miss)
         self.callback_address = ctypes.cast(self._callback, ctypes.c_void_p).value or 0
+
+    @property
+    def is_rational(self) -> bool:
+        return not self.met_irrational[0]
 
     def add(self, memo: Memo) -> int:
         self._memos.append(memo)
@@ -98,8 +102,8 @@ class Memos:
         return self._float_bits(number)
 
     def _float_bits(self, number: Number) -> int:
-        self.is_rational &= type(current_value(number)) is not Real
-        return _bits(to_float(number))
+        self.met_irrational[0] |= type(current_value(number)) is Real
+        return float_bits(number)
 
     def outcomes(self, whole: bool) -> Encode:
         """A distribution as the address of its size, the common denominator of its probabilities,
@@ -142,6 +146,10 @@ class Memos:
 
 def address_of(words: "array[int]") -> int:
     return words.buffer_info()[0]
+
+
+def float_bits(number: Number) -> int:
+    return _bits(to_float(number))
 
 
 def _bits(number: float) -> int:

@@ -38,6 +38,21 @@ class _Unsuitable(Exception):
     pass
 
 
+def fits(expression: Expr) -> bool:
+    """Whether it is an integer that a word may hold."""
+    return expression.whole and not (
+        isinstance(expression, Const) and abs(expression.value) >= 2**63
+    )
+
+
+def as_quotient(number: Expr) -> Expr:
+    """A rational formula as an integer over a constant, if it is one, and otherwise as it is."""
+    cleared = _cleared([number]) if isinstance(number, Apply) and not number.whole else None
+    if cleared is None or not isinstance(cleared.bottom, Const):
+        return number
+    return Apply("divide", (cleared.tops[0], cleared.bottom), False)
+
+
 def cleared_test(expression: Apply) -> Cleared | None:
     """A comparison, floor or ceiling of rationals in integers; `tops[0]` is its value."""
     operation = expression.operation

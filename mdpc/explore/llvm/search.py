@@ -16,7 +16,7 @@ import numpy as np
 from mdpc.base import limits, progress
 from mdpc.base.diagnostics import LimitError
 from mdpc.base.numbers.numerals import EPSILON
-from mdpc.explore.blocks import Block
+from mdpc.explore.blocks import Block, basic_blocks
 from mdpc.explore.interpreter import Choice, Expander, too_many_paths
 from mdpc.explore.llvm import arrays
 from mdpc.explore.llvm import kernels as native
@@ -26,6 +26,7 @@ from mdpc.explore.llvm.kernels import FAULT
 from mdpc.explore.llvm.memos import Memos
 from mdpc.explore.llvm.state_table import States
 from mdpc.explore.search import MOST_FAULTS, Code, Coded, Explored, check_size, most_repeats
+from mdpc.lang.ir.inlining import inline_numbers
 from mdpc.lang.ir.statements import Program
 from mdpc.model.dynamics import Dynamics
 from mdpc.model.graph import INDEX, Graph
@@ -156,7 +157,10 @@ class NativeSearch:
         self._expander, self._memos = Expander(program, code, with_dormant), Memos(with_dormant)
         layout, memos, mixes = self._layout, self._memos, program.overlap == "mix"
         self._start = NativeMenu(code.start, layout, memos, is_start=True, mixes=False)
-        self._step = NativeMenu(code.step, layout, memos, is_start=False, mixes=mixes)
+        step = code.step
+        if code.is_own and program.overlap == "refuse":
+            step = basic_blocks(inline_numbers(program.menu), program.terminal)
+        self._step = NativeMenu(step, layout, memos, is_start=False, mixes=mixes)
         self._states = arrays.empty_states(self._layout.word_count)
         self.faulty: list[int] = []
 

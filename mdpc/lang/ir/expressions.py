@@ -3,7 +3,7 @@
 Native code computes whole values itself, and knows any other value only by a handle.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from mdpc.base.diagnostics import Span
@@ -95,6 +95,22 @@ def subexpressions(expression: Expr) -> tuple[Expr, ...]:
         case Within(value):
             return (value,)
     return ()
+
+
+def with_subexpressions(expression: Expr, parts: Sequence[Expr]) -> Expr:
+    """The expression with these in place of its `subexpressions`."""
+    match expression:
+        case Apply():
+            return expression._replace(operands=tuple(parts))
+        case Select():
+            return expression._replace(selector=parts[0], options=tuple(parts[1:]))
+        case Let():
+            return expression._replace(value=parts[0], body=parts[1])
+        case Fold():
+            return expression._replace(items=parts[0], keep=parts[1], body=parts[2])
+        case Within():
+            return expression._replace(value=parts[0])
+    return expression
 
 
 def locals_read(*expressions: Expr) -> set[Local]:

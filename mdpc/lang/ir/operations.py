@@ -256,6 +256,8 @@ def _spread(spread: Number) -> Number:
 
 OPERATIONS: dict[str, Operation] = {
     "same": Operation(lambda x: x),
+    # Evaluates its operand only to see whether that fails.
+    "check": Operation(lambda _: 0),
     "add": _checked(operator.add, "add"),
     "subtract": _checked(operator.sub, "sub"),
     "multiply": _checked(_multiply, "mul"),

@@ -4,7 +4,7 @@ A *menu* is a body that lists a state's choices: each `Act` that it reaches is o
 `Act` is a transition: it makes random draws, adds up rewards, and ends in an `Arrive`.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from mdpc.base.diagnostics import Span
@@ -167,3 +167,60 @@ def when(condition: Expr, body: Body) -> Body:
 def count_through(counter: Local, low: Expr, high: Expr, body: Body) -> Body:
     advance = Assign(counter, Apply("add", (counter, Const(1)), whole=True))
     return Assign(counter, low), While(Apply("le", (counter, high), whole=True), (*body, advance))
+
+
+def rebuilt(
+    statement: Statement, expression: Callable[[Expr], Expr], body: Callable[[Body], Body]
+) -> Statement:
+    """The statement with these functions applied to its own expressions and bodies, in order."""
+    match statement:
+        case Assign(local, value):
+            return Assign(local, expression(value))
+        case Reward(amount, noise):
+            return Reward(expression(amount), noise and (noise[0], expression(noise[1])))
+        case Accumulate(measure, amount):
+            return Accumulate(measure, expression(amount))
+        case Draw(local, distribution, span):
+            return Draw(local, expression(distribution), span)
+        case Switch(selector, cases):
+            return Switch(expression(selector), tuple(map(body, cases)))
+        case Lookup(selector, keyed):
+            return Lookup(expression(selector), {key: body(x) for key, x in keyed.items()})
+        case Cases(arms):
+            return Cases(tuple([(expression(test), body(arm)) for test, arm in arms]))
+        case While(condition, inner):
+            return While(expression(condition), body(inner))
+        case Choose(local, low, high, inner):
+            return Choose(local, expression(low), expression(high), body(inner))
+        case Act(action, inner, span):
+            return Act(expression(action), body(inner), span)
+        case Change(changes):
+            return Change(tuple([(slot, expression(x)) for slot, x in changes]))
+        case Arrive(changes, ends):
+            return Arrive(tuple([(slot, expression(x)) for slot, x in changes]), expression(ends))
+        case Shared(inner):
+            return Shared(body(inner))
+
+
+def parts_of(statement: Statement) -> tuple[list[Expr], list[Body]]:
+    """Its own expressions and bodies."""
+    expressions, bodies = list[Expr](), list[Body]()
+
+    def expression(x: Expr) -> Expr:
+        expressions.append(x)
+        return x
+
+    def body(x: Body) -> Body:
+        bodies.append(x)
+        return x
+
+    rebuilt(statement, expression, body)
+    return expressions, bodies
+
+
+def walk(body: Body) -> Iterator[Statement]:
+    """Every statement at any depth."""
+    for statement in body:
+        yield statement
+        for inner in parts_of(statement)[1]:
+            yield from walk(inner)
