@@ -58,6 +58,8 @@ class AtomicLaw:
         return AtomicLaw(masses, self.unknown and (-self.unknown[1], -self.unknown[0]))
 
     def cdf(self, x: Number) -> Vector | None:
+        if self.unknown and x == self.unknown[0]:
+            return None
         return self._if_known_at(x, self._below[bisect_right(self.values, x)])
 
     def quantile(self, share: Number) -> Vector | None:
@@ -71,7 +73,7 @@ class AtomicLaw:
         return self._if_known_at(self.values[last], total / fmpq(share))
 
     def _if_known_at(self, x: Number, answer: Number) -> Vector | None:
-        is_unknown = self.unknown and self.unknown[0] <= x <= self.unknown[1]
+        is_unknown = self.unknown and self.unknown[0] < x < self.unknown[1]
         return None if is_unknown else Exact(objects([answer]))
 
 

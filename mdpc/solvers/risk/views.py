@@ -1,6 +1,7 @@
 """The law of the return as a document."""
 
 from collections.abc import Iterator, Mapping
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from functools import partial
 from json import loads
 
@@ -9,6 +10,7 @@ from flint import fmpq
 from mdpc.render.blocks import Figure, Picture, Section, Table
 from mdpc.render.document import Document, Focus, require_matplotlib
 from mdpc.render.encoding import Raw, Row
+from mdpc.render.numbers import rounded
 from mdpc.solvers.risk.returns import Returns, Statistic
 from mdpc.solvers.vectors import Bounds, Vector
 from mdpc.solvers.views.numbers import fields, for_json, for_people
@@ -57,16 +59,18 @@ class ReturnsDocument(Document):
         labels += [f"CVaR, worst {x}%" for x in _SHOWN["cvar"]]
         rows = [[f"total {self._returns.model.objective.noun}", "from the start"]]
         for label, vector in zip(labels, statistics(self._returns).values(), strict=True):
-            rows.append([label, for_people(vector, self._digits)[0], *self._range(vector)])
+            rows.append([label, *self._cells(vector)])
         yield Section([Table(rows)])
 
-    def _range(self, vector: Vector) -> list[str]:
-        """The bounds, where they are too far apart to go without saying."""
-        if not isinstance(vector, Bounds):
-            return []
-        lower, upper = float(vector.lower[0]), float(vector.upper[0])
-        is_tight = upper - lower <= 10.0 ** (2 - self._digits) * min(abs(lower), abs(upper))
-        return [] if is_tight else [f"between {lower!r} and {upper!r}"]
+    def _cells(self, vector: Vector) -> list[str]:
+        """The number, and its bounds where they are too far apart to go without saying."""
+        if isinstance(vector, Bounds):
+            value, lower, upper = (float(x[0]) for x in (vector.floats, vector.lower, vector.upper))
+            if upper - lower > 10.0 ** (1 - self._digits) * min(abs(lower), abs(upper)):
+                down, up = (Context(self._digits, way) for way in (ROUND_FLOOR, ROUND_CEILING))
+                ends = f"{down.create_decimal(lower):g} and {up.create_decimal(upper):g}"
+                return [f"≈ {rounded(value, self._digits)}", f"between {ends}"]
+        return for_people(vector, self._digits)
 
     def html_sections(self) -> Iterator[Section]:
         yield Section([Figure(partial(self.picture, None, Focus()), "the law of the return")])
