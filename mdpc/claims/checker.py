@@ -7,7 +7,8 @@ both proofs.
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Set
 from contextlib import suppress
-from typing import Any, Literal, NamedTuple, NoReturn
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn
 
 from mdpc.base.diagnostics import (
     Diagnostic,
@@ -20,7 +21,7 @@ from mdpc.base.diagnostics import (
     listing,
 )
 from mdpc.base.files import PathLike
-from mdpc.base.numbers.derived import Number
+from mdpc.base.numbers.derived import Derived, Number
 from mdpc.base.numbers.numerals import show_exactly
 from mdpc.base.numbers.parametric import current_value
 from mdpc.base.numbers.reals import Real
@@ -30,7 +31,7 @@ from mdpc.lang.ir.closures import Registers, closure
 from mdpc.lang.ir.expressions import Const
 from mdpc.lang.mdp import parser
 from mdpc.lang.mdp.characters import read_source
-from mdpc.lang.mdp.checked import Claim
+from mdpc.lang.mdp.checked import Claim, QualifiedTerm
 from mdpc.lang.mdp.spec import Spec
 from mdpc.lang.mdp.syntax import ClaimNode, Expression
 from mdpc.lang.mdp.types import ACTION, Type
@@ -40,11 +41,14 @@ from mdpc.solvers.request import DEFAULT_TOLERANCE
 from mdpc.solvers.solution import Solution
 from mdpc.solvers.solve import solve_model
 
+if TYPE_CHECKING:
+    from mdpc.solvers.risk.returns import Statistic
+
 Verdict = Literal["holds", "fails", "inconclusive"]
 
 # The mode and the tolerance of each solve, in the order in which they are tried.
 _ATTEMPTS = (None, DEFAULT_TOLERANCE), (None, 1e-9), (None, 1e-12), ("exact", DEFAULT_TOLERANCE)
-_BATCH = 10_000
+_BATCH, _KEPT_LAWS = 10_000, 16
 _NO_STATE = "no state matches the `where`, so the claim says nothing"
 _NO_QUERY = "no case that it ranges over comes to V, Q or `best`, so the claim says nothing"
 # A state's values, slot by slot, or None for the start.
@@ -127,14 +131,25 @@ def parse_claim(text: str) -> ClaimNode:
 
 
 class Oracle:
-    """Answers a claim's `V(…)`, `Q(…)` and `best(…)` from a solution."""
+    """Answers a claim's `V(…)`, `Q(…)`, `best(…)` and the like from a solution.
 
-    def __init__(self, solution: Solution, action_name: Callable[[Hashable], str]) -> None:
-        self._solution, self._action_name = solution, action_name
+    A term with clauses of its own is solved at the same `attempt`. `may_improve` says that one got
+    only bounds, and `gave_loose_bounds` that the law of a return did.
+    """
+
+    def __init__(self, checker: "Checker", claim: Claim, solution: Solution, attempt: int) -> None:
+        self._checker, self._claim, self._attempt = checker, claim, attempt
+        self._solution, self._action_name = solution, checker.spec.program.action_name
+        self._returns_from = lru_cache(_KEPT_LAWS)(
+            lambda x: solution.returns_from(self._position(x))
+        )
+        self._terms: dict[
+            tuple[QualifiedTerm, int], tuple[Oracle, Callable[[Registers], object], tuple[int, ...]]
+        ] = {}
         # A claim gives the step of a time-expanded model as part of each state.
         self._model: Model = (solution.whole or solution).model
         self._visited: tuple[State, int] = (None, -1)
-        self.was_asked = False
+        self.was_asked = self.may_improve = self.gave_loose_bounds = False
         self.prover = IdentityProver(solution)
 
     def visit(self, state: State, position: int) -> None:
@@ -153,10 +168,55 @@ class Oracle:
         return self.prover.named(solution.V.vector.number(position), Term("V", position))
 
     def action_value(self, state: State, action: Hashable) -> Number:
+        choice = self._choice(state, action)
+        return self.prover.named(self._solution.Q.vector.number(choice), Term("Q", choice))
+
+    def visits(self, state: State, action: Hashable = None) -> Number:
+        if action is None:
+            return self._solution.occupancy.vector.number(self._position(state))
+        return self._solution.occupancy.actions.vector.number(self._choice(state, action))
+
+    def statistic(self, state: State, name: "Statistic", argument: Number = 0) -> Number:
+        argument, self.was_asked = current_value(argument), True
+        if isinstance(argument, Derived):
+            raise Fault(f"`{name}` takes a rational number that is known exactly")
+        try:
+            returns = self._solution.returns if state is None else self._returns_from(state)
+            number = returns.statistic(name, argument).number(0)
+        except SpecError as error:
+            raise Fault(error.diagnostics[0].message, *error.diagnostics[0].notes) from None
+        self.gave_loose_bounds |= isinstance(number, Real) and name != "variance"
+        return number
+
+    def term(
+        self, term: QualifiedTerm, step: int, values: tuple[object, ...], state: tuple[int, ...]
+    ) -> object:
+        if (term, step) not in self._terms:
+            checker = self._checker.variant(term.node.settings)
+            value, policy, numbers = checker.spec.lower_term(term)
+            claim = self._claim._replace(span=term.node.span, step=step)
+            claim = claim._replace(policy=policy or claim.policy)
+            if isinstance(solution := checker.solution(claim, self._attempt), LimitError):
+                raise solution
+            oracle = Oracle(checker, claim, solution, self._attempt)
+            self._terms[term, step] = oracle, closure(value, oracle.prover.operations), numbers
+        oracle, evaluate, numbers = self._terms[term, step]
+        if state and len(state) != len(oracle._model.states.shape):
+            raise Fault("with these settings the states have other variables")
+        oracle.prover.forget()
+        try:
+            return evaluate(
+                dict([*enumerate(state), *zip(numbers, (oracle, step, *values), strict=True)])
+            )
+        finally:
+            self.was_asked |= oracle.was_asked
+            self.may_improve |= oracle.may_improve or oracle._solution.mode != "exact"
+
+    def _choice(self, state: State, action: Hashable) -> int:
         model, position, name = self._model, self._position(state), self._action_name(action)
         for choice in model.graph.choices(position):
             if model.action(choice) == name:
-                return self.prover.named(self._solution.Q.vector.number(choice), Term("Q", choice))
+                return choice
         available = listing(model.available(position)) or "none, since it is terminal"
         message = f"state {model.states.name(position)} has no action `{name}`"
         raise Fault(message, f"its actions are {available}")
@@ -249,7 +309,7 @@ class Checker:
         self._solutions: dict[tuple[str | None, int, int], Solution | LimitError] = {}
 
     def decide(self, node: ClaimNode, time_limit: float | None = None) -> Outcome:
-        checker = self._variant(node.settings)
+        checker = self.variant(node.settings)
         claim = checker.spec.lower_claim(node)
         if claim.parameters:
             if claim.step and checker.model.states.horizon:
@@ -263,26 +323,26 @@ class Checker:
     def decide_here(self, claim: Claim) -> Outcome:
         """Decide at the parameters' current values, solving more precisely until that is
         possible."""
-        horizon = self.model.horizon
-        if not 0 <= claim.step <= (horizon or 0):
-            why = "the spec has no horizon" if horizon is None else f"the horizon is {horizon}"
-            raise SpecError(
-                Fault(f"there is no step {claim.step}: {why}", span=claim.span).diagnostic()
-            )
         outcome = None
         for attempt in range(len(_ATTEMPTS)):
-            solution = self.solution(claim, attempt)
-            if isinstance(solution, LimitError):
-                reason = solution.diagnostics[0].message
+            try:
+                if isinstance(solution := self.solution(claim, attempt), LimitError):
+                    raise solution
+                oracle = Oracle(self, claim, solution, attempt)
+                outcome = self.judge(claim, solution, oracle)
+            except LimitError as error:
+                if error.diagnostics[0].span is not None:  # the claim itself is past a limit
+                    raise
+                reason = error.diagnostics[0].message
                 outcome = outcome or Outcome(claim.span, "inconclusive", reason=reason)
                 continue
-            outcome = self.judge(claim, solution)
-            if outcome.verdict != "inconclusive" or outcome.is_vacuous or solution.mode == "exact":
+            is_final = solution.mode == "exact" and not oracle.may_improve
+            if outcome.verdict != "inconclusive" or outcome.is_vacuous or is_final:
                 break
         assert outcome is not None
         return outcome
 
-    def _variant(self, values: dict[str, Expression]) -> "Checker":
+    def variant(self, values: dict[str, Expression]) -> "Checker":
         key = tuple(sorted((name, node.text) for name, node in values.items()))
         if key and key not in self._variants:
             settings = self.spec.settings._replace(values={**self.spec.settings.values, **values})
@@ -291,6 +351,12 @@ class Checker:
 
     def solution(self, claim: Claim, attempt: int) -> Solution | LimitError:
         key, (mode, tolerance) = (claim.policy, claim.step, attempt), _ATTEMPTS[attempt]
+        horizon = self.model.horizon
+        if not 0 <= claim.step <= (horizon or 0):
+            why = "the spec has no horizon" if horizon is None else f"the horizon is {horizon}"
+            raise SpecError(
+                Fault(f"there is no step {claim.step}: {why}", span=claim.span).diagnostic()
+            )
         if key not in self._solutions:
             policy = None if claim.policy is None else self.model.named_policy(claim.policy)
             is_rational = self.model.is_rational and (policy is None or policy.weights.is_rational)
@@ -310,9 +376,9 @@ class Checker:
                 self._solutions[key] = error
         return self._solutions[key]
 
-    def judge(self, claim: Claim, solution: Solution) -> Outcome:
+    def judge(self, claim: Claim, solution: Solution, oracle: Oracle | None = None) -> Outcome:
         """Evaluate a claim on one solution."""
-        oracle = Oracle(solution, self.spec.program.action_name)
+        oracle = oracle or Oracle(self, claim, solution, 0)
         test, applies = (
             closure(x, oracle.prover.operations) for x in (claim.test, claim.where or Const(True))
         )
@@ -328,7 +394,7 @@ class Checker:
             except Undecided as fault:
                 if outcome.holds:
                     outcome = self._explain(claim, "inconclusive", registers, position)
-                    outcome = outcome._replace(reason=_why_undecided(fault, solution))
+                    outcome = outcome._replace(reason=_why_undecided(fault, solution, oracle))
             except Fault as fault:
                 fault.span = fault.span or claim.span
                 state = [] if position is None else [f"in state {self.model.states.name(position)}"]
@@ -383,7 +449,9 @@ def spell(value: Any, kind: Type, action_name: Callable[[Any], str]) -> str:
     return kind.spell(value)
 
 
-def _why_undecided(fault: Undecided, solution: Solution) -> str:
+def _why_undecided(fault: Undecided, solution: Solution, oracle: Oracle) -> str:
+    if oracle.may_improve or oracle.gave_loose_bounds:
+        return "bounds cannot decide this; a margin such as `+- 0.01` may help"
     if solution.mode == "exact":
         return str(fault)
     is_rational = solution.model.is_rational and solution.model.objective.temperature == 0

@@ -50,8 +50,8 @@ def decide_for_all(
         raise SpecError(Diagnostic(message, claim.span))
     if claim.policy is None:
         checker.model.refuse_requirements("a claim for all values of a parameter")
-    if _reads_a_total(claim.test) or _reads_a_total(claim.where or TRUE):
-        message = "a measure has no closed form, so `total` does not go with `for all` a parameter"
+    if what := _without_closed_form(claim.test) or _without_closed_form(claim.where or TRUE):
+        message = f"{what} does not go with `for all` a parameter"
         raise SpecError(Diagnostic(message, claim.span, ("claim it `with` some values instead",)))
     try:
         proof = _Proof(checker, node, claim)
@@ -73,11 +73,18 @@ def decide_for_all(
         return Outcome(claim.span, "inconclusive", reason=reason)
 
 
-def _reads_a_total(expression: Expr) -> bool:
+def _without_closed_form(expression: Expr) -> str | None:
+    """The first part of a claim that has none."""
     match expression:
         case Apply("ask", (_, Const("total"), *_)):
-            return True
-    return any(map(_reads_a_total, subexpressions(expression)))
+            return "a measure has no closed form, so `total`"
+        case Apply(
+            "ask", (_, Const("visits" as name), *_) | (_, Const("statistic"), _, Const(name), *_)
+        ):
+            return f"`{name}` has no closed form, so it"
+        case Apply("ask", (_, Const("term"), *_)):
+            return "a term with clauses of its own"
+    return next(filter(None, map(_without_closed_form, subexpressions(expression))), None)
 
 
 class _Proof:

@@ -196,8 +196,7 @@ class Solution(Result):
         Under `average reward` they are long-run shares."""
         from mdpc.solvers.occupancy.measure import occupancy_of
 
-        occupancy = occupancy_of(self.model, *self.policy_to_analyse("occupancy"))
-        return occupancy.over_all_steps() if self.whole else occupancy
+        return occupancy_of(self.model, *self.policy_to_analyse("occupancy"))
 
     @property
     def is_constrained(self) -> bool:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from mdpc.base.diagnostics import Span
 from mdpc.base.numbers.derived import Number
 from mdpc.lang.ir.expressions import Expr, Local
-from mdpc.lang.mdp.syntax import Record
+from mdpc.lang.mdp.syntax import ClaimNode, Record, SyntaxNode
 from mdpc.lang.mdp.types import Type, Typed
 from mdpc.model.measures import Requirement
 from mdpc.model.objectives import Objective
@@ -196,6 +196,27 @@ class Claim(NamedTuple):
     parameters: tuple[str, ...]
     where: Expr | None
     is_quantified_query: bool
+
+
+class QualifiedTerm:
+    """A term with clauses of its own. It is checked again in the spec that its `with` gives.
+
+    `node` holds it in the form of a claim. `outer` are the locals around it, whose values are
+    passed in that order, as is the state if it `has_state`.
+    """
+
+    def __init__(
+        self, node: ClaimNode, outer: Mapping[str, tuple[SyntaxNode, Typed]], has_state: bool
+    ) -> None:
+        self.node, self.outer, self.has_state = node, outer, has_state
+
+
+class LoweredTerm(NamedTuple):
+    """`registers` are those of the oracle, of the step, and then of each outer local."""
+
+    value: Expr
+    policy: str | None
+    registers: tuple[int, ...]
 
 
 def out_of_range(layout: Layout, is_start: bool, slot: int, value: int) -> str:

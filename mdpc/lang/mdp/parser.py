@@ -360,6 +360,7 @@ _RULES: dict[str, Callable[..., object]] = {
     "call": lambda span, function, arguments: syntax.CallExpr(span, function, arguments or ()),
     "call_over": syntax.ReductionExpr,
     "keyword": syntax.NamedArgument,
+    "qualified": _variadic(syntax.QualifiedExpr, 1),
     "parenthesised": _parenthesised,
     "list": _list("[]"),
     "tuple": _list("()"),

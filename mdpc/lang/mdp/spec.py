@@ -7,7 +7,7 @@ from mdpc.base.diagnostics import Diagnostic, MdpcError, Source, SpecError
 from mdpc.lang.ir.expressions import Const
 from mdpc.lang.mdp import syntax
 from mdpc.lang.mdp.check.checker import SpecChecker
-from mdpc.lang.mdp.checked import Claim
+from mdpc.lang.mdp.checked import Claim, LoweredTerm, QualifiedTerm
 from mdpc.lang.mdp.data import DataReader, as_code
 from mdpc.lang.mdp.lower import lower
 from mdpc.lang.mdp.parser import parse
@@ -85,6 +85,10 @@ class Spec:
     def lower_claim(self, node: syntax.ClaimNode) -> Claim:
         with deep_recursion(self.source.name):
             return self._checker.check_claim(node)
+
+    def lower_term(self, term: QualifiedTerm) -> LoweredTerm:
+        with deep_recursion(self.source.name):
+            return self._checker.check_term(term)
 
     def text_with_settings(self) -> str:
         """The spec's text with its settings and data written in, so that it needs neither."""

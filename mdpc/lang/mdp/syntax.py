@@ -334,6 +334,13 @@ class ForAllStatesClause(ClaimClause):
     where: Expression | None
 
 
+class QualifiedExpr(Expression):
+    """A term of a claim with clauses of its own, as in `(V(start) under cautious)`."""
+
+    body: Expression
+    clauses: tuple[ClaimClause, ...]
+
+
 class ClaimNode(SyntaxNode):
     condition: Expression
     clauses: tuple[ClaimClause, ...]

@@ -47,20 +47,6 @@ class Occupancy(StateValues):
         has_action = self._has_action(key[0] if len(key) == 1 else key)
         return self.actions.bounds(*key) if has_action else super().bounds(*key)
 
-    def over_all_steps(self) -> "Occupancy":
-        """For a time-expanded model: each state and choice gets its sum over the decision steps."""
-        model, states = self._model, self._model.states.expanded
-        is_last = states.layout.columns(states.words)[0] == states.horizon
-        parts = (self.vector, is_last), (self.actions.vector, is_last[model.graph.owners()])
-        sums = [
-            vector.with_extremes()
-            .take(np.where(last, len(last), np.arange(len(last))))
-            .sums(label)
-            .take(label)
-            for (vector, last), label in zip(parts, across_steps(model), strict=True)
-        ]
-        return Occupancy(model, sums[0], sums[1])
-
     def _has_action(self, key: object) -> bool:
         """A tuple that could be the values of a state's variables is taken for that."""
         states = self._model.states

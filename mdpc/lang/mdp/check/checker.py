@@ -18,7 +18,7 @@ from mdpc.base.numbers.numerals import show
 from mdpc.lang.ir.expressions import TRUE, Const, Expr
 from mdpc.lang.ir.folding import any_of, apply, both, select
 from mdpc.lang.mdp import checked, syntax
-from mdpc.lang.mdp.check.claims import check_claim
+from mdpc.lang.mdp.check.claims import check_claim, check_term
 from mdpc.lang.mdp.check.collections import as_set, domain, limit_rounds
 from mdpc.lang.mdp.check.declarations import GlobalNames
 from mdpc.lang.mdp.check.measures import check_requirements, declare_measures
@@ -51,6 +51,7 @@ _AT_MOST_ONCE: dict[str, tuple[type[syntax.Declaration], ...]] = {
     "minimize cost": (syntax.MinimizeCostDecl,),
     "observe": (syntax.ObserveDecl,),
 }
+_T = TypeVar("_T")
 
 
 class SpecChecker:
@@ -120,11 +121,16 @@ class SpecChecker:
 
     def check_claim(self, node: syntax.ClaimNode) -> checked.Claim:
         """Check any claim against a spec that has no errors. Raises a `SpecError` for its own."""
-        claim = attempt(lambda: check_claim(node, self.names, self._policy_names))
+        return self._or_errors(attempt(lambda: check_claim(node, self.names, self._policy_names)))
+
+    def check_term(self, term: checked.QualifiedTerm) -> checked.LoweredTerm:
+        return self._or_errors(attempt(lambda: check_term(term, self.names, self._policy_names)))
+
+    def _or_errors(self, result: _T | None) -> _T:
         found = self._context.drain()
-        if claim is None or any(x.severity == "error" for x in found):
+        if result is None or any(x.severity == "error" for x in found):
             raise SpecError(*found)
-        return claim
+        return result
 
     def _check(self) -> checked.CheckedSpec | None:
         tree, context, scope = self._tree, self._context, self.names.in_state

@@ -295,7 +295,13 @@ def _comparison(node: syntax.ComparisonExpr, scope: Scope) -> Typed:
 
 def comparison_sides(node: syntax.ComparisonExpr, scope: Scope) -> list[Typed]:
     """Names are read as actions when they are compared with `best(…)`."""
-    best = [x for x in node.operands if is_call(x, "best")]
+
+    def is_best(side: syntax.Expression) -> bool:
+        return (
+            is_best(side.body) if isinstance(side, syntax.QualifiedExpr) else is_call(side, "best")
+        )
+
+    best = list(filter(is_best, node.operands))
     namespace: Namespace = "action" if scope.oracle is not None and best else None
     return gather(lambda x: scope.infer(x, None if x in best else namespace), node.operands)
 

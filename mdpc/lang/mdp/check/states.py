@@ -11,7 +11,10 @@ from mdpc.lang.mdp.check.scope import NAMED_STATE, Scope, gather
 from mdpc.lang.mdp.types import ACTION, INTEGER, NUMBER, POWER, STATE, Type, Typed
 
 # Each function of a claim, and the method of the oracle that answers it.
-QUERIES = {"V": "value", "Q": "action_value", "best": "best"}
+QUERIES = {"V": "value", "Q": "action_value", "best": "best", "visits": "visits"}
+# The statistics of the return, and an example of the number that each takes after the state.
+STATISTICS = {"variance": None, "cdf": "0", "quantile": "0.5", "cvar": "0.05"}
+QUERIES |= dict.fromkeys(STATISTICS, "statistic")
 
 
 def check_query(call: syntax.CallExpr, scope: Scope) -> Typed:
@@ -19,7 +22,15 @@ def check_query(call: syntax.CallExpr, scope: Scope) -> Typed:
     if scope.oracle is None:
         scope.fail(f"`{name}(…)` may stand only in a claim", call.span)
     about: list[Expr] = []
-    if name == "Q":
+    if name in STATISTICS:
+        about = [Const(name)]
+        if example := STATISTICS[name]:
+            number = arguments.pop() if len(arguments) > (scope.state is None) else None
+            if not isinstance(number, syntax.Expression):
+                advice = f"as in `{name}(start, {example})`"
+                scope.fail(f"`{name}` takes a state and then a number", call.span, advice)
+            about.append(scope.expect(number, NUMBER).expr)
+    elif name == "Q" or (name == "visits" and _ends_in_action(arguments, scope)):
         action = arguments.pop() if arguments else None
         if not isinstance(action, syntax.Expression):
             scope.fail("`Q` takes a state and then an action", call.span, "as in `Q(x=1, left)`")
@@ -31,6 +42,18 @@ def check_query(call: syntax.CallExpr, scope: Scope) -> Typed:
         about.insert(0, apply("pack", *_state(call, arguments, scope), whole=False))
     asked = Apply("ask", (scope.oracle, Const(question), *about), False, call.span)
     return Typed(asked, Type("set", ACTION) if name == "best" else NUMBER)
+
+
+def _ends_in_action(arguments: list[syntax.Argument], scope: Scope) -> bool:
+    """Whether the last argument of `visits` is an action. A state has one bare argument at most."""
+    if not arguments or not isinstance(last := arguments[-1], syntax.Expression):
+        return False
+    if sum(isinstance(x, syntax.Expression) for x in arguments) > 1:
+        return True
+    if last.text in scope.context.state_numbers or last.text in ("start", "state"):
+        return False
+    needs_name = NAMED_STATE in scope.context.variables
+    return scope.state is not None or (len(arguments) > 1 and not needs_name)
 
 
 def _state(call: syntax.CallExpr, arguments: list[syntax.Argument], scope: Scope) -> list[Expr]:
