@@ -7,9 +7,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from mdpc.base import limits
 from mdpc.base.arguments import whole
 from mdpc.base.diagnostics import LimitError, SpecError
 from mdpc.base.files import PathLike
+from mdpc.base.numbers.numerals import EPSILON
 from mdpc.base.numbers.parametric import current_value
 from mdpc.io.loading import as_model
 from mdpc.io.policies import policy_to_follow
@@ -27,8 +29,6 @@ from mdpc.solvers.vectors import Bounds
 
 CONFIDENCE = 0.95
 LARGEST_SEED = 2**63
-# Branches times steps past which the value within the step limit takes too long to work out.
-_MOST_BACKUPS = 4_000_000_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -138,7 +138,10 @@ def simulate(
     scale = model.objective.sign / (max_steps if model.objective.is_per_step else 1)
     expected = _truncated_return(model, followed, max_steps, scale)
     if expected is None:
-        notes.append("the exact value within the step limit would take too long; lower the limit")
+        notes.append(
+            "the exact value within the step limit would take too long; "
+            "lower that limit, or raise TRUNCATED_RETURN_BACKUPS"
+        )
     returns = (run.returns + bonuses) * scale + 0.0
     name = str(policy) if isinstance(policy, str | os.PathLike) else "given"
     result = Simulation(
@@ -186,12 +189,20 @@ def _truncated_return(
     objective, values = model.objective, Bounds(*np.zeros((3, model.state_count)))
     if model.final_reward is not None and steps == objective.horizon:
         values = Bounds.of(model.final_reward)
+    discount = current_value(objective.discount)
     segments = [(policy, steps)] if isinstance(policy, Policy) else [(x, 1) for x in policy[:steps]]
     for each, count in reversed(segments):
         chain = with_entropy_paid(model.dynamics, each, objective.temperature).under(each)
-        if len(chain.graph.successor) * count > _MOST_BACKUPS:
+        allowed = limits.TRUNCATED_RETURN_BACKUPS // max(1, len(chain.graph.successor))
+        may_settle = chain.graph.has_end() or chain.graph.is_terminal().any()
+        if count > allowed and not (may_settle or model.discount**allowed < EPSILON):
             return None
-        values = values.stepped_back(chain, current_value(objective.discount), count)
+        values = values.stepped_back(chain, discount, min(count, allowed))
+        if count > allowed:
+            # Bounds that one more step leaves as they are hold for any number of steps.
+            again = values.stepped_back(chain, discount, 1)
+            if (again.lower != values.lower).any() or (again.upper != values.upper).any():
+                return None
     start = values.backed_up(model.start, 1)
     if abs(scale) != 1:
         errors = (start.upper - start.lower + np.abs(start.floats) * 1e-15) * abs(scale)

@@ -122,7 +122,8 @@ class Request(NamedTuple):
 
     `mode` is tried first. If floats fail and the model is rational, exact arithmetic takes over,
     and its answer is rounded to bounds if `wants_bounds`. Exact work has a budget unless the user
-    asked for it, which `is_thrifty` denies.
+    asked for it, which `is_thrifty` denies. `operations` lowers that budget for work that the
+    caller can do without.
     """
 
     mode: Mode
@@ -130,6 +131,7 @@ class Request(NamedTuple):
     is_rational: bool
     accuracy: Accuracy
     is_thrifty: bool = False
+    operations: float = math.inf
 
     @classmethod
     def of(cls, model: Model, mode: str | None, tolerance: float, relative: bool) -> "Request":
@@ -153,7 +155,9 @@ class Request(NamedTuple):
 
     def budget(self) -> Budget:
         is_free = self.mode == "exact" and not self.is_thrifty
-        return Budget() if is_free else Budget(limits.EXACT_FALLBACK_OPERATIONS)
+        return Budget(
+            min(self.operations, math.inf if is_free else limits.EXACT_FALLBACK_OPERATIONS)
+        )
 
     def present(self, values: Exact) -> Vector:
         """Exact values in the form that was asked for."""

@@ -4,9 +4,12 @@ A new criterion is a subclass of `Objective`, a function from `Problem` to `Solu
 `SOLVERS`.
 """
 
+import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
+from mdpc.base import limits
 from mdpc.base.diagnostics import LimitError, SpecError
 from mdpc.base.numbers.parametric import current_value
 from mdpc.model.dynamics import Policy
@@ -44,11 +47,12 @@ def solve_model(
     step: int = 0,
     hint: Array | None = None,
     thrifty: bool = False,
+    operations: float | None = None,
 ) -> Solution:
     """The optimum or, given a policy (or one per step of a horizon), its value.
 
     `hint` holds values by position, in rewards, that are thought to be close. With `thrifty`, an
-    exact solve raises LimitError where it would take long.
+    exact solve raises LimitError where it would take long. `operations` replaces its budget.
     """
     if step and model.states.horizon:
         check_step(model, step)
@@ -63,6 +67,9 @@ def solve_model(
         )
         return whole.at_step(step)
     request = Request.of(model, mode, tolerance, relative)._replace(is_thrifty=thrifty)
+    if operations is None:
+        operations = limits.EXACT_DECISION_OPERATIONS if thrifty else math.inf
+    request = request._replace(operations=operations)
     backups = len(model.graph.successor) * model.objective.stage_count
     if thrifty and request.mode == "exact" and not request.may_fall_back(backups):
         raise LimitError("the model is too large to solve exactly unless that is asked for")
@@ -72,6 +79,17 @@ def solve_model(
             raise SpecError("this policy has irrational weights, so its value is not a fraction")
         request = request._replace(mode="numeric", is_rational=False)
     problem = Problem(model, policy, request, step, hint)
+    if mode is None and request.mode == "exact":
+        # Nobody asked for fractions, so floats take over once those have used up a small budget.
+        brief = request._replace(operations=min(operations, limits.EXACT_DEFAULT_OPERATIONS))
+        with suppress(LimitError):
+            return _solve(problem._replace(request=brief), mode)
+        problem = problem._replace(request=request._replace(mode="numeric"))
+    return _solve(problem, mode)
+
+
+def _solve(problem: Problem, mode: str | None) -> Solution:
+    model, policy, request, step, _ = problem
     if model.requirements and policy is None:
         from mdpc.solvers.constrained.solve import solve_constrained
 
@@ -82,7 +100,7 @@ def solve_model(
         solution = solve_soft(problem, mode)
     else:
         solution = SOLVERS[type(model.objective)](problem)
-    solution.accuracy = Accuracy(tolerance, relative)
+    solution.accuracy = Accuracy(*request.accuracy[:2])
     return solution
 
 
@@ -103,6 +121,7 @@ def solve_again(
         relative=relative,
         hint=hint,
         thrifty=request.is_thrifty,
+        operations=request.operations,
     )
 
 
