@@ -1,6 +1,7 @@
 """The disk cache of machine code and parser tables. A missing or damaged entry is made again.
 
-Entries hold machine code, so none is used that another user could have written.
+Entries hold machine code, so none is used that another user could have written. Those that
+`mdpc.precompile` made at installation lie inside the package, and are trusted as its code is.
 """
 
 import os
@@ -12,6 +13,11 @@ from functools import cache
 from mdpc.base import files
 
 MOST_BYTES = 50_000_000
+PRECOMPILED = os.path.join(
+    os.path.dirname(os.path.dirname(__file__)),
+    "precompiled",
+    f"{sys.implementation.cache_tag}-{sys.platform}",
+)
 _SUFFIX = ".cached"
 _BLOCK = 4096
 
@@ -37,6 +43,20 @@ def store(name: str, content: bytes) -> None:
         _drop_oldest(folder)
 
 
+def load_precompiled(name: str) -> bytes | None:
+    with suppress(OSError), open(os.path.join(PRECOMPILED, name), "rb") as file:
+        checksum, content = file.read(4), file.read()
+        if checksum == _checksum(name, content):
+            return content
+    return None
+
+
+def store_precompiled(name: str, content: bytes) -> None:
+    os.makedirs(PRECOMPILED, exist_ok=True)
+    with files.atomic_write(os.path.join(PRECOMPILED, name), 0o644) as file:
+        file.write(_checksum(name, content) + content)
+
+
 def has_kind(kind: str) -> bool:
     """Whether some entry was called `{kind}-…` when this process first asked."""
     return kind in _kinds()
@@ -44,9 +64,12 @@ def has_kind(kind: str) -> bool:
 
 @cache
 def _kinds() -> set[str]:
+    names = []
     with suppress(OSError):
-        return {name.partition("-")[0] for name in os.listdir(_folder())}
-    return set()
+        names += os.listdir(PRECOMPILED)
+    with suppress(OSError):
+        names += os.listdir(_folder())
+    return {name.partition("-")[0] for name in names}
 
 
 def _folder() -> str:

@@ -27,6 +27,8 @@ unregistered_helpers: list[Callable[..., object]] = []
 class Kernel(Generic[_P, _R]):
     """A function that is interpreted until an argument is large or it has taken too long."""
 
+    # Set by `mdpc.precompile`, so that what is compiled does not depend on timing.
+    is_always_compiled: ClassVar[bool] = False
     _total_seconds: ClassVar[float] = 0.0
 
     def __init__(self, function: Callable[_P, _R]) -> None:
@@ -36,6 +38,7 @@ class Kernel(Generic[_P, _R]):
     def __call__(self, *args: _P.args, **kwargs: _P.kwargs) -> _R:
         if (
             "compiled" in vars(self)
+            or self.is_always_compiled
             or self._is_worth_compiling()
             or _largest_size(args) > _LARGEST_INTERPRETED
         ):

@@ -17,6 +17,9 @@ from mdpc.base import cache as disk
 from mdpc.native import toolchain
 from mdpc.native.calling_convention import Caller, Signature, caller, entry_text, flatten
 
+# Set by `mdpc.precompile`. Kernels are then compiled into the package, and their names added here.
+precompiling: set[str] | None = None
+
 
 class Compiled:
     """A function with one native version for each signature that it is called with."""
@@ -38,22 +41,36 @@ class Compiled:
 
     def _load(self, signature: Signature, arguments: tuple[object, ...]) -> Caller | None:
         """None if the code is not cached, and numba has stopped working."""
-        name = toolchain.cache_key(self._function, signature, toolchain.fingerprint(_compile))
-        content = disk.load(name)
-        if content is None:
+        function, parts = self._function, (signature, toolchain.fingerprint(_compile))
+        if portable := toolchain.portable_key(function, *parts):
+            content = disk.load_precompiled(portable)
+            if precompiling is not None:
+                precompiling.add(portable)
+                if content is None:
+                    host = toolchain.portable_host()
+                    content, stands_alone = _compile(function, arguments, portable, host)
+                    if stands_alone:
+                        disk.store_precompiled(portable, content)
+            if content is not None:
+                return _link(content, signature)
+        name = toolchain.cache_key(function, *parts)
+        if (content := disk.load(name)) is None:
             if toolchain.load_numba() is None:
                 return None
-            content, stands_alone = _compile(self._function, arguments, name.replace("-", "_"))
+            content, stands_alone = _compile(function, arguments, name, toolchain.host())
             if stands_alone and toolchain.is_config_in_key():
                 disk.store(name, content)
         return _link(content, signature)
 
 
 def _compile(
-    function: Callable[..., object], arguments: tuple[object, ...], name: str
+    function: Callable[..., object],
+    arguments: tuple[object, ...],
+    key: str,
+    host: tuple[str, str, str],
 ) -> tuple[bytes, bool]:
     """A line of JSON followed by the object code; and whether that runs without numba loaded."""
-    dispatcher = toolchain.private_dispatcher(function)
+    dispatcher, name = toolchain.private_dispatcher(function), key.replace("-", "_")
     signature = tuple(map(dispatcher.typeof_pyval, arguments))
     dispatcher.compile(signature)
     version = dispatcher.overloads[signature]
@@ -71,7 +88,7 @@ def _compile(
             symbol.linkage = "internal"
     result = version.signature.return_type
     parts = [str(x) for x in result] if hasattr(result, "types") else str(result)
-    content = json.dumps([name, parts]).encode() + b"\n" + _machine().emit_object(module)
+    content = json.dumps([name, parts]).encode() + b"\n" + _machine(*host).emit_object(module)
     return content, not any(re.match("numba|NRT|_?Py|__", need) for need in needs)
 
 
@@ -84,13 +101,12 @@ def _link(content: bytes, signature: Signature) -> Caller:
     return caller(name, engine.get_function_address(name), signature, result)
 
 
-def _machine() -> Any:
+def _machine(triple: str, cpu: str, features: str) -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    triple, cpu, features = toolchain.host()
     return llvm.Target.from_triple(triple).create_target_machine(cpu, features, opt=3, jit=True)
 
 
 @cache
 def _engine() -> Any:
-    return llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine())
+    return llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(*toolchain.host()))

@@ -42,6 +42,9 @@ _DEFAULT_CONFIG = {
     "JIT_COVERAGE": 0,
 }
 
+# What the level x86-64-v3 adds, as Intel's processors have since 2013 and AMD's since 2015.
+_X86_64_V3 = {"+avx", "+avx2", "+bmi", "+bmi2", "+f16c", "+fma", "+lzcnt", "+movbe", "+xsave"}
+
 lock = RLock()
 
 
@@ -75,6 +78,11 @@ def numba_version() -> str | None:
         return None
     if (stored := disk.load(entry)) is not None:
         return stored.decode()
+    if os.path.isdir(disk.PRECOMPILED) and _has_default_config() and "numba" not in sys.modules:
+        # numba may never be needed, so the name of its installation has to do.
+        for name in _numba_installation():
+            if name.endswith(".dist-info") and _is_known(version := name.removeprefix("numba-")):
+                return version.removesuffix(".dist-info")
     if (numba := load_numba()) is None:
         return None
     disk.store(entry, numba.__version__.encode())
@@ -166,6 +174,20 @@ def cache_key(function: Callable[..., object], *more: object) -> str:
     return f"{function.__name__}-{source_hash(repr(parts).encode()).hex()}"
 
 
+def portable_key(function: Callable[..., object], *more: object) -> str | None:
+    """As `cache_key`, for code that has to run with other releases of the libraries, and on any
+    `portable_host`. None if numba's settings ask for other code."""
+    parts = portable_host(), fingerprint(private_dispatcher), fingerprint(function), more
+    name = f"{function.__name__}-{source_hash(repr(parts).encode()).hex()}"
+    return name if _has_default_config() else None
+
+
+def _has_default_config() -> bool:
+    """Apart from the processor, which `portable_host` settles."""
+    names = _DEFAULT_CONFIG.keys() - {"CPU_NAME", "CPU_FEATURES"} | {"DISABLE_JIT", "DEBUGINFO"}
+    return not (os.path.exists(_CONFIG_FILE) or any(f"NUMBA_{x}" in os.environ for x in names))
+
+
 def is_config_in_key() -> bool:
     """False if the program has assigned to `numba.config`, which `cache_key` cannot see."""
     from numba import config
@@ -188,14 +210,21 @@ def _environment() -> bytes:
 def _versions() -> list[object]:
     import llvmlite
 
+    return [sys.version, np.__version__, llvmlite.__version__, _numba_installation()]
+
+
+@cache
+def _numba_installation() -> list[str]:
+    """The names of numba's metadata folders or, if it has none, the time when it was changed."""
     # `importlib.metadata` takes longer to import than most kernels run, and so does numba.
     spec = find_spec("numba")
     origin = spec.origin if spec and spec.origin else ""
-    installed: object = None
     with suppress(OSError):
         beside = os.listdir(os.path.dirname(os.path.dirname(origin)))
-        installed = sorted(x for x in beside if x.startswith("numba-")) or os.stat(origin).st_mtime
-    return [sys.version, np.__version__, llvmlite.__version__, installed]
+        return sorted(x for x in beside if x.startswith("numba-")) or [
+            str(os.stat(origin).st_mtime)
+        ]
+    return []
 
 
 @cache
@@ -205,6 +234,14 @@ def host() -> tuple[str, str, str]:
 
     features = llvm.get_host_cpu_features().flatten()
     return llvm.get_process_triple(), llvm.get_host_cpu_name(), features
+
+
+@cache
+def portable_host() -> tuple[str, str, str]:
+    """As `host`, for the common class of processors that this one belongs to."""
+    triple, _, features = host()
+    is_recent = triple.startswith("x86_64") and set(features.split(",")) >= _X86_64_V3
+    return triple, "x86-64-v3" if is_recent else "generic", ""
 
 
 @cache
