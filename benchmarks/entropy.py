@@ -1,5 +1,6 @@
 """A soft solve against the plain solve of the same million states. The aim is 1/3 or more."""
 
+import warnings
 from collections.abc import Iterator
 from functools import partial
 
@@ -19,6 +20,7 @@ JOBS = {
 
 
 def model_of(pairs: shapes.Pairs, discount: float) -> mdpc.Model:
+    warnings.simplefilter("ignore", mdpc.SpecWarning)
     return mdpc.from_arrays(
         pairs.P, pairs.R, discount, state_indices=pairs.states, action_indices=pairs.actions
     )

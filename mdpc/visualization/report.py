@@ -92,7 +92,7 @@ def report_of(
     if symbolic is not None:
         forms = closed_forms_table(symbolic, position, _MOST_ROWS)
         sections.append(("Closed forms", html_of([forms])))
-    policy = policy_name or solution.evaluated
+    policy = None if solution.is_soft_optimum else policy_name or solution.evaluated
     if totals := measure_blocks(solution):
         sections.append(("Measures", html_of(totals)))
     sections.append(("Equations", equations_of(model, policy, solution.step)))

@@ -3,6 +3,7 @@
 import json
 import math
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -89,6 +90,18 @@ def test_a_large_model_agrees_with_plain_iteration():
     assert_encloses(mdpc.solve(model), expected)
 
 
+def test_a_large_model_that_mixes_quickly_agrees_too():
+    rng = np.random.default_rng(0)
+    P, R = rng.dirichlet(np.ones(90), (3, 90)), rng.normal(size=(90, 3))
+    solution = mdpc.solve(mdpc.from_arrays(P, R, 0.9), entropy=0.2)
+    assert_encloses(solution, iterate(P, R, 0.9, 0.2, 400)[0])
+
+
+def test_tables_show_the_likeliest_action_first():
+    text = mdpc.solve(SPECS / "bus_engine.mdp", entropy=2).document().text()
+    assert re.search(r"mileage=0 +\S+ +keep 0.99\d*, replace 0.00\d+", text)
+
+
 @pytest.mark.parametrize("discount", ["0", "0.9999", "0.99999999"])
 def test_costs_have_a_soft_minimum(discount):
     solution = mdpc.solve(mdpc.parse(f"minimize cost\nentropy 1/2\n{BANDIT}", discount=discount))
@@ -122,6 +135,14 @@ def test_a_policy_that_never_mixes_stays_exact():
 def test_the_softmax_policy_has_a_name_in_a_plain_model():
     chances = softmax([3, 4.5, 3.2])
     assert mdpc.evaluate(INVEST, "soft=1").start_value == pytest.approx(chances @ [3, 4.5, 3.2])
+
+
+def test_a_spec_that_reads_the_step_keeps_it():
+    model = mdpc.parse("horizon 3\nentropy 1\naction a { reward step }\naction b { reward 0 }")
+    expected = [math.log(1 + math.exp(step)) for step in range(3)]
+    later = mdpc.solve(model, step=1)
+    assert later.is_soft_optimum and later.start_value == pytest.approx(sum(expected[1:]))
+    assert mdpc.solve(model).start_value == pytest.approx(sum(expected))
 
 
 def test_entropy_is_no_reserved_word():

@@ -12,7 +12,7 @@ from mdpc.base.numbers.numerals import EPSILON
 from mdpc.model.graph import INDEX
 from mdpc.native.kernels import Array, kernel
 from mdpc.native.threads import parallel_for
-from mdpc.solvers.float_model import FloatModel, largest_magnitude
+from mdpc.solvers.float_model import FloatModel, largest_magnitude, q_value
 from mdpc.solvers.guess.linear_systems import (
     LARGEST_DENSE,
     LARGEST_FACTORISED,
@@ -27,6 +27,33 @@ from mdpc.solvers.guess.topological_order import SweepOrder
 _ILU_RELAXATION = 0.85
 # In place of an entry, for a branch that stays in its state and for one that ends the episode.
 _STAYS, _ENDS = np.uint32(0xFFFFFFFF), np.uint32(0xFFFFFFFE)
+_PARTIAL_STEPS, _UNLIKELY = 6, 0.01
+
+
+def partial_evaluation(model: FloatModel, weights: Array, rewards: Array) -> Array:
+    """A few terms of r + γPπ r + …, with the rest extrapolated from the mean of the last (MacQueen,
+    1966). It suits a discounted model that mixes quickly and never ends."""
+    unpaid, total, term = model._replace(reward=np.zeros(len(weights))), rewards.copy(), rewards
+    for _ in range(_PARTIAL_STEPS):
+        last, term = term, np.empty(len(term))
+        parallel_for(partial(_step, unpaid, weights, last, term), len(term), len(model.successor))
+        total += term
+    return np.asarray(total + term.mean() * model.discount / model.one_minus_gamma)
+
+
+@kernel
+def _step(
+    model: FloatModel, weights: Array, values: Array, into: Array, low: int, high: int
+) -> None:
+    """Unlikely choices are skipped, which makes the step much quicker and little worse."""
+    for state in range(low, high):
+        first, stop = model.first_choice[state], model.first_choice[state + 1]
+        total = share = 0.0
+        for choice in range(first, stop):
+            if weights[choice] * (stop - first) > _UNLIKELY:
+                total += weights[choice] * q_value(model, choice, values)
+                share += weights[choice]
+        into[state] = total / share
 
 
 class MixedChain:

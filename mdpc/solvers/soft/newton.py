@@ -17,7 +17,7 @@ from mdpc.solvers.guess.modified_policy_iteration import is_local
 from mdpc.solvers.guess.topological_order import cached_order, sweep_order
 from mdpc.solvers.request import FEW_ROUNDS, Accuracy
 from mdpc.solvers.soft.backups import SoftBackup
-from mdpc.solvers.soft.chain import MixedChain
+from mdpc.solvers.soft.chain import MixedChain, partial_evaluation
 from mdpc.solvers.vectors import Bounds
 
 _MOST_STEPS = 200
@@ -27,7 +27,7 @@ _SMALL = 20_000
 _NOISE = 4
 # The most and the least that is left of the residual after a linear solve.
 _COARSEST, _FINEST = 0.002, 1e-9
-_ROUGH_TOLERANCE, _QUICK_RATE = 0.1, 0.7
+_ROUGH_TOLERANCE, _QUICK_RATE = 0.1, 0.2
 # Under average reward, a step evaluates the chain at a discount this close to 1.
 _ONE_MINUS_GAMMA = 1e-9
 
@@ -50,7 +50,7 @@ class SoftNewton:
         """Begins at the `hint`, or else near the values without entropy."""
         model, values = self._model, self.values
         values[:-1] = 0 if hint is None else np.where(self._acts, hint, 0)
-        if not self._is_small and not is_local(model) and self._iterate_values():
+        if not self._is_small and not is_local(model) and self._iterate_partially():
             return self._by_contraction()
         rough = Guesser(model, Accuracy(_ROUGH_TOLERANCE, True), False, FEW_ROUNDS)
         values[:-1] = np.where(self._acts, rough.guess().values if hint is None else hint, 0)
@@ -67,20 +67,20 @@ class SoftNewton:
             values[:-1] += self._evaluate(residual, precision)
         return None
 
-    def _iterate_values(self) -> bool:
-        """Value iteration that extrapolates the mean residual (MacQueen, 1966), for as long as
-        that beats Newton's method. Returns whether it reached the accuracy."""
+    def _iterate_partially(self) -> bool:
+        """Modified policy iteration, for as long as that beats solving each chain. Returns whether
+        it reached the accuracy."""
         model, values, limit = self._model, self.values, np.inf
         if not self._acts.all() or model.graph.has_end():
             return False
         while True:
-            residual = self._back_up(values).residual
+            residual, _, weights = self._back_up(values)
             if self._distance() <= self._accuracy.uniform_error(values, 0):
                 return True
             if not (span := np.ptp(residual)) < limit:
                 return False
-            limit = _QUICK_RATE * min(limit, 2 * span)
-            values[:-1] += residual + residual.mean() * model.discount / model.one_minus_gamma
+            limit = _QUICK_RATE * min(limit, 10 * span)
+            values[:-1] += partial_evaluation(model, weights, residual)
 
     def _distance(self) -> float:
         """T is a contraction, so no value is further than ‖Tv - v‖ / (1 - γ) from the truth."""

@@ -245,16 +245,21 @@ def _by_state(solution: Solution, positions: Array, digits: int) -> list[list[st
     rows = [["state", *columns, "best" if solution.evaluated is None else "policy"]]
     for position, name, value in zip(positions.tolist(), names, values, strict=True):
         actions = [str(solution.model.action(choice)) for choice in _shown(solution, position)]
+        if solution.is_soft_optimum and isinstance(mix := solution.policy_at(position), dict):
+            chances = {str(action): chance for action, chance in mix.items()}
+            actions = [f"{action} {chances[action]:.3g}" for action in actions]
         more = f" and {len(actions) - 4:,} more" if len(actions) > 4 else ""
         rows.append([name, *value, ", ".join(actions[:4]) + more or _no_action(solution)])
     return rows
 
 
 def _shown(solution: Solution, position: int) -> list[int]:
-    """What an evaluated policy takes, or the optimal policy's choice and then its ties."""
+    """What a policy takes, likeliest first, or the optimal policy's choice and then its ties."""
     if solution.evaluated is not None:
-        first, taken, _ = solution.evaluated
-        choices: list[int] = taken[first[position] : first[position + 1]].tolist()
+        first, taken, weights = solution.evaluated
+        own = slice(first[position], first[position + 1])
+        order = np.argsort(-weights.rounded.values[own], kind="stable")
+        choices: list[int] = taken[own][order].tolist()
         return choices
     best = [c for c in solution.model.graph.choices(position) if solution.is_best[c]]
     return sorted(best, key=lambda choice: choice != solution.choices[position])
@@ -292,11 +297,12 @@ def _grids(solution: Solution) -> list[Table]:
     if grid is None or grid.position.size > _MOST_GRID_CELLS:
         return []
     marks, has_arrows = symbols(model, grid), grid.moves is not None
-    cells = []
+    cells, is_soft = [], solution.is_soft_optimum
     for position in range(model.state_count):
         shown = [marks[model.action_of_choice[choice]] for choice in _shown(solution, position)]
-        cells.append("".join(shown if has_arrows else shown[:1]) or "■")
+        cells.append("".join(shown if has_arrows and not is_soft else shown[:1]) or "■")
     title = "best actions" if has_arrows and solution.evaluated is None else "policy"
+    title = "likeliest action" if is_soft else title
     key = "  ".join(f"{x} {action}" for x, action in zip(marks, model.actions, strict=True))
     name, vector = _state_columns(solution).popitem()
     tables = [
