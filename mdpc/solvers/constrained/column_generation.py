@@ -38,6 +38,7 @@ _T = TypeVar("_T")
 _SHARES, _FINEST = (1e-3, 1e-6, 3e-2), 1e-14
 # The share of the tolerance at which the search stops. The rest is for evaluating its policy.
 _GAP = fmpq(1, 2)
+_PENALTIES, _PENALTY_FACTOR = 7, 4
 
 
 class Constraint(NamedTuple):
@@ -97,9 +98,27 @@ class ColumnGeneration:
         cannot be met together with those before it."""
         for count, constraint in enumerate(self.constraints):
             earlier = self.constraints[:count]
+            penalties = self._rising_penalties(constraint, earlier)
             while self._master(self.reward, [*earlier, constraint]) == "infeasible":
-                if (closest := self._step(constraint.weights, earlier, constraint.low)) is not None:
+                if weights := next(penalties, None):
+                    self._add(weights)
+                elif (closest := self._step(constraint.weights, earlier, constraint.low)) is not None:
                     raise self._infeasible(constraint, earlier, closest)
+
+    def _rising_penalties(
+        self, constraint: Constraint, earlier: Sequence[Constraint]
+    ) -> Iterator[Weights]:
+        """Weights to try before the measure alone is optimised. A policy that ignores the reward,
+        as by never serving a queue, often mixes too slowly for floats."""
+        if self.is_exact or isinstance(master := self._master(self.reward, earlier), str):
+            return
+        first = self._columns[0]
+        size = max(abs(first.least(constraint.weights)), abs(constraint.high))
+        price = abs(first.least(self.reward)) / size if size else fmpq(0)
+        for _ in range(_PENALTIES if price else 0):
+            prices = _rounded([*master.dual[: len(earlier)], price])
+            yield self._lagrangian(self.reward, [*earlier, constraint], prices)
+            price *= _PENALTY_FACTOR
 
     def maximize(self, objective: Weights) -> Mixture:
         """The best mixture, within the tolerance. `make_feasible` must have been called."""
@@ -160,7 +179,7 @@ class ColumnGeneration:
             raise InfiniteTotalError(Diagnostic(message, notes=(WAY_OUT,)))
         prices = master.dual[: len(constraints)]
         if not self.is_exact:
-            prices = [as_fraction(to_float(price)) for price in prices]
+            prices = _rounded(prices)
         weights = self._lagrangian(objective, constraints, prices)
         if (upper := self._dual_bound(weights, constraints, prices)) is not None:
             shares = zip(master.primal, self._columns, strict=True)
@@ -290,6 +309,10 @@ def _check(model: Model, names: Sequence[str]) -> None:
             model.refuse_requirements("a job that changes the model's transitions")
         if model.measures[name].discount is not None:
             raise SpecError(f"`{name}` has a discount of its own, so it cannot be traded off")
+
+
+def _rounded(prices: Sequence[fmpq]) -> list[fmpq]:
+    return [as_fraction(to_float(price)) for price in prices]
 
 
 def _bound_of(requirement: Requirement) -> tuple[fmpq, fmpq]:

@@ -153,9 +153,11 @@ class Scalarization:
 
     def _paying(self, weights: Weights) -> Model:
         model, final = self.model, self.model.final_reward
+        # A single solve must not fall back to fractions: that is for the whole search to decide.
+        is_exact = self.request.mode == "exact"
         return model.replace(
-            dynamics=model.dynamics._replace(reward=weighted_sum(weights, self._streams)),
-            final_reward=weighted_sum(weights[:1], [final]) if final and weights[0] else None,
+            dynamics=model.dynamics._replace(reward=_weighted_sum(weights, self._streams, is_exact)),
+            final_reward=_weighted_sum(weights[:1], [final], is_exact) if final and weights[0] else None,
         )
 
     def _request_for(self, weights: Array) -> Request:
@@ -203,11 +205,10 @@ def ends_of(vector: Vector) -> tuple[fmpq, fmpq]:
     return as_fraction(vector.lower[0]), as_fraction(vector.upper[0])
 
 
-def weighted_sum(weights: Weights, parts: Sequence[Numbers]) -> Numbers:
+def _weighted_sum(weights: Weights, parts: Sequence[Numbers], is_rational: bool) -> Numbers:
     terms = [(w, part) for w, part in zip(weights, parts, strict=True) if w != 0]
     if len(terms) == 1 and terms[0][0] == 1:
-        return terms[0][1]
-    is_rational = all(part.is_rational for _, part in terms)
+        return Numbers(parts[0].size, terms[0][1].exact_at, terms[0][1].rounded, is_rational)
     return Numbers(parts[0].size, partial(_sum_at, terms), partial(_sum, terms), is_rational)
 
 
