@@ -102,7 +102,9 @@ class ColumnGeneration:
             while self._master(self.reward, [*earlier, constraint]) == "infeasible":
                 if weights := next(penalties, None):
                     self._add(weights)
-                elif (closest := self._step(constraint.weights, earlier, constraint.low)) is not None:
+                elif (
+                    closest := self._step(constraint.weights, earlier, constraint.low)
+                ) is not None:
                     raise self._infeasible(constraint, earlier, closest)
 
     def _rising_penalties(

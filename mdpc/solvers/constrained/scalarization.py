@@ -156,8 +156,12 @@ class Scalarization:
         # A single solve must not fall back to fractions: that is for the whole search to decide.
         is_exact = self.request.mode == "exact"
         return model.replace(
-            dynamics=model.dynamics._replace(reward=_weighted_sum(weights, self._streams, is_exact)),
-            final_reward=_weighted_sum(weights[:1], [final], is_exact) if final and weights[0] else None,
+            dynamics=model.dynamics._replace(
+                reward=_weighted_sum(weights, self._streams, is_exact)
+            ),
+            final_reward=_weighted_sum(weights[:1], [final], is_exact)
+            if final and weights[0]
+            else None,
         )
 
     def _request_for(self, weights: Array) -> Request:
