@@ -32,7 +32,7 @@ class SimulationDocument(Document):
         what = "cost" if model.is_in_costs else "reward" if objective.is_per_step else "return"
         interval = f"{CONFIDENCE:.0%} interval {rounded(low, digits)} to {rounded(high, digits)}"
         rows = [[f"mean {what}{objective.unit}", rounded(result.mean_return, digits), interval]]
-        is_whole = self._start is not None and result.max_steps == objective.horizon
+        is_whole = self._start is not None and result.max_steps == model.horizon
         if result.expected is not None and not is_whole:
             limit = f"within {counted(result.max_steps, 'step')}"
             rows.append(["exact", *for_people(result.expected, digits), limit])

@@ -249,6 +249,7 @@ def test_names_may_hold_any_text(write):
         ("0.3", "0.2", r"state home, action walk \(.*m.csv:2\) sum to 0.9"),
         ("0.7", "-0.7", "m.csv:2: `-0.7` is not a probability"),
         ("3.5", "", "m.csv:6: an empty cell"),
+        ("park,0.7", "Park,0.7", "m.csv:2: `Park` has no rows of its own, but `park` has"),
         ("reward", "gain", "no column `reward`"),
     ],
 )

@@ -1,5 +1,7 @@
 """The front end for a `.csv` file with one row for each outcome of each action."""
 
+import re
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -28,6 +30,7 @@ _COLUMNS = {
     "reward": ("reward", "r"),
 }
 _TERMINATED = ("terminated", "done", "terminal")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _LARGEST_NUMBERED = 2**24
 
 
@@ -93,8 +96,25 @@ def _states(state: Column, following: Column) -> tuple[StateSpace, list[Array]]:
         numbers, place = np.unique(numbers, return_inverse=True)
         positions = [place[codes] for codes in positions]
     else:
+        _refuse_misspelt(names, following, *positions)
         layout, numbers = Layout([Variable("", 0, len(names) - 1, names)]), np.arange(len(names))
     return StateSpace(layout, layout.pack(numbers[:, None])), positions
+
+
+def _refuse_misspelt(names: Sequence[str], column: Column, source: Array, successor: Array) -> None:
+    """A state with no rows is terminal, so a slip in a next state would silently end episodes."""
+
+    def spelling(number: int) -> str:
+        return unicodedata.normalize("NFKC", names[number]).casefold().rstrip(".")
+
+    # States with rows are numbered first.
+    count = int(source.max()) + 1
+    acting = {spelling(number): names[number] for number in range(count)}
+    for number in range(count, len(names)):
+        if (other := acting.get(spelling(number))) is not None:
+            problem = f"has no rows of its own, but `{other}` has"
+            hint = "spell them alike, or give a terminal state a name that differs more"
+            raise column.error(int(np.argmax(successor == number)), problem, hint)
 
 
 def _actions(column: Column) -> tuple[Sequence[str | int], Array]:
@@ -114,8 +134,8 @@ def _names(*columns: Column) -> tuple[tuple[str, ...], list[Array]]:
     for column in columns:
         distinct, codes = column.distinct()
         names = [x if x.isdecimal() else plain_text(x) for x in distinct.cells]
-        if "" in names:
-            raise distinct.error(names.index(""), f"is no name, in the column `{column.name}`")
+        for row in (row for row, name in enumerate(names) if not name or _CONTROL.search(name)):
+            raise distinct.error(row, f"is no name, in the column `{column.name}`")
         found.append(np.array([numbers.setdefault(x, len(numbers)) for x in names])[codes])
     return tuple(numbers), found
 
