@@ -17,6 +17,7 @@ SUITES = (
     "prism_small",
     "simulation",
     "sweeps",
+    "policies",
     "verify",
     "transitions",
 )

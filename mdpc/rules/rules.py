@@ -18,6 +18,7 @@ from mdpc.lang.mdp.spec import Spec
 from mdpc.model.dynamics import Policy
 from mdpc.model.graph import offsets
 from mdpc.model.model import Model
+from mdpc.model.numbers import objects
 from mdpc.native.kernels import Array
 from mdpc.render.blocks import Lines, Section
 from mdpc.render.document import USUAL, Detail, Document, Result
@@ -133,7 +134,7 @@ def find_rules(solution: Solution) -> Rules:
     rules = Rules(_block("rules", lines))
     rules.is_optimal = not _is_positive(gaps).any()
     if isinstance(gaps, Exact):
-        rules.losses = Exact(np.append(at_start.take(np.arange(1)).numbers, gaps.numbers.max()))
+        rules.losses = Exact(objects([at_start.number(0), gaps.numbers.max()]))
     else:
         assert isinstance(at_start, Bounds)
         parts = zip(*((x.floats, x.lower, x.upper) for x in (at_start, gaps)), strict=True)

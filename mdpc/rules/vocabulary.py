@@ -101,6 +101,7 @@ class Vocabulary:
         sloped = [((x, j), (y, k)) for x, y in pairs for j, k in slopes]
         mixed = map(self._linear, sums + sloped * (len(numbers) <= _MOST_WEIGHTED))
         self.features = [*self.variables[:_MOST_FEATURES], *totals, *mixed]
+        signed: list[tuple[tuple[int, int], ...]]
         signed = [((x, k),) for x in numbers[:_MOST_FEATURES] for k in (1, -1)]
         signed += [((x, j), (y, k)) for x, y in pairs for j in (1, -1) for k in (1, -1)]
         self._formulas = [_ZERO, *map(self._linear, signed)]
@@ -200,4 +201,4 @@ class Vocabulary:
         first, choices, is_picked = self.picks(template, states)
         sums = reduce_rows(np.add, of_choices[choices] * is_picked, first, 0)
         counts = reduce_rows(np.add, is_picked.astype(int), first, 0)
-        return np.divide(sums, counts, out=np.full(len(states), np.nan), where=counts > 0)
+        return np.where(counts > 0, sums / np.maximum(counts, 1), np.nan)

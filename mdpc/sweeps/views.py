@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
+from itertools import repeat
 from typing import IO
 
 import numpy as np
@@ -112,7 +113,7 @@ def _more_cells(result: Solved) -> list[dict[str, object]]:
         if x.occupancy
         else rules
         for x in result.states
-        for taken in [*x.occupancy[1:]] or [None] * max(len(x.q), 1)
+        for taken in x.occupancy[1:] or repeat(None, max(len(x.q), 1))
     ] or [rules]
 
 

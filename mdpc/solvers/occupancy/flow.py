@@ -80,7 +80,7 @@ class _FlowEquations:
         rows = np.append(first, len(targets)).astype(np.int32)
         self._matrix = matrix = csr_array((weights, targets, rows), (size + 1,) * 2).T.tocsr()
         first = matrix.indptr[:-1].astype(INDEX)
-        matrix.data[first[1:] - 1] = 1 - (matrix @ np.ones(size + 1))[:-1]
+        matrix.data[first[1:] - 1] = 1 - np.asarray(matrix @ np.ones(size + 1))[:-1]
         lengths, stop = np.diff(first), first[-1]
         self._long_rows = np.flatnonzero(lengths > _LONG_ROW).tolist()
         lengths[self._long_rows] = 0

@@ -62,8 +62,7 @@ class Mixture(NamedTuple):
         below, above = enclose(share)
         lower = threshold(lambda x: self._at_most(x) >= below)[0]
         upper = threshold(lambda x: self._at_least(x) >= above)[1]
-        level = below * (1 - self.rounding)
-        return _bounds(threshold(lambda x: self.estimate(x) >= level)[1] + self.drift, lower, upper)
+        return _bounds(self._estimated_quantile(below), lower, upper)
 
     def cvar(self, share: Number) -> Bounds:
         """The largest x - E[max(x - X, 0)] / share (Rockafellar and Uryasev, 2000). Moving each
@@ -74,16 +73,28 @@ class Mixture(NamedTuple):
         x = float(self.mean[order[np.searchsorted(reached, larger)]])
         gaps = x - self.mean
         upper = x - _total(self.mass * np.maximum(gaps, 0)) / larger
-        deviations = np.sqrt(self.variance)
-        partial = _total(self.mass * (np.hypot(gaps, deviations) + gaps)) / 2
-        lower = x - partial * (1 + 4 * self.rounding) / level
         slack = self.drift + 8 * self.rounding * largest_magnitude(gaps) + 4 * EPSILON * abs(x)
-        cancelled = EPSILON * _total(self.mass * np.abs(gaps) * (self.variance > 0)) / level
+        guess = self._estimated_quantile(level)
+        lower = max(self._attained(x, level), self._attained(guess, level))
+        gaps, deviations = guess - self.mean, np.sqrt(self.variance)
         with np.errstate(all="ignore"):
             scores = np.nan_to_num(gaps / deviations)
             densities = np.exp(-(scores**2) / 2) / math.sqrt(2 * math.pi)
-        estimate = x - _total(self.mass * (gaps * ndtr(scores) + deviations * densities)) / level
-        return _bounds(estimate, lower - slack - cancelled, upper + slack)
+        partial = _total(self.mass * (gaps * ndtr(scores) + deviations * densities))
+        return _bounds(guess - partial / level, lower - slack, upper + slack)
+
+    def _attained(self, x: float, level: float) -> float:
+        """A lower bound on x - E[max(x - X, 0)] / level."""
+        gaps = x - self.mean
+        cancelled = 2 * EPSILON * np.abs(gaps) * (self.variance > 0)
+        partial = (
+            _total(self.mass * (np.hypot(gaps, np.sqrt(self.variance)) + gaps + cancelled)) / 2
+        )
+        return x - partial * (1 + 4 * self.rounding) / level - 4 * EPSILON * abs(x)
+
+    def _estimated_quantile(self, level: float) -> float:
+        level *= 1 - self.rounding
+        return threshold(lambda x: self.estimate(x) >= level)[1] + self.drift
 
     def estimate(self, x: float) -> float:
         """The distribution function if each component were normal."""
@@ -102,7 +113,8 @@ class Mixture(NamedTuple):
     def _tails(self, distances: Array) -> Array:
         """Cantelli's bound on the chance of lying so far to one side of the mean."""
         with np.errstate(all="ignore"):
-            return np.fmin(self.variance / (self.variance + np.maximum(distances, 0) ** 2), 1)
+            tails = self.variance / (self.variance + np.maximum(distances, 0) ** 2)
+        return np.asarray(np.fmin(tails, 1))
 
 
 def _total(terms: Array) -> float:
@@ -142,7 +154,7 @@ class _Propagation:
         self._states = process.start.graph.successor.astype(np.int64)
         self._first = np.arange(len(self._states) + 1)
         masses = process.start.probability.rounded.values
-        self._law = Mixture(masses, *np.zeros((2, len(masses))), process.rounding[0])
+        self._law = Mixture(masses, 0 * masses, 0 * masses, process.rounding[0])
         self._error_of_means = 0.0
 
     def result(self) -> Mixture:

@@ -157,7 +157,8 @@ class Returns(Result):
             return found
         lower, upper = (fmpq(*end.as_integer_ratio()) / spacing for end in ends)
         nearest = round(float(found.floats[0]) / float(spacing))
-        points = lower.ceil(), min(max(nearest, lower.ceil()), upper.floor()), upper.floor()
+        least, most = int(lower.ceil()), int(upper.floor())
+        points = least, min(max(nearest, least), most), most
         near = Exact(objects(point * spacing for point in points)).enclosed()
         return Bounds(near.floats[1:2], near.lower[:1], near.upper[2:])
 

@@ -41,7 +41,7 @@ def sections(solution: Solution, detail: Detail, *, is_html: bool = False) -> It
 
 def _has_ties(solution: Solution) -> bool:
     acting = np.count_nonzero(~solution.model.graph.is_terminal())
-    return solution.evaluated is None and np.count_nonzero(solution.is_best) > acting
+    return solution.evaluated is None and bool(np.count_nonzero(solution.is_best) > acting)
 
 
 def _occupancy_table(solution: Solution, detail: Detail) -> Table:
