@@ -9,7 +9,7 @@ from mdpc.solvers.request import check_step
 from mdpc.solvers.solution import Solution
 from mdpc.solvers.tables import ByState
 
-_FROM_THE_START = ("start", "returns")
+_FROM_THE_START = ("start", "returns", "measure_totals", "known_totals")
 
 
 def one_step_of(solution: Solution, step: int) -> Solution:
@@ -19,7 +19,7 @@ def one_step_of(solution: Solution, step: int) -> Solution:
     # Compute these once for all steps.
     _ = whole.is_best, whole.choices
     own = object.__new__(type(whole))
-    kept = {name: x for name, x in vars(whole).items() if name not in _FROM_THE_START}
+    kept = {name: x for name, x in vars(whole).items() if step == 0 or name not in _FROM_THE_START}
     vars(own).update({name: x for name, x in kept.items() if not isinstance(x, ByState)})
     shown = states.at(step) if isinstance(states, StatesAtStep) else StatesAtStep(states, step)
     start = start_at(model, step)

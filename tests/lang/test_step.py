@@ -172,6 +172,17 @@ def test_visits_add_up_over_the_steps():
     assert dict(visits) == dict(plain)
 
 
+def test_a_requirement_holds_from_step_0():
+    text = """horizon 3
+    measure fuel
+    action burn { reward 3 - step, fuel += 1 }
+    action rest { stay }
+    require total(fuel) <= 1.5"""
+    solution = mdpc.solve(mdpc.parse(text))
+    assert (solution.start_value, solution.measures) == (4, {"fuel": 1.5})
+    assert (solution.at_step(1).start_value, solution.at_step(1).measures) == (1, {"fuel": 0.5})
+
+
 def test_native_code_and_named_states():
     text = """horizon 300
     var x in 0..200

@@ -107,7 +107,8 @@ class ExpressionEmitter:
                     b.require_between(result, low, high)
                 return result
             case Apply("index"):
-                return self.entry(expression, self._memos.encoder(whole))
+                encode = self._memos.encoder(True) if whole else self._memos.handles.of_constant
+                return self.entry(expression, encode)
             case Apply(operation, operands):
                 form, words = OPERATIONS[operation].llvm, [self.word(x) for x in operands]
                 assert form is not None

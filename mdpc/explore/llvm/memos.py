@@ -28,7 +28,7 @@ Encode = Callable[[Any], int]
 
 # A memo's inputs go in registers from here up, clear of those of any state.
 FIRST_INPUT = 1 << 29
-_FIRST_CAPACITY = 256
+_FIRST_CAPACITY, _LONGEST_HASHED = 256, 32
 _STEPS_BETWEEN_POLLS = 2_000_000
 _INT64 = range(-(2**63), 2**63)
 
@@ -45,6 +45,16 @@ class Handles:
         key = (fmpq, int(value.p), int(value.q)) if type(value) is fmpq else value
         handle = self._handles.setdefault(key, len(self.values))
         if handle == len(self.values):
+            self.values.append(value)
+        return handle
+
+    def of_constant(self, value: object) -> int:
+        """A long row of a constant is known by its identity, since hashing it would take long."""
+        if type(value) is not tuple or len(value) <= _LONGEST_HASHED:
+            return self(value)
+        if (handle := self._handles.setdefault((id, id(value)), len(self.values))) == len(
+            self.values
+        ):
             self.values.append(value)
         return handle
 

@@ -305,9 +305,10 @@ def _grids(solution: Solution) -> list[Table]:
     title = "likeliest action" if is_soft else title
     key = "  ".join(f"{x} {action}" for x, action in zip(marks, model.actions, strict=True))
     name, vector = _state_columns(solution).popitem()
+    has_terminal = any(cells[at] == "■" for at in model.states.order.tolist())
     tables = [
         _grid_table(grid, briefly(vector, _GRID_DIGITS), f"{name}, rounded", []),
-        _grid_table(grid, cells, title + " (■ is terminal)" * ("■" in cells), [key] * has_arrows),
+        _grid_table(grid, cells, title + " (■ is terminal)" * has_terminal, [key] * has_arrows),
     ]
     lines = (line for table in tables for line in [*align(table.rows, table.right), *table.below])
     return tables if max(map(width, lines)) <= _WIDEST_GRID else []
