@@ -1,6 +1,8 @@
 """The interface of a state-space search, its result, and the numbering of its actions."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -15,6 +17,7 @@ from mdpc.native.kernels import Array, helper, kernel
 
 MOST_FAULTS = 1000
 _ALWAYS_FITS = 50_000_000
+_state_budget: ContextVar[int | None] = ContextVar("state_budget", default=None)
 
 
 class Code(NamedTuple):
@@ -67,10 +70,20 @@ class Search(Protocol):
         """A menu's first action in each state, None if it has none, and the states that fail."""
 
 
+@contextmanager
+def giving_up_after(states: int | None) -> Iterator[None]:
+    """Lower the limit on states for a search that is only an attempt, and in this thread only."""
+    token = _state_budget.set(states)
+    try:
+        yield
+    finally:
+        _state_budget.reset(token)
+
+
 def check_size(states: int, branches: int, size: int) -> None:
     """Raise LimitError if the graph is too large. `size` is its bytes; solving may double them."""
-    if states > limits.STATES:
-        raise LimitError(f"the model has over {limits.STATES:,} states", limit="STATES")
+    if states > (most := min(limits.STATES, _state_budget.get() or limits.STATES)):
+        raise LimitError(f"the model has over {most:,} states", limit="STATES")
     if branches > limits.BRANCHES:
         raise LimitError(f"the model has over {limits.BRANCHES:,} branches", limit="BRANCHES")
     if size > _ALWAYS_FITS:

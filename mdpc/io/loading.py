@@ -12,11 +12,18 @@ from contextlib import suppress
 from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple
 
-from mdpc.base import limits
-from mdpc.base.diagnostics import MdpcError, Source, SpecError, SpecWarning, in_source_order
+from mdpc.base.diagnostics import (
+    LimitError,
+    MdpcError,
+    Source,
+    SpecError,
+    SpecWarning,
+    in_source_order,
+)
 from mdpc.base.files import PathLike, read_text
 from mdpc.explore.build import build_model
 from mdpc.explore.faults import PastTheHorizon
+from mdpc.explore.search import giving_up_after
 from mdpc.lang.mdp.characters import read_source
 from mdpc.lang.mdp.settings import Settings
 from mdpc.lang.nesting import deep_recursion
@@ -28,6 +35,8 @@ if TYPE_CHECKING:
 
 # A time-expanded model may have so many states, or grow so much, for those that no episode reaches.
 _FEW_PAIRS, _MOST_GROWTH = 100_000, 3
+# Past this, finding out whether a fault matters must not delay its report for long.
+_LONG_HORIZON = 10_000
 
 
 class LoadRequest(NamedTuple):
@@ -158,9 +167,14 @@ def build(spec: "Spec") -> Model:
             model = build_model(spec.program)
             if spec.program.objective.horizon is not None:
                 _check_policies(model, PastTheHorizon)
-        except PastTheHorizon:
+        except PastTheHorizon as doubtful:
+            is_long = spec.program.objective.stage_count > _LONG_HORIZON
             spec = Spec(spec.tree, spec.settings, spec.data, has_step=True)
-            model = build_model(spec.program)
+            try:
+                with giving_up_after(_FEW_PAIRS * 10 if is_long else None):
+                    model = build_model(spec.program)
+            except LimitError:
+                raise doubtful from None
         if spec.program.layout.has_step:
             model = _at_every_step(model, spec)
     return model.replace(warnings=in_source_order([*spec.warnings, *model.warnings]))
@@ -170,9 +184,9 @@ def _at_every_step(model: Model, spec: "Spec") -> Model:
     """Give every state a value at every step, as any horizon does, if that is sound and cheap."""
     from mdpc.model.time_expansion import other_steps
 
-    most = min(max(_FEW_PAIRS, _MOST_GROWTH * model.state_count), limits.STATES)
+    most = max(_FEW_PAIRS, _MOST_GROWTH * model.state_count)
     if (others := other_steps(model.states, most)) is not None and len(others):
-        with suppress(MdpcError), limits.set_limits(STATES=most):
+        with suppress(MdpcError), giving_up_after(most):
             whole = build_model(spec.program, also=others)
             _check_policies(whole, SpecError)
             _ = spec.program.observation and whole.law.observed

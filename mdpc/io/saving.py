@@ -98,6 +98,8 @@ def _write_lines(writer: _LineWriter, model: Model, file: IO[bytes]) -> list[str
 
 def _lost_from_spec(model: Model) -> Iterator[str]:
     if isinstance(spec := model.origin, Spec):
+        if model.states.horizon:
+            yield "the horizon is unrolled, so `step` becomes a variable of the state"
         if names := spec.parameters:
             yield f"parameters are fixed at their current values: {listing(names)}"
         if spec.claims:

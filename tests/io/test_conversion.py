@@ -95,7 +95,7 @@ def laws(model):
 
 def values(model, policy=None):
     solution = mdpc.solve(model) if policy is None else mdpc.evaluate(model, policy)
-    return solution.start_value, list(solution.V.values())
+    return solution.start_value, list((solution.whole or solution).V.values())
 
 
 @MODELS

@@ -244,3 +244,9 @@ def test_a_fault_where_no_episode_acts_is_none(rest):
 def test_a_fault_within_the_horizon_is_one():
     with pytest.raises(mdpc.SpecError, match=r"(?s)index 3 is out of bounds.*in state t=3"):
         mdpc.parse(COUNTER + "action a { reward D[t], t' = t + 1 }", horizon=4)
+
+
+def test_states_that_no_episode_reaches_cannot_swamp_a_model():
+    text = "horizon 10\nvar x in 0..2^40\nstart x = 1\naction a(b in 0..1) { reward b * step, "
+    model = mdpc.parse(text + "x' = 2 * x + b }")
+    assert (model.state_count, mdpc.solve(model).start_value) == (2**11 - 1, 45)
