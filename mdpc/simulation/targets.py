@@ -161,6 +161,29 @@ def gae(
     return _discounted_sums(errors, np.logical_or(terminated, truncated), discount * lam)
 
 
+def vtrace(
+    rewards: Array,
+    values: Array,
+    next_values: Array,
+    terminated: Array,
+    truncated: Array,
+    discount: float,
+    rhos: Array,
+    traces: Array,
+) -> Array:
+    """V-trace targets (Espeholt et al. 2018), [T, B]. The first arguments are those of `gae`.
+
+        vₜ − V(sₜ) = ρₜδₜ + γcₜ(1 − dₜ)(1 − uₜ)(vₜ₊₁ − V(sₜ₊₁))
+
+    Args:
+        rhos: ρₜ = min(ρ̄, π/μ), [T, B].
+        traces: cₜ = min(c̄, π/μ), [T, B].
+    """
+    errors = rhos * (td(rewards, discount, terminated, next_values) - values)
+    stops = 1 - traces * ~np.logical_or(terminated, truncated)
+    return np.asarray(values + _discounted_sums(errors, stops, discount))
+
+
 def discounted_returns(
     rewards: Array,
     terminated: Array,

@@ -14,11 +14,18 @@ if TYPE_CHECKING:
     from mdpc.testing.environments import assert_transitions as assert_transitions
     from mdpc.testing.environments import check_env as check_env
     from mdpc.testing.failures import VerdictError as VerdictError
+    from mdpc.testing.losses import check_categorical_target as check_categorical_target
+    from mdpc.testing.losses import check_policy_loss as check_policy_loss
+    from mdpc.testing.losses import check_sequence_loss as check_sequence_loss
+    from mdpc.testing.losses import check_squashed_log_prob as check_squashed_log_prob
+    from mdpc.testing.losses import check_target_action as check_target_action
     from mdpc.testing.updates import check_collector as check_collector
     from mdpc.testing.updates import check_gae as check_gae
+    from mdpc.testing.updates import check_lambda_returns as check_lambda_returns
     from mdpc.testing.updates import check_n_step as check_n_step
     from mdpc.testing.updates import check_returns as check_returns
     from mdpc.testing.updates import check_td_target as check_td_target
+    from mdpc.testing.updates import check_vtrace as check_vtrace
     from mdpc.testing.values import assert_optimal as assert_optimal
     from mdpc.testing.values import assert_q as assert_q
     from mdpc.testing.values import assert_v as assert_v

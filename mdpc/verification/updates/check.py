@@ -4,7 +4,7 @@ A mistake is named only if the right rule, changed by that mistake, reproduces e
 every batch. The search tries no mistake, then each one, then each pair.
 """
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, combinations
 from typing import NamedTuple
@@ -12,22 +12,23 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpc.native.kernels import Array
+from mdpc.verification.batches import NOT_DETACHED, Output, UserFunction
 from mdpc.verification.mistakes import Mistake, known_mistakes
-from mdpc.verification.updates.layouts import Batch, BufferLayout
+from mdpc.verification.updates.layouts import BufferLayout
 from mdpc.verification.updates.mistakes import RuleChange, Variant
 from mdpc.verification.updates.rollouts import Rollout
 from mdpc.verification.updates.rules import (
-    BOOTSTRAPPED_RETURNS,
-    GAE,
-    LAMBDA_RETURNS,
-    RETURNS,
+    SECOND_RESULTS,
     Rule,
     RuleInputs,
 )
 from mdpc.verification.verdict import Diagnosis, Verdict
 
 _SHOWN_STEPS = 12
-_CRITIC_TARGETS = (LAMBDA_RETURNS, BOOTSTRAPPED_RETURNS, RETURNS)
+_NETWORK_OUTPUTS = {
+    *("values", "next_values", "next_value", "last_values", "log_rhos", "next_log_prob"),
+    *("q", "next_q", "q_online", "next_q_online", "next_q1", "next_q2", "next_policy"),
+}
 _BROADCAST = Diagnosis(
     "broadcast",
     "A column of shape (T, 1) has met a row of shape (T,), so every prediction is compared with "
@@ -78,56 +79,45 @@ class UpdateCheck(NamedTuple):
     tolerance: float
 
 
-def judge_update(
-    function: Callable[[Batch], object], rules: Sequence[Rule], check: UpdateCheck
-) -> Verdict:
-    """Calls the function on each batch. It passes if it follows any one of the rules throughout."""
-    results = [_call(function, rules[0], check.layout, rollout) for rollout in check.rollouts]
-    return judge_results(results, rules, check)
+def judge_update(function: UserFunction, rules: Sequence[Rule], check: UpdateCheck) -> Verdict:
+    """Calls the function on each batch. It passes if it follows any one of the rules throughout,
+    and if no gradient flows through its results."""
+    outputs = [_call(function, rules[0], check.layout, rollout) for rollout in check.rollouts]
+    verdict = judge_results([output.results for output in outputs], rules, check)
+    if NOT_DETACHED.id in check.allowed or not any(output.has_gradient for output in outputs):
+        return verdict
+    summary, diagnoses = (
+        f"{verdict.summary}; they have a gradient",
+        (*verdict.diagnoses, NOT_DETACHED),
+    )
+    return replace(verdict, verdict="fail", summary=summary, diagnoses=diagnoses)
 
 
 def judge_results(
     results: Sequence[Sequence[Array]], rules: Sequence[Rule], check: UpdateCheck
 ) -> Verdict:
-    """For each rollout, `results` has the rule's result and, after advantages, critic's targets."""
-    verdict = _compare([result[0] for result in results], rules, check)
-    if not verdict.passed or any(len(result) == 1 for result in results):
-        return verdict
-    critic = _compare([result[1] for result in results], _CRITIC_TARGETS, check)
-    note = "the first result is taken as the advantages, and the second as the critic's targets"
-    if critic.passed:
-        return replace(verdict, summary=f"{verdict.summary}; {critic.summary}")
-    return replace(critic, notes=(*critic.notes, note))
+    """For each rollout, `results` has the rule's result, and perhaps one of `SECOND_RESULTS`."""
+    if rules[0].family not in SECOND_RESULTS or any(len(result) == 1 for result in results):
+        whole = [x[0] if len(x) == 1 else np.array(x) for x in results]
+        return _compare(whole, rules, check)
+    first = _compare([result[0] for result in results], rules, check)
+    # Normalized advantages are a lesser matter than the targets that are often made from them.
+    if not first.passed and [found.id for found in first.diagnoses] != ["normalized"]:
+        return first
+    meaning, second_rules = SECOND_RESULTS[rules[0].family]
+    second = _compare([result[1] for result in results], second_rules, check)
+    if second.passed:
+        return replace(first, summary=f"{first.summary}; {second.summary}")
+    note = f"the first result is taken as the {rules[0].name}, and the second as {meaning}"
+    return replace(second, notes=(*second.notes, note))
 
 
-def _call(
-    function: Callable[[Batch], object], rule: Rule, layout: BufferLayout, rollout: Rollout
-) -> list[Array]:
+def _call(function: UserFunction, rule: Rule, layout: BufferLayout, rollout: Rollout) -> Output:
     try:
-        result = function(layout.batch(rule, rollout))
+        return function(layout.fields(rule, rollout), _NETWORK_OUTPUTS)
     except Exception as error:
         error.add_note(f"raised on the batch {_title(rule, rollout)}, of {rollout.rewards.shape}")
         raise
-    if isinstance(result, tuple) and rule is GAE and len(result) == 2:
-        return [as_array(part) for part in result]
-    return [as_array(result)]
-
-
-def as_array(result: object) -> Array:
-    """A float copy of an array, a tensor or nested lists; the function may reuse its buffer."""
-
-    def detached(item: object) -> object:
-        if isinstance(item, list | tuple):
-            return [detached(part) for part in item]
-        return item.detach().tolist() if hasattr(item, "detach") else item
-
-    problem = f"the function must return one number for each step, but returned {result!r:.80}"
-    if result is None:
-        raise TypeError(problem)
-    try:
-        return np.array(detached(result), float)
-    except (TypeError, ValueError):
-        raise TypeError(problem) from None
 
 
 def _compare(results: Sequence[Array], rules: Sequence[Rule], check: UpdateCheck) -> Verdict:
@@ -222,7 +212,11 @@ def _misshapen(result: Array, rule: Rule, rollout: Rollout) -> Verdict:
 
 
 def _title(rule: Rule, rollout: Rollout) -> str:
-    settings = [x for x in ("gamma", "lam", "n") if x == "gamma" or x in rule.fields]
+    settings = [
+        x
+        for x in ("gamma", "lam", "n", "alpha", "rho_max", "c_max")
+        if x == "gamma" or x in rule.fields
+    ]
     return f"“{rollout.name}” ({', '.join(f'{x}={getattr(rollout, x):g}' for x in settings)})"
 
 

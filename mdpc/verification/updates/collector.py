@@ -13,7 +13,8 @@ import gymnasium
 import numpy as np
 
 from mdpc.native.kernels import Array
-from mdpc.verification.updates.check import Trial, UpdateCheck, as_array, judge_results
+from mdpc.verification.batches import as_array
+from mdpc.verification.updates.check import Trial, UpdateCheck, judge_results
 from mdpc.verification.updates.mistakes import standardized
 from mdpc.verification.updates.rollouts import Rollout
 from mdpc.verification.updates.rules import GAE

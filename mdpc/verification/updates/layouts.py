@@ -1,23 +1,15 @@
 """How a rollout is handed to the user's function: plainly, or as a library stores it."""
 
 from collections.abc import Callable
-from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from mdpc.base.diagnostics import listing
 from mdpc.native.kernels import Array
 from mdpc.simulation import targets
+from mdpc.verification.batches import Fields
 from mdpc.verification.updates.rollouts import EPSILON, Rollout
 from mdpc.verification.updates.rules import ONE_STEP, Rule
-
-
-class Batch(SimpleNamespace):
-    """The argument of the user's function. It holds copies, which the function may change."""
-
-    def __getattr__(self, name: str) -> Any:
-        raise AttributeError(f"the batch has no `{name}`; it has {listing(vars(self), most=20)}")
 
 
 class BufferLayout(NamedTuple):
@@ -32,11 +24,10 @@ class BufferLayout(NamedTuple):
     stored: Callable[[Rollout], Rollout] = lambda rollout: rollout
     loss: str | None = None
 
-    def batch(self, rule: Rule, rollout: Rollout) -> Batch:
+    def fields(self, rule: Rule, rollout: Rollout) -> Fields:
         names = ("rewards", "terminated", "truncated", "gamma", *rule.fields)
         fields = {x: EPSILON if x == "epsilon" else getattr(rollout, x) for x in names}
-        fields |= self.arrays(rollout)
-        return Batch(**{k: x.copy() if isinstance(x, np.ndarray) else x for k, x in fields.items()})
+        return fields | self.arrays(rollout)
 
 
 def _with_one_flag(rollout: Rollout) -> Rollout:

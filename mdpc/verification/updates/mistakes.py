@@ -147,6 +147,29 @@ def _summed_forwards(x: RuleInputs) -> RuleInputs:
     return backwards._replace(finish=lambda answer: x.finish(answer[::-1]))
 
 
+def _changed_rollout(change: Callable[[Rollout], Rollout]) -> Variant:
+    return lambda x: x._replace(rollout=change(x.rollout))
+
+
+def _critic(value: Callable[[Rollout], Array]) -> Variant:
+    """Another value in place of the smaller critic's, with any entropy bonus left as it is."""
+    return lambda x: x._replace(
+        next_value=x.next_value - rules.smaller(x.rollout) + value(x.rollout)
+    )
+
+
+def _bonus_moved(
+    bonus: Callable[[Rollout], Array], weight: Callable[[RuleInputs], Array | float]
+) -> Variant:
+    """Takes the entropy bonus out of the next value, and adds it to the reward, weighted."""
+
+    def variant(x: RuleInputs) -> RuleInputs:
+        amount = bonus(x.rollout)
+        return x._replace(next_value=x.next_value - amount, rewards=x.rewards + weight(x) * amount)
+
+    return variant
+
+
 def standardized(answer: Array, ddof: int) -> Array:
     centred = answer - answer.mean()
     return np.asarray(centred / (np.sqrt((centred**2).sum() / max(1, answer.size - ddof)) + 1e-8))
@@ -155,8 +178,10 @@ def standardized(answer: Array, ddof: int) -> Array:
 _Q = {"sarsa", "expected-sarsa", "q-learning", "double-q"}
 _GAE = {"gae", "lambda-returns"}
 _SUMS = {*_GAE, "returns", "bootstrapped-returns"}
-_V = {*_GAE, "td", "n-step", "bootstrapped-returns"}
-_BOOTSTRAPS, _ALL = _Q | _V, _Q | _V | _SUMS
+_V = {*_GAE, "td", "n-step", "bootstrapped-returns", "vtrace"}
+_CRITICS = {"clipped-double-q", "soft"}
+_BOOTSTRAPS = _Q | _V | _CRITICS | {"discrete-soft"}
+_ALL = _BOOTSTRAPS | _SUMS
 _UNCUT = tuple(partial(_carry_cut_by, by=flag) for flag in ("", "terminated", "truncated"))
 
 
@@ -235,6 +260,74 @@ _add(
     {"q-learning"},
     "It bootstraps from the current state. Use the next state's Q values.",
     _next_value(lambda r: r.q.max(axis=1)),
+)
+_add(
+    "larger-critic",
+    _CRITICS,
+    "It takes the larger of the two critics, which adds to their overestimation. Take the min.",
+    _critic(lambda r: np.maximum(r.next_q1, r.next_q2)),
+)
+_add(
+    "no-critic-min",
+    _CRITICS,
+    "It takes one critic, or the mean of both. Take their min for each sample.",
+    _critic(lambda r: r.next_q1),
+    _critic(lambda r: r.next_q2),
+    _critic(lambda r: (r.next_q1 + r.next_q2) / 2),
+)
+for _family, _bonus in (("soft", rules.sampled_entropy), ("discrete-soft", rules.expected_entropy)):
+    _add(
+        "no-entropy",
+        {_family},
+        "The target has no entropy term. Subtract α log π′ from the next Q value.",
+        _bonus_moved(_bonus, lambda _: 0),
+    )
+    _add(
+        "entropy-not-masked",
+        {_family},
+        "The next state's entropy is paid after a termination. Put it inside (1 − terminated).",
+        _bonus_moved(_bonus, lambda x: x.gamma),
+    )
+    _add(
+        "entropy-not-discounted",
+        {_family},
+        "The next state's entropy is not discounted. Put it inside γ(1 − terminated).",
+        _bonus_moved(_bonus, lambda x: ~x.masked),
+        _bonus_moved(_bonus, lambda _: 1),
+    )
+    _add(
+        "entropy-sign",
+        {_family},
+        "The entropy is a penalty here. Subtract α log π′; do not add it.",
+        _bonus_moved(_bonus, lambda x: -x.gamma * ~x.masked),
+    )
+    _add(
+        "entropy-unweighted",
+        {_family},
+        "log π′ is not multiplied by α.",
+        _bonus_moved(_bonus, lambda x: x.gamma * ~x.masked / (x.rollout.alpha or 1)),
+    )
+_add(
+    "ratio-unclipped",
+    {"vtrace"},
+    "An importance ratio is not truncated. Use min(rho_max, ρ) in δ, min(c_max, ρ) in the trace.",
+    _changed_rollout(lambda r: r._replace(rho_max=np.inf, c_max=np.inf)),
+    _changed_rollout(lambda r: r._replace(rho_max=np.inf)),
+    _changed_rollout(lambda r: r._replace(c_max=np.inf)),
+)
+_add(
+    "wrong-clip",
+    {"vtrace"},
+    "The two thresholds are confused. `rho_max` truncates the ratio in δ, and `c_max` the trace.",
+    _changed_rollout(lambda r: r._replace(rho_max=r.c_max, c_max=r.rho_max)),
+    _changed_rollout(lambda r: r._replace(c_max=r.rho_max)),
+    _changed_rollout(lambda r: r._replace(rho_max=r.c_max)),
+)
+_add(
+    "ratio-inverted",
+    {"vtrace"},
+    "The ratio is μ/π. Use exp(log_rhos), which is the target policy's over the behaviour's.",
+    _changed_rollout(lambda r: r._replace(q_online=-r.q_online)),
 )
 _add(
     "reset-observation",
@@ -343,7 +436,7 @@ _add(
 )
 _add(
     "carry-not-cut",
-    _SUMS,
+    {*_SUMS, "vtrace"},
     "The sum runs on into the next episode. Stop it after a termination and after a "
     "truncation: multiply what is carried by (1 − terminated)(1 − truncated).",
     *_UNCUT,
@@ -490,6 +583,14 @@ _add(
     "critic's target. UpdateCheck them before that step.",
     _result(lambda y, _: standardized(y, 0)),
     _result(lambda y, _: standardized(y, 1)),
+)
+_add(
+    "target-from-normalized",
+    {"lambda-returns"},
+    "The critic's targets are V(s) plus advantages that were normalized, so they are not returns. "
+    "Add V(s) first, and normalize only for the policy's loss.",
+    _result(lambda y, x: x.rollout.values + standardized(y - x.rollout.values, 0)),
+    _result(lambda y, x: x.rollout.values + standardized(y - x.rollout.values, 1)),
 )
 _add(
     "integer-array",

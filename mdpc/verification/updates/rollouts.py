@@ -38,6 +38,26 @@ class Rollout(NamedTuple):
     next_action_mask: Array = _ABSENT
     # V of the first state of the next episode, if a reset followed the last step.
     value_after_reset: float | None = None
+    alpha: float = 0
+    rho_max: float = 1
+    c_max: float = 1
+
+    # The inputs of the soft and off-policy rules are further views of the random Q values.
+    @property
+    def next_q1(self) -> Array:
+        return self.next_q[..., 0]
+
+    @property
+    def next_q2(self) -> Array:
+        return self.next_q[..., 1]
+
+    @property
+    def next_log_prob(self) -> Array:
+        return np.asarray(self.next_q_online[..., 0] / self.scale / 4 - 1)
+
+    @property
+    def log_rhos(self) -> Array:
+        return np.asarray(self.q_online[..., 1] / self.scale / 8)
 
     @property
     def ended(self) -> Array:
@@ -150,4 +170,7 @@ def _filled(
         chained(actions(), next_actions),
         next_actions,
         is_offered | (np.arange(_ACTIONS) == next_actions[..., None]),
+        alpha=(1 + plan.n) / 16 * plan.scale,
+        rho_max=1 + plan.n % 2,
+        c_max=1 + plan.n % 2 / 4,
     )

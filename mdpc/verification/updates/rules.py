@@ -86,6 +86,21 @@ def _state_value(rollout: Rollout) -> Array:
     return rollout.next_values
 
 
+def smaller(rollout: Rollout) -> Array:
+    return np.minimum(rollout.next_q1, rollout.next_q2)
+
+
+def sampled_entropy(rollout: Rollout) -> Array:
+    """SAC's bonus −α log π′ for the next action."""
+    return np.asarray(-rollout.alpha * rollout.next_log_prob)
+
+
+def expected_entropy(rollout: Rollout) -> Array:
+    """α H(π′). An unavailable action has no probability, and adds nothing."""
+    policy = rollout.next_policy
+    return np.asarray(-rollout.alpha * (policy * np.log(np.where(policy, policy, 1))).sum(axis=-1))
+
+
 def _one_step(x: RuleInputs) -> Array:
     return np.asarray(targets.td(x.rewards, x.gamma, x.masked, x.next_value))
 
@@ -108,12 +123,30 @@ def _gae(x: RuleInputs) -> Array:
     return targets.gae(x.rewards, x.rollout.values, x.bootstrap, never, x.cut, x.gamma, x.lam)
 
 
+def _clipped_ratios(x: RuleInputs, most: float) -> Array:
+    return np.asarray(np.minimum(most, np.exp(x.rollout.log_rhos)))
+
+
+def _vtrace(x: RuleInputs) -> Array:
+    rhos, traces = (_clipped_ratios(x, most) for most in (x.rollout.rho_max, x.rollout.c_max))
+    never, values = np.zeros_like(x.cut), x.rollout.values
+    return targets.vtrace(x.rewards, values, x.bootstrap, never, x.cut, x.gamma, rhos, traces)
+
+
+def _vtrace_advantages(x: RuleInputs) -> Array:
+    corrections = np.roll(_vtrace(x) - x.rollout.values, -1, axis=0)
+    corrections[-1] = 0
+    target = x.rewards + x.gamma * (x.bootstrap + ~x.cut * corrections)
+    return np.asarray(_clipped_ratios(x, x.rollout.rho_max) * (target - x.rollout.values))
+
+
 def _returns(x: RuleInputs) -> Array:
     return targets.discounted_returns(x.rewards, np.zeros_like(x.cut), x.cut, x.gamma, x.bootstrap)
 
 
 _V = ("values", "next_values")
 _Q = ("q", "actions", "next_q", "next_action_mask", "next_actions", "next_policy", "epsilon")
+_CRITICS = ("next_q1", "next_q2")
 
 ONE_STEP = {
     family: Rule(
@@ -130,6 +163,21 @@ ONE_STEP = {
             "next_q[argmax next_q_online]",
             (*_Q, "q_online", "next_q_online"),
             selected,
+        ),
+        ("clipped-double-q", "Clipped double Q", "min(Q₁′, Q₂′)", _CRITICS, smaller),
+        (
+            "soft",
+            "soft",
+            "(min(Q₁′, Q₂′) − α log π′)",
+            (*_CRITICS, "next_log_prob", "alpha"),
+            lambda rollout: smaller(rollout) + sampled_entropy(rollout),
+        ),
+        (
+            "discrete-soft",
+            "soft",
+            "Σ π′(Q′ − α log π′)",
+            (*_Q, "alpha"),
+            lambda rollout: expected(rollout) + expected_entropy(rollout),
         ),
     )
 }
@@ -169,3 +217,19 @@ BOOTSTRAPPED_RETURNS = RETURNS._replace(
     formula="G = r + γG′ within an episode, and r + γ(1 − terminated) V(s′) at its last step",
     next_value=_state_value,
 )
+VTRACE = Rule(
+    "V-trace targets",
+    "vtrace",
+    "v = V(s) + ρδ + γc(1 − terminated)(1 − truncated)(v′ − V(s′))",
+    (*_V, "log_rhos", "rho_max", "c_max"),
+    _state_value,
+    _vtrace,
+)
+_VTRACE_ADVANTAGES = VTRACE._replace(
+    name="V-trace advantages", formula="ρ(r + γv′ − V(s))", compute=_vtrace_advantages
+)
+# What the second of a pair of results may be, by the family of the first.
+SECOND_RESULTS = {
+    "gae": ("the critic's targets", (LAMBDA_RETURNS, BOOTSTRAPPED_RETURNS, RETURNS)),
+    "vtrace": ("the policy's advantages", (_VTRACE_ADVANTAGES,)),
+}

@@ -1,0 +1,1 @@
+"""Checks of losses, densities and projections: formulas with a known value and gradient."""
