@@ -5,6 +5,8 @@ Each returns its verdict if that is a pass, and raises `VerdictError` otherwise.
 
 from collections.abc import Callable, Iterable, Sequence
 
+import numpy as np
+
 from mdpc.base.arguments import between, one_of, whole
 from mdpc.base.diagnostics import SpecError
 from mdpc.testing.failures import require_pass
@@ -21,6 +23,7 @@ Function = Callable[[Batch], object]
 
 # Room for float32, and for the ε that code adds inside logarithms and to deviations.
 _TOLERANCE = 5e-4
+_FINE_SUPPORT = 100
 
 
 def check_policy_loss(
@@ -158,6 +161,8 @@ def check_categorical_target(
     """
     gamma = None if gamma is None else between("gamma", gamma, 0, 1)
     batches = categorical.batches(whole("seed", seed, least=0), support, gamma)
+    # float32 places a target less surely among many atoms.
+    tolerance *= max(1, np.size(batches[0]["support"]) / _FINE_SUPPORT) ** 2
     return _check(function, framework, categorical.PROJECTION, batches, allow, tolerance)
 
 

@@ -1,6 +1,7 @@
 """Calls a user's function on a batch of arrays or tensors, and takes its results and gradients."""
 
 from collections.abc import Callable, Collection, Mapping
+from itertools import chain
 from types import ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -87,7 +88,7 @@ class UserFunction:
                 derive(batch, torch)
             parts = _parts(self._function(batch))
         gradients = {name: np.zeros(leaf.shape) for name, leaf in leaves.items()}
-        for part in parts:
+        for part in chain.from_iterable(x if isinstance(x, list) else [x] for x in parts):
             if leaves and isinstance(part, torch.Tensor) and part.requires_grad:
                 weights = torch.tensor(_weights(part.numel()), dtype=part.dtype).view(part.shape)
                 found = torch.autograd.grad(
@@ -120,6 +121,9 @@ def numerical_gradient(scalar: Callable[[Array], float], at: Array, step: float 
 
 def as_array(result: object) -> Array:
     """A float copy of an array, a tensor or nested lists; the function may reuse its buffer."""
+
+    if isinstance(result, np.ndarray | np.floating) and result.dtype.kind == "f":
+        return np.array(result, float)
 
     def detached(item: object) -> object:
         if isinstance(item, list | tuple):

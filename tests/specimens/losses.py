@@ -16,7 +16,7 @@ def library(x):
 
 
 def stop(x):
-    return x if isinstance(x, np.ndarray) else x.detach()
+    return x.detach() if hasattr(x, "detach") else x
 
 
 def sac_target(b):

@@ -35,6 +35,7 @@ def test_right_code_passes(right, framework):
         assert (verdict := judged(right, framework=framework, **seed)).passed, verdict
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("framework", FRAMEWORKS)
 @pytest.mark.parametrize(("mistake", "right", "old", "new"), losses.SLIPS, ids=case_id)
 def test_planted_bugs_are_named(mistake, right, old, new, framework):
@@ -101,3 +102,16 @@ def test_critic_targets_from_normalized_advantages_are_named():
 
     verdict = verdict_of(testing.check_gae, advantages_and_targets)
     assert named(verdict) == ("fail", ["target-from-normalized"])
+
+
+@pytest.mark.slow
+def test_the_squashed_gaussian_of_stable_baselines_passes():
+    from stable_baselines3.common.distributions import SquashedDiagGaussianDistribution
+
+    def log_prob(b):
+        law = SquashedDiagGaussianDistribution(b.mean.shape[1]).proba_distribution(
+            b.mean, b.log_std
+        )
+        return law.log_prob(b.action, b.pre_squash)
+
+    assert testing.check_squashed_log_prob(log_prob, framework="torch").passed

@@ -11,7 +11,7 @@ from mdpc.verification.losses.check import Formula, add_mistake
 
 _SUPPORTS = ((-4, 4, 9), (0, 5, 11), (-10, 10, 21))
 _DISCOUNTS = (0.9, 0.99, 0.7)
-_STEPS, _MOST_ATOMS = 8, 4096
+_STEPS, _MOST_ATOMS = 8, 1001
 # In float32, a target that lies on an atom may miss it by this share of the atoms' spacing.
 _ON_ATOM = 1e-3
 # Bit sets of the atoms that rounding may let a target hit: the lowest 1, the highest 2, inner 4.
@@ -34,7 +34,7 @@ def batches(seed: int, support: object, gamma: float | None) -> list[Fields]:
                 "terminated": terminated,
                 "truncated": truncated,
                 "gamma": discount,
-                "next_probs": random.dirichlet(np.full(len(atoms), 2), _STEPS),
+                "next_probs": random.dirichlet(np.full(len(atoms), 8 / len(atoms)), _STEPS),
                 "support": atoms,
                 "v_min": float(low),
                 "v_max": float(high),

@@ -106,6 +106,12 @@ def _carry_cut_by(x: RuleInputs, by: str) -> RuleInputs:
     return x._replace(cut=getattr(x.rollout, by) if by else np.zeros_like(x.cut))
 
 
+def _return_crosses_truncation(x: RuleInputs) -> RuleInputs:
+    """G = r + γ((1 − λ)V(s′) + λG′) with the next row's G′, written as GAE that is not cut."""
+    mixed = (1 - x.lam) * x.next_value + x.lam * _next_row_value(x, also_last=False).next_value
+    return x._replace(next_value=mixed, cut=x.masked)
+
+
 def _masked_by_any_end(x: RuleInputs) -> RuleInputs:
     recent = np.convolve(x.masked, np.ones(x.n))[: len(x.masked)] > 0
     return _carry_cut_by(x, "")._replace(masked=recent)
@@ -440,6 +446,12 @@ _add(
     "The sum runs on into the next episode. Stop it after a termination and after a "
     "truncation: multiply what is carried by (1 − terminated)(1 − truncated).",
     *_UNCUT,
+)
+_add(
+    "carry-not-cut",
+    {"lambda-returns"},
+    "After a truncation the return runs on into the next episode. Start again from V(s′) there.",
+    _return_crosses_truncation,
 )
 _add(
     "n-step-crosses-end",
