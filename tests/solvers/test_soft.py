@@ -110,6 +110,13 @@ def test_costs_have_a_soft_minimum(discount):
     assert solution.policy["A"]["a"] == pytest.approx(1 / (1 + math.exp(-2)))
 
 
+@pytest.mark.parametrize("discount", [0.9, 1])
+def test_a_huge_penalty_does_not_widen_the_bounds(discount):
+    P, R = np.array([[[0, 1], [0, 1]]] * 3), np.array([[-1e12, 0, 0], [0, 0, 0]])
+    solution = mdpc.solve(mdpc.from_arrays(P, R, discount, terminal=[1]), entropy=1)
+    assert solution.V.bounds(0) == pytest.approx([math.log(2)] * 2, rel=1e-11)
+
+
 def test_a_loop_at_discount_one_is_finite_only_if_it_costs_enough():
     assert mdpc.solve(mdpc.parse(LOOP), entropy=2).V["A"] == pytest.approx(
         -2 * math.log(1 - math.exp(-1 / 2))

@@ -70,12 +70,17 @@ def _soft_back_up(
     weights = into.weights
     for state in range(low, high):
         first, stop = model.first_choice[state], model.first_choice[state + 1]
-        top, inherited = -np.inf if first < stop else 0.0, 0.0
-        for choice in range(first, stop):
-            weights[choice], error = choice_residual(model, values, state, choice)
-            top = max(top, weights[choice])
-            if weights[choice] + error >= top - _NEGLIGIBLE_GAP * temperature:
-                inherited = max(inherited, error + underflow)
+        top, margin = -np.inf if first < stop else 0.0, _NEGLIGIBLE_GAP * temperature
+        # A second pass is needed if the largest error was that of a choice far below a later one.
+        for _ in range(2):
+            inherited, reach = 0.0, np.inf
+            for choice in range(first, stop):
+                weights[choice], error = choice_residual(model, values, state, choice)
+                top = max(top, weights[choice])
+                if weights[choice] + error >= top - margin and error + underflow > inherited:
+                    inherited, reach = error + underflow, weights[choice] + error
+            if reach >= top - margin or inherited < model.rounding * abs(values[state]):
+                break
         total = 0.0
         for choice in range(first, stop):
             gap = (top - weights[choice]) / temperature
