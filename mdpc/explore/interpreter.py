@@ -19,7 +19,7 @@ from mdpc.explore.search import MOST_FAULTS, Code, Coded, Explored, check_size
 from mdpc.lang.ir.closures import Registers, closure
 from mdpc.lang.ir.distributions import Distribution
 from mdpc.lang.ir.expressions import Const, locals_read
-from mdpc.lang.ir.statements import Arrive, Assign, Change, Program, Reward
+from mdpc.lang.ir.statements import Accumulate, Arrive, Assign, Change, Program, Reward
 from mdpc.model.dynamics import Dynamics
 from mdpc.model.graph import INDEX, Graph, offsets
 from mdpc.model.numbers import Numbers
@@ -114,6 +114,7 @@ class PythonMachine:
     def _step(self, step: Step) -> Callable[[Registers], None]:
         if isinstance(step, Change):
             return self._change(step)
+        assert not isinstance(step, Accumulate), "a measure is rewritten before it is run"
         compute = closure(step[1] if isinstance(step, Assign) else step[0])
         match step:
             case Assign(local):

@@ -206,7 +206,7 @@ class Solution(Result):
     @cached_property
     def measure_totals(self) -> dict[str, Vector]:
         """As `measures`, with each total as a vector of one entry."""
-        if not self.model.measures or self.mode == "symbolic":
+        if not (self.model.measures and self.has_start) or self.mode == "symbolic":
             return {}
         from mdpc.solvers.measures import measure_total
 

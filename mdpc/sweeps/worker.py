@@ -12,7 +12,14 @@ from time import perf_counter
 
 from mdpc import __version__
 from mdpc.base import limits
-from mdpc.base.diagnostics import Fault, LimitError, MdpcError, SpecError, SpecWarning
+from mdpc.base.diagnostics import (
+    Fault,
+    InfeasibleError,
+    LimitError,
+    MdpcError,
+    SpecError,
+    SpecWarning,
+)
 from mdpc.base.numbers.parametric import Parameter
 from mdpc.explore.interpolation import degree_in
 from mdpc.io.loading import build, load
@@ -51,7 +58,7 @@ def solve_batch(job: Job, points: Sequence[Coordinates]) -> _Batch:
 
 def failure(error: BaseException) -> Failed:
     if isinstance(error, MdpcError):
-        return Failed(str(error), isinstance(error, LimitError))
+        return Failed(str(error), isinstance(error, LimitError), isinstance(error, InfeasibleError))
     if isinstance(error, Fault):
         return Failed(str(error.diagnostic()), type(error) is not Fault)
     if isinstance(error, CancelledError):
