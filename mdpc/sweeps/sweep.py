@@ -155,6 +155,8 @@ def sweep(
     check_count(math.prod(map(len, axes.values())))
     options = {"mode": mode, "tolerance": tolerance, "relative": relative, "step": step}
     fixed = Settings(settings or {}, discount, horizon, entropy)
+    # A reused model has only mean rewards, and no spec: too little for risk and for rules.
+    reuse = reuse and not (risk or rules)
     job = plan(spec, axes, fixed, property, properties, policy, states, options)._replace(
         reuse=reuse, analyses=("occupancy",) * occupancy + ("risk",) * risk + ("rules",) * rules
     )

@@ -178,3 +178,13 @@ def test_the_bounded_variance_holds_the_exact_one():
 def test_a_return_without_a_law_is_refused(text, message):
     with pytest.raises(mdpc.SpecError, match=message):
         returns_of(text)
+
+
+def test_an_atom_is_counted_with_irrational_probabilities():
+    returns = returns_of("discount 0.9\naction a { n ~ poisson(2, max=9)\nreward n, end }")
+    lower, upper = returns.bounds("cdf", 1)
+    assert lower <= 3 * math.exp(-2) <= upper < lower + 1e-9
+
+
+def test_only_the_first_step_counts_at_discount_0():
+    assert returns_of("discount 0\naction a { reward ~ uniform_real(0, 4) }").cdf(1) == 0.25

@@ -237,7 +237,7 @@ def _product_chain(process: RewardProcess) -> tuple[list[_Node], Dynamics]:
 
     def arriving(state: int, step: int, total: Number, noise: Noise) -> _Node:
         mean, variance = process.moments_at(step)
-        if state == end:
+        if state == end or (step and discount == 0):
             return _Node(None, 0, total, noise)
         if variance.number(state) == 0:
             return _Node(None, 0, total + discount**step * mean.number(state), noise)

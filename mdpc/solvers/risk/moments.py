@@ -153,6 +153,20 @@ class RewardProcess:
         total = variance.backed_up(start._replace(reward=between), 1)
         return Moments(mean.backed_up(start, 1), _not_negative(total))
 
+    def longest_episode(self, most: int) -> int | None:
+        """The largest number of steps that can pay; None if that is over `most`."""
+        if self.horizon is not None:
+            return self.horizon if self.horizon <= most else None
+        graph, states = (
+            self.model.dynamics.under(self.policies[0]).graph,
+            self.start.graph.successor,
+        )
+        first = np.append(graph.first_branch[graph.first_choice], graph.first_branch[-1])
+        for steps in range(most + 1):
+            if not len(states := np.unique(graph.successor[entries_of_rows(first, states)[1]])):
+                return steps
+        return None
+
     def expected_length(self) -> float:
         """Roughly the expected number of steps, each discounted as its variance is."""
         if self.horizon is not None or self.discount != 1:

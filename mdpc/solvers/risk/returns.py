@@ -31,6 +31,8 @@ if TYPE_CHECKING:
     from mdpc.solvers.risk.mixture import Mixture
 
 Statistic = Literal["mean", "variance", "cdf", "quantile", "cvar"]
+# After more, the returns lie closer together than bounds can tell.
+_MOST_DISCOUNTED_STEPS = 30
 
 
 class Estimate(float):
@@ -171,7 +173,8 @@ class Returns(Result):
         """A number of which every return is a multiple, if the rewards are few enough to tell."""
         process, final = self._process, self.model.final_reward
         choices = np.unique(np.concatenate([[], *(x.choices for x in process.policies)]))
-        if process.discount != 1 or len(choices) > limits.EXACTLY_LISTED_OUTCOMES // 10:
+        steps = 0 if process.discount == 1 else process.longest_episode(_MOST_DISCOUNTED_STEPS)
+        if steps is None or len(choices) > limits.EXACTLY_LISTED_OUTCOMES // 10:
             return None
         rewards = [0] if final is None else list(final.exact)
         for choice in choices.astype(int).tolist():
@@ -179,9 +182,10 @@ class Returns(Result):
                 if outcome.noise != NO_NOISE:
                     return None
                 rewards.append(outcome.reward)
-        if any(isinstance(reward, Derived) for reward in rewards):
+        if any(isinstance(reward, Derived) for reward in [*rewards, process.discount]):
             return None
-        return reduce(fmpq.gcd, map(fmpq, set(rewards))) or fmpq(1)
+        spacing = reduce(fmpq.gcd, map(fmpq, set(rewards))) or fmpq(1)
+        return spacing / fmpq(process.discount).q ** steps
 
     @cached_property
     def _in_rewards(self) -> AtomicLaw | NoisyLaw | None:
