@@ -114,9 +114,8 @@ def weighted_sum(result: Array) -> float:
 def numerical_gradient(scalar: Callable[[Array], float], at: Array, step: float = 1e-7) -> Array:
     """The gradient by forward differences, good to about seven digits."""
     nudges = step * np.eye(at.size).reshape(at.size, *at.shape)
-    return (np.array([scalar(at + nudge) for nudge in nudges]) - scalar(at)).reshape(
-        at.shape
-    ) / step
+    changes = np.array([scalar(at + nudge) for nudge in nudges]) - scalar(at)
+    return np.asarray(changes / step).reshape(at.shape)
 
 
 def as_array(result: object) -> Array:

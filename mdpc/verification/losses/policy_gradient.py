@@ -1,6 +1,6 @@
 """The policy losses of REINFORCE (Williams 1992) and PPO (Schulman et al. 2017)."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from mdpc.verification.updates.mistakes import standardized
 
 # The size, ε and β of each batch.
 _SETTINGS = ((6, 0.25, 0.5), (12, 0.2, 0.125), (18, 0.1, 0.0), (8, 0.3, 0.01))
-_MISALIGNED = {
+_MISALIGNED: dict[str, Callable[[Array], Array]] = {
     "next advantage": lambda advantages: np.roll(advantages, -1),
     "previous advantage": lambda advantages: np.roll(advantages, 1),
     "reversed advantages": np.flip,

@@ -108,7 +108,7 @@ def _advantages(returns: Array) -> Iterator[tuple[tuple[str, ...], Array]]:
 
 def _multiple(given: Array, shape: Array) -> float | None:
     """The c ≠ 0 for which given = c · shape, if there is one."""
-    factor = float(np.vdot(shape, given) / max(np.vdot(shape, shape), 1e-300))
+    factor = float(np.vdot(shape, given)) / max(float(np.vdot(shape, shape)), 1e-300)
     error = np.abs(given - factor * shape).max()
     return factor if factor and error <= _TOLERANCE * np.abs(given).max() else None
 
