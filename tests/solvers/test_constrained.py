@@ -224,3 +224,41 @@ def test_a_multichain_optimum_is_attained_or_refused(mode):
     text = MULTICHAIN.format(", action quit { goto R }").replace("start S", "start L")
     with pytest.warns(mdpc.SpecWarning), pytest.raises(mdpc.LimitError, match=r"1\.75.*memory"):
         mdpc.solve(mdpc.parse(text), mode=mode)
+
+
+QUEUE = """discount 0.9
+measure energy
+var n in 0..{}
+start n = {}
+action serve(speed in 0..2) {{
+  cost min(n, 60), energy += speed^2
+  0.35: n' = min(n + 1, {})
+  0.25 + 0.15 * speed: n' = max(n - 1, 0)
+  otherwise: stay
+}}
+require total(energy) <= {}"""
+
+
+@pytest.mark.parametrize("budget", [0, 7, 100])
+def test_a_long_queue_is_searched_near_its_start(budget):
+    """With this discount, what lies past 150 jobs changes no digit that is compared."""
+    best = linear_program(mdpc.parse(QUEUE.format(150, 5, 150, budget)))
+    solution = mdpc.solve(mdpc.parse(QUEUE.format(12_000, 5, 12_000, budget)))
+    low, high = solution.start_bounds
+    assert low - 1e-7 <= best <= high + 1e-7 and high - low <= 1e-6 * abs(best)
+    assert solution.measures["energy"] <= budget
+
+
+def test_a_truncation_that_is_soon_left_is_not_trusted():
+    """The prize is 1,500 steps away, beyond the part that is searched first."""
+    model = mdpc.parse(
+        """discount 0.999
+        measure steps
+        var n in 0..12000
+        start n = 0
+        action on { steps += 1, n' = min(n + 1, 12000) }
+        action off { reward 100 if n == 1500 else 1, end }
+        require total(steps) <= 200"""
+    )
+    share = 200 * 0.001 / (1 - 0.999**1500)
+    assert mdpc.solve(model).start_value == pytest.approx(1 + share * (100 * 0.999**1500 - 1))

@@ -10,6 +10,7 @@ so that both of its bounds are proofs.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -28,6 +29,7 @@ from mdpc.native.kernels import Array
 from mdpc.solvers.constrained import simplex
 from mdpc.solvers.constrained.proper_policies import WAY_OUT, InfiniteTotalError
 from mdpc.solvers.constrained.scalarization import Column, Scalarization, Weights, as_fraction
+from mdpc.solvers.constrained.truncation import extended, truncated
 from mdpc.solvers.request import Request
 from mdpc.solvers.vectors import Bounds, Exact, Vector
 
@@ -52,12 +54,14 @@ class Constraint(NamedTuple):
 
 class Mixture(NamedTuple):
     """Columns with their positive shares. It meets the constraints and is worth at least `lower`,
-    and nothing that meets them is worth more than `upper`. `prices` is the master's dual."""
+    and nothing that meets them is worth more than `upper`. `prices` is the master's dual, and
+    `greedy` the best policy at those prices."""
 
     parts: list[tuple[fmpq, Column]]
     lower: fmpq
     upper: fmpq
     prices: list[fmpq]
+    greedy: list[Array]
 
     def least(self, weights: Weights) -> fmpq:
         return sum((share * column.least(weights) for share, column in self.parts), fmpq(0))
@@ -89,9 +93,26 @@ class ColumnGeneration:
         ]
         self._columns: list[Column] = []
         self._solved: dict[Weights, tuple[fmpq | None, list[Array]]] = {}
-        self._add(self.reward)
+        if not (self.is_exact or traded) and (part := truncated(model)) is not None:
+            with suppress(LimitError, InfeasibleError):
+                self._start_from(ColumnGeneration(part, request, each, None))
+        if not self._columns:
+            self._add(self.reward)
         if self._columns[0].loop is not None:
             self._columns.append(solver.proper_column())
+
+    def _start_from(self, local: "ColumnGeneration") -> None:
+        """Begin with the optimal columns of a truncated model, if they hardly ever leave it."""
+        local.make_feasible()
+        optimum, solver = local.maximize(self.reward), self.solver
+        columns = [extended(column, local.solver, solver) for _, column in optimum.parts]
+        self._columns = columns
+        master = self._master(self.reward, self.constraints)
+        allowed = local.allowed_error(self.reward, optimum) * _GAP
+        if isinstance(master, str) or optimum.upper - master.value > allowed:
+            self._columns = []
+        else:
+            solver.at_start, solver.largest = local.solver.at_start, local.solver.largest
 
     def make_feasible(self) -> None:
         """Meet the requirements one after another, or raise InfeasibleError at the first that
@@ -185,7 +206,8 @@ class ColumnGeneration:
         weights = self._lagrangian(objective, constraints, prices)
         if (upper := self._dual_bound(weights, constraints, prices)) is not None:
             shares = zip(master.primal, self._columns, strict=True)
-            found = Mixture([x for x in shares if x[0] > 0], master.value, upper, prices)
+            parts = [x for x in shares if x[0] > 0]
+            found = Mixture(parts, master.value, upper, prices, self._solve(weights)[1])
             gap = self.allowed_error(objective, found) * _GAP
             if upper - found.lower <= gap and (goal is None or upper < goal):
                 return found

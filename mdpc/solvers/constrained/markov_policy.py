@@ -18,6 +18,7 @@ from mdpc.model.model import Model
 from mdpc.model.numbers import Numbers, Rounded, objects
 from mdpc.model.objectives import TotalReward
 from mdpc.native.kernels import Array
+from mdpc.solvers.constrained.column_generation import Mixture
 from mdpc.solvers.constrained.scalarization import Column, Scalarization
 from mdpc.solvers.graph.structure import Structure
 from mdpc.solvers.occupancy.measure import occupancy_of
@@ -26,13 +27,12 @@ from mdpc.solvers.vectors import Exact
 
 # In numeric mode a probability is a multiple of one over this, so that a state's sum to exactly 1.
 _DENOMINATOR = 10**15
+_NEGLIGIBLE = 1e-13
 
 
-def markov_policies(
-    solver: Scalarization, parts: Sequence[tuple[fmpq, Column]]
-) -> Iterator[Policy | list[Policy]]:
+def markov_policies(solver: Scalarization, mixture: Mixture) -> Iterator[Policy | list[Policy]]:
     """Candidates for the given model, the likeliest first."""
-    model, request = solver.model, solver.request
+    model, request, parts = solver.model, solver.request, mixture.parts
     _, main = max(parts, key=lambda part: (part[1].loop is None, part[0]))
     shares = [share if request.mode == "exact" else to_float(share) for share, _ in parts]
     columns = [column for _, column in parts]
@@ -40,7 +40,10 @@ def markov_policies(
     def mixed(occupancies: Sequence[Array]) -> Array:
         return np.asarray(sum(x * share for x, share in zip(occupancies, shares, strict=True)))
 
-    if len(parts) == 1 and solver.proper is None:
+    if any(column.part for column in columns):
+        visits = mixed([_local_visits(model, column, request) for column in columns])
+        yield _in_proportion(model, visits, mixture.greedy[0])
+    elif len(parts) == 1 and solver.proper is None:
         rules = list(map(Policy.deterministic, main.choices))
         yield rules[0] if model.objective.horizon is None else rules
     elif model.objective.horizon is not None:
@@ -62,6 +65,13 @@ def markov_policies(
 def _visits(model: Model, choices: Array, request: Request) -> Array:
     visits = occupancy_of(model, Policy.deterministic(choices), request).actions.vector
     return visits.numbers if isinstance(visits, Exact) else visits.floats
+
+
+def _local_visits(model: Model, column: Column, request: Request) -> Array:
+    """Near the edge of a truncated model its policy is distorted, so rare visits count as none."""
+    visits = _visits(column.part or model, column.choices[0], request)
+    visits = np.where(visits > _NEGLIGIBLE * visits.max(), visits, 0)
+    return np.pad(visits, (0, model.graph.choice_count - len(visits)))
 
 
 def _transient_visits(model: Model, choices: Array, request: Request) -> Array:

@@ -42,13 +42,15 @@ class Column(NamedTuple):
 
     `choices` has an array of shape (states,) for each step of a horizon, or else just one. With
     `loop`, this is an extreme ray: one round of a recurrent class, whose visits to each choice that
-    array holds. It can be added to a policy any number of times.
+    array holds. It can be added to a policy any number of times. With `part`, the policy is
+    given only on that truncation of the model.
     """
 
     choices: list[Array]
     lower: list[fmpq]
     upper: list[fmpq]
     loop: Array | None = None
+    part: Model | None = None
 
     def least(self, weights: Weights) -> fmpq:
         """A lower bound on the weighted sum of the totals."""
@@ -73,22 +75,22 @@ class Scalarization:
             check_stepwise(given)
         self.given, self.request = given, request
         model = given.replace(requirements=(), measures={}, question=None)
-        self._streams = [given.dynamics.reward, *(given.measures[x].amount for x in measures)]
+        self.streams = [given.dynamics.reward, *(given.measures[x].amount for x in measures)]
         may_loop = given.objective.may_diverge
-        self.proper = proper_model(model, self._streams, wishes) if may_loop else None
+        self.proper = proper_model(model, self.streams, wishes) if may_loop else None
         self.model = model if self.proper is None else self.proper.model
         self._last_proper = np.empty(0, int)
         if self.proper is not None:
-            self._streams = list(map(self.proper.amounts, self._streams))
+            self.streams = list(map(self.proper.amounts, self.streams))
             structure = Structure(self.model.graph)
             every, terminal = structure.every_choice(), self.model.graph.is_terminal()
             self._last_proper = structure.ending_policy(structure.first(every), every, terminal)
         self._recent: deque[Array] = deque(maxlen=_REMEMBERED)
-        self.signs = [_common_sign(stream) for stream in self._streams]
+        self.signs = [_common_sign(stream) for stream in self.streams]
         if given.final_reward is not None and _common_sign(given.final_reward) != self.signs[0]:
             self.signs[0] = 0
         # The largest magnitude of each stream's total so far: from the start, and from any state.
-        self._at_start, self.largest = np.zeros((2, len(self._streams)))
+        self.at_start, self.largest = np.zeros((2, len(self.streams)))
 
     def best(self, weights: Weights) -> tuple[fmpq | None, list[Array]]:
         """An upper bound on the weighted sum, and a policy that nearly attains it. If the sum has
@@ -112,7 +114,7 @@ class Scalarization:
     def column(self, choices: list[Array]) -> Column:
         policies = list(map(Policy.deterministic, choices))
         policy = policies[0] if self.model.objective.horizon is None else policies
-        hints = self._recent[-1] if self._recent else [None] * len(self._streams)
+        hints = self._recent[-1] if self._recent else [None] * len(self.streams)
         solutions = [
             solve_again(self._paying(self.unit(stream)), policy, self.request, hint)
             for stream, hint in enumerate(hints)
@@ -120,7 +122,7 @@ class Scalarization:
         if self.request.mode == "numeric":
             self._recent.append(values := np.array([x.values.floats for x in solutions]))
             starts = [abs(solution.start.floats[0]) for solution in solutions]
-            self._at_start = np.maximum(self._at_start, starts)
+            self.at_start = np.maximum(self.at_start, starts)
             self.largest = np.maximum(self.largest, list(map(largest_magnitude, values)))
         lower, upper = zip(*map(self._padded, solutions), strict=True)
         return Column(choices, list(lower), list(upper))
@@ -145,20 +147,18 @@ class Scalarization:
         once = model.replace(dynamics=dynamics, start=start)
         visits = occupancy_of(once, Policy.deterministic(choices), self.request).actions.vector
         assert isinstance(visits, Exact)
-        totals = [fmpq(np.dot(visits.numbers, stream.exact)) for stream in self._streams]
+        totals = [fmpq(np.dot(visits.numbers, stream.exact)) for stream in self.streams]
         return Column([choices], totals, totals, visits.numbers)
 
     def unit(self, stream: int, sign: int = 1) -> Weights:
-        return tuple(fmpq(sign * (at == stream)) for at in range(len(self._streams)))
+        return tuple(fmpq(sign * (at == stream)) for at in range(len(self.streams)))
 
     def _paying(self, weights: Weights) -> Model:
         model, final = self.model, self.model.final_reward
         # A single solve must not fall back to fractions: that is for the whole search to decide.
         is_exact = self.request.mode == "exact"
         return model.replace(
-            dynamics=model.dynamics._replace(
-                reward=_weighted_sum(weights, self._streams, is_exact)
-            ),
+            dynamics=model.dynamics._replace(reward=_weighted_sum(weights, self.streams, is_exact)),
             final_reward=_weighted_sum(weights[:1], [final], is_exact)
             if final and weights[0]
             else None,
@@ -168,7 +168,7 @@ class Scalarization:
         """Terms of both signs may cancel, so then the error is relative to their sizes."""
         request, accuracy = self.request, self.request.accuracy
         signs = set((np.sign(weights) * self.signs)[weights != 0].tolist())
-        size = np.abs(weights) @ np.maximum(10 * self._at_start, self.largest / 100)
+        size = np.abs(weights) @ np.maximum(10 * self.at_start, self.largest / 100)
         if signs in ({1}, {-1}) or not (size and accuracy.relative):
             return request
         absolute = accuracy._replace(tolerance=accuracy.tolerance * size, relative=False)

@@ -50,7 +50,7 @@ def solve_constrained(model: Model, request: Request, step: int = 0) -> Solution
 
 def _solution(generation: ColumnGeneration) -> Solution:
     optimum, solver = generation.maximize(generation.reward), generation.solver
-    candidates = markov_policies(solver, optimum.parts)
+    candidates = markov_policies(solver, optimum)
     evaluated = (solve_again(solver.given, policy, solver.request) for policy in candidates)
     solution = next((x for x in evaluated if _attains(x, optimum, generation)), None)
     if solution is None:
