@@ -72,7 +72,10 @@ pytestmark = pytest.mark.filterwarnings("ignore::mdpc.SpecWarning")
 
 
 def build(source):
-    return mdpc.parse(HARD[source]) if source in HARD else mdpc.load(source)
+    if source in HARD:
+        return mdpc.parse(HARD[source])
+    # Soft values are never exact, and have their own round trip in test_soft.py.
+    return mdpc.load(source, entropy=0 if source.stem == "bus_engine" else None)
 
 
 def saved(model, path, **options):
