@@ -179,6 +179,7 @@ SLIPS = [
     ("end-token-masked", dr_grpo, "), b.mask", "), b.mask * (b.tokens != b.eos_token)"),
     ("micro-batch-mean", dr_grpo, _MEAN, _HALVES),
     ("wrong-baseline", dr_grpo, "b.rewards.mean()", "xp.roll(b.rewards, 1)"),
+    ("padding-in-advantage", rloo, "b.ref_log_probs) * b.mask)", "b.ref_log_probs))"),
     ("kl-sign", rloo, "- b.kl_weight", "+ b.kl_weight"),
     ("zero-deviation", dr_grpo, _CENTRED, f"({_CENTRED} / b.rewards.std())"),
 ]

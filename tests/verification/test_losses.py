@@ -56,6 +56,13 @@ def test_attached_advantages_must_be_detached():
     assert judged(losses.reinforce, "b.advantages", "stop(b.advantages)", **options).passed
 
 
+@pytest.mark.slow
+def test_any_shuffle_of_the_advantages_is_named():
+    shuffle = "b.advantages[np.random.default_rng(1).permutation(len(b.advantages))]"
+    verdict = judged(losses.ppo, "b.advantages", shuffle, framework="torch")
+    assert named(verdict) == ("fail", ["advantages-misaligned"])
+
+
 @pytest.mark.parametrize(("right", "old", "new"), losses.UNKNOWN_SLIPS, ids=case_id)
 def test_bugs_outside_the_catalogue_fail_without_a_name(right, old, new):
     assert named(judged(right, old, new)) == ("fail", [])
@@ -97,7 +104,7 @@ def test_an_uneven_support_is_refused():
 def test_critic_targets_from_normalized_advantages_are_named():
     def advantages_and_targets(b):
         advantages = np.array(losses.lambda_returns(b)) - b.values
-        advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
+        advantages = (advantages - advantages.mean()) / (advantages.std() or np.nan)
         return advantages, advantages + b.values
 
     verdict = verdict_of(testing.check_gae, advantages_and_targets)

@@ -44,6 +44,8 @@ class Formula(NamedTuple):
     attached: tuple[str, ...]
     conventions: Mapping[str, str] = {}
     derive: Derive | None = None
+    # Finds the id of a mistake that has no fixed branch, by calls of its own.
+    symptom: Callable[[UserFunction], str | None] = lambda _: None
 
 
 class Branches(NamedTuple):
@@ -130,8 +132,12 @@ def judge_formula(
     notes += [f"it makes the allowed deviation `{x.id}`" for x in causes if x.id in allowed]
     blamed = [x.diagnosis() for x in causes if x.id not in allowed]
     is_right = found is not None and not blamed
+    if found is None and (shown := formula.symptom(function)):
+        blamed = [x.diagnosis() for x in mistakes_of(formula) if x.id == shown]
     if not function.uses_tensors and formula.kind != "target":
         notes.append('gradients are checked only with framework="torch"')
+    elif formula.kind == "loss" and "advantages" not in formula.attached:
+        notes.append("what comes from a buffer is a constant here; `attached` gives it a gradient")
     is_attached = formula.kind == "target" and any(x.has_gradient for x in trials.outputs)
     if is_attached and NOT_DETACHED.id not in allowed:
         blamed.append(NOT_DETACHED)
@@ -141,7 +147,7 @@ def judge_formula(
         return Verdict("pass", summary, notes=tuple(notes))
     if is_right:
         return Verdict("fail", f"{subject} have a gradient", (), tuple(blamed), tuple(notes))
-    if found is None:
+    if not blamed:
         notes.append("no known mistake, nor any two together, gives these numbers")
     evidence = (f"the rule is {formula.text}", *_evidence(trials, conventions))
     return Verdict("fail", f"{subject} are wrong", evidence, tuple(blamed), tuple(notes))

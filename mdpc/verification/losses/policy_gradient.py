@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 import numpy as np
 
 from mdpc.native.kernels import Array
-from mdpc.verification.batches import Batch, Fields
+from mdpc.verification.batches import Batch, Fields, UserFunction
 from mdpc.verification.losses.check import Formula, add_mistake
 from mdpc.verification.updates.mistakes import standardized
 
@@ -92,6 +92,23 @@ def _ppo(b: Batch, held: Batch, bugs: Collection[str]) -> Array:
     )
 
 
+def _shuffled(function: UserFunction) -> str | None:
+    """On policy, each gradient is a multiple of one advantage, which shows any permutation."""
+    if not function.uses_tensors:
+        return None
+    fields = batches(0, None, None)[1]
+    on_policy = {**fields, "old_log_probs": fields["log_probs"]}
+    given = -function(on_policy, ["log_probs"]).gradients["log_probs"]
+    advantages = np.asarray(fields["advantages"])
+    for own in (advantages, standardized(advantages, 0), standardized(advantages, 1)):
+        right = own / len(own)
+        if np.allclose(np.sort(given), np.sort(right), 1e-4) and not np.allclose(
+            given, right, 1e-4
+        ):
+            return "advantages-misaligned"
+    return None
+
+
 _NORMALIZED = {
     f"normalized {ddof}": "it normalizes the advantages in each batch" for ddof in (0, 1)
 }
@@ -102,6 +119,7 @@ REINFORCE = Formula(
     _reinforce,
     ("log_probs", "entropy"),
     _NORMALIZED,
+    symptom=_shuffled,
 )
 PPO = REINFORCE._replace(
     name="PPO losses", text="the mean of −min(ρA, clip(ρ, 1 − ε, 1 + ε)A) − βH", compute=_ppo

@@ -157,6 +157,7 @@ def _fit_kl_term(change: Array, fit: _Fit | None, kl_weight: float) -> tuple[str
         "k1 in the reward": k1.sum(axis=2, keepdims=True),
         "k1 to go": np.flip(np.flip(k1, 2).cumsum(axis=2), 2),
         "k3 in the reward": k3.sum(axis=2, keepdims=True),
+        "padded k1": _LOG_RATIO.sum(axis=2, keepdims=True),
     }
     if fit is not None and fit.advantage is not None:
         before = list(_advantages(_RETURNS))[fit.advantage][1]
@@ -326,8 +327,9 @@ _add(
 )
 _add(
     "padding-in-advantage",
-    "The mean that is taken from the rewards counts padding. Take it over completions.",
+    "Padding counts in the baseline, or in the KL penalty on the reward. Mask it first.",
     "padded mean",
+    "padded k1",
 )
 _add(
     "end-token-masked",

@@ -268,6 +268,9 @@ def _causes(
     rule: Rule, trials: Sequence[Trial], candidates: Sequence[_Candidate]
 ) -> list[Cause] | None:
     """The candidates with their fitted settings, if together they reproduce every trial."""
+    if any("normalized" in candidate.mistake.id for candidate in candidates):
+        # Code differs on the deviation of a single number, which may be 0 or NaN.
+        trials = [trial for trial in trials if trial.result.size > 1] or trials
     names = [
         candidate.mistake.effect.fitted
         for candidate in candidates
