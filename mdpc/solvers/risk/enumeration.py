@@ -179,7 +179,8 @@ def enumerate_law(process: RewardProcess) -> AtomicLaw | NoisyLaw | None:
     """The law in rewards, for a process that is solved exactly. None if it is too large."""
     nodes, chain = _product_chain(process)
     inflow = Numbers.of([1]).followed_by(Numbers.repeated(0, len(nodes) - 1))
-    visits = expected_visits(chain, inflow, 1, process.request)
+    request = process.request._replace(operations=limits.EXACT_DEFAULT_OPERATIONS)
+    visits = expected_visits(chain, inflow, 1, request)
     masses: dict[tuple[Number, Noise], Number] = defaultdict(int)
     cut_off = []
     for number in np.flatnonzero(chain.graph.is_terminal()).tolist():

@@ -25,9 +25,9 @@ from mdpc.solvers.vectors import Bounds, Exact, Vector
 
 # A smaller probability is dropped, and all of those together are less than `_DROPPED`.
 _LEAST, _DROPPED = 1e-200, 1e-150
-_MOST_BINS, _MOST_SLICES, _MOST_STEPS, _FEWEST_STATES = 1 << 18, 20_000, 20_000, 2_000
-# The work of handling one state in NumPy, in merges of one component.
-_WORK_PER_STATE = 200
+_MOST_BINS, _MOST_SLICES, _MOST_STEPS, _FEWEST_EDGES = 1 << 18, 20_000, 20_000, 10_000
+# The work of handling one edge in NumPy, in merges of one component.
+_WORK_PER_EDGE = 30
 # How many expected lengths of an episode it takes until little variance is left to come.
 _LENGTHS = 14
 # Stop once the variance to come is this share of what merging has blurred.
@@ -200,8 +200,10 @@ class _Propagation:
         goes_on = to_come > negligible / _MOST_STEPS / len(to_come)
         if to_come.sum() <= negligible:
             goes_on[:] = False
-        most = max(int(self._work / _WORK_PER_STATE), _FEWEST_STATES)
-        if np.count_nonzero(goes_on) > most:
+        states, first = self._states[goes_on], self._rows.first
+        edges = int((first[states + 1] - first[states]).sum())
+        if edges > (room := max(self._work / _WORK_PER_EDGE, _FEWEST_EDGES)):
+            most = max(int(len(states) * room / edges), 1)
             goes_on[np.argpartition(to_come, -most)[:-most]] = False
         return goes_on
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from flint import fmpq
 
-from mdpc.base import limits
+from mdpc.base import limits, progress
 from mdpc.base.diagnostics import Diagnostic, LimitError, SpecError
 from mdpc.base.numbers.derived import Number
 from mdpc.base.numbers.numerals import EPSILON, to_float
@@ -32,7 +32,7 @@ from mdpc.solvers.vectors import Bounds, Exact, Vector
 
 # The mean's error goes into the standard deviation, which is often far smaller than the mean.
 _SHARE_FOR_MEANS, _FINEST = 1e-4, 1e-13
-_BYTES_PER_STATE_AND_STEP = 64
+_BYTES_PER_STATE_AND_STEP, _BYTES_PER_OUTCOME = 64, 100
 
 
 class Moments(NamedTuple):
@@ -120,13 +120,24 @@ class RewardProcess:
         if not len(policy.choices):
             nothing, places = np.empty(0), np.empty(0, int)
             return Outcomes(policy.first, nothing, places, nothing, places > 0, np.empty((0, 0)))
-        rows = self.model.law.rows(policy.choices)
+        law = self.model.law
+        rows = self._in_batches(policy.choices) if law.table is None else law.rows(policy.choices)
         return rows._replace(
             first=rows.first[policy.first],
             probability=rows.probability
             * policy.weights.rounded.values.repeat(np.diff(rows.first)),
             successor=np.where(rows.ended, self.model.state_count, rows.successor),
         )
+
+    def _in_batches(self, choices: Array) -> Outcomes:
+        """For a law too large to keep. The first batches show whether even these rows fit."""
+        parts, done, count = [], 0, 0
+        for batch, rows in self.model.law.batches(choices):
+            parts.append(rows)
+            done, count = done + len(batch), count + len(rows.successor)
+            limits.check_memory(_BYTES_PER_OUTCOME * count * len(choices) // done)
+            progress.report("listing outcomes", done / len(choices))
+        return Outcomes.joined(parts)
 
     @cached_property
     def rounding(self) -> tuple[float, float]:
