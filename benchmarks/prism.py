@@ -25,14 +25,18 @@ def rows() -> Iterator[Row]:
     return rows_between(LARGE, math.inf)
 
 
-def rows_between(least: float, most: float, exact: bool = False) -> Iterator[Row]:
+def cases_between(least: float, most: float) -> list[dict[str, Any]]:
     cases = map(json.loads, (QVBS / "results.jsonl").read_text().splitlines())
-    chosen = [x for x in cases if least <= x["states"] < most and ("exact" in x or not exact)]
-    _row(chosen[0], exact)  # compiles the kernels, if this is the first run
-    return (_row(case, exact) for case in chosen)
+    return [case for case in cases if least <= case["states"] < most]
 
 
-def _row(case: dict[str, Any], exact: bool) -> Row:
+def rows_between(least: float, most: float, exact: bool = False) -> Iterator[Row]:
+    chosen = [case for case in cases_between(least, most) if "exact" in case or not exact]
+    row(chosen[0], exact)  # compiles the kernels that installing did not
+    return (row(case, exact) for case in chosen)
+
+
+def row(case: dict[str, Any], exact: bool = False) -> Row:
     model, properties, name = QVBS / case["model"], QVBS / case["properties"], case["property"]
     settings = [f"{key}={json.dumps(value)}" for key, value in case["constants"].items()]
     options = ["--properties", properties, "--property", name, *(f"--set={x}" for x in settings)]

@@ -25,6 +25,7 @@ _ENTRY = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_char_p)
 _SUCCESS = (0, -2)
 # `PyArrayObject`, whose layout is NumPy's ABI: the header, data, ndim, shape and strides.
 _ARRAY = f"{{[{object.__basicsize__} x i8], ptr, i32, ptr, ptr}}"
+_SAME_TO_NUMBA: dict[type, type] = {np.float64: float, np.int64: int}
 
 
 def flatten(values: tuple[object, ...], flat: list[object]) -> Signature:
@@ -43,7 +44,7 @@ def flatten(values: tuple[object, ...], flat: list[object]) -> Signature:
         else:
             is_pointer = value is None or callable(value)
             flat.append(_address(value) if is_pointer else value)
-            signature.append((kind,))
+            signature.append((_SAME_TO_NUMBA.get(kind, kind),))
     return tuple(signature)
 
 

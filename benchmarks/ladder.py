@@ -1,0 +1,138 @@
+"""Every command on a ladder of sizes, to find cliffs: jobs that cost far more than larger ones.
+
+A row is one command on one shape of model. It shows the size that comes off worst, beside what that
+is allowed: twice the time of a larger size, plus half a second. Each job is a fork of this process,
+so start-up does not hide a cliff. `python -m benchmarks.ladder WORD …` prints every time of the
+rows whose names hold all the words.
+"""
+
+import os
+import signal
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from importlib import import_module
+from pathlib import Path
+from time import perf_counter
+from typing import NamedTuple
+
+from benchmarks.harness import REPOSITORY, Row
+from mdpc.cli import main
+
+# Rungs lie just below the sizes at which mdpc changes its method, as well as far above them.
+STATES = (200, 950, 3_000, 12_000)
+_MOST_SECONDS = 20
+# Holds, fails, and inconclusive or refused.
+_ORDERLY_EXITS = (0, 1, 3)
+_LIBRARIES = ("llvmlite.binding", "scipy.sparse.linalg", "scipy.special", "scipy.stats")
+_MODELS = Path(__file__).with_name("models")
+
+
+class Shape(NamedTuple):
+    """`setting` gives about so many states. `action` is available in the start."""
+
+    path: Path
+    setting: Callable[[int], str]
+    action: str
+    options: tuple[str, ...] = ()
+
+
+def _side(name: str, dimensions: int) -> Callable[[int], str]:
+    return lambda states: f"{name}={int(states ** (1 / dimensions)) - 1}"
+
+
+_QUEUE = Shape(REPOSITORY / "specs" / "tandem_queue.mdp", _side("SIZE", 2), "serve(slow,slow)")
+SHAPES = {
+    "queue": _QUEUE,
+    "scattered": Shape(_MODELS / "scattered.mdp", _side("N", 1), "jump(0)"),
+    "dice": Shape(_MODELS / "dice.mdp", _side("N", 1), "safe"),
+    "warehouse": Shape(_MODELS / "warehouse.mdp", _side("N", 3), "east"),
+    "horizon": Shape(_MODELS / "depot.mdp", _side("N", 2), "bring(0)", ("--horizon=40",)),
+}
+# In these, MODEL is the shape with its settings. A job may read what an earlier one wrote.
+COMMANDS = {
+    "solve": "solve MODEL --summary",
+    "solve in full": "solve MODEL --format=csv",
+    "evaluate": "solve MODEL --summary --policy=uniform",
+    "occupancy": "solve MODEL --summary --occupancy",
+    "check a definition": "check MODEL --claim=V(start)==V(start)",
+    "check a bound": "check MODEL --claim=abs(V(start)-Q(start,ACTION))>=0",
+    "check a tie": "check MODEL --claim=V(start)*V(start)==V(start)^2",
+    "simulate": "simulate MODEL --episodes=2",
+    "convert to .npz": "convert MODEL -o OUT.npz",
+    "solve the .npz": "solve OUT.npz --summary",
+    "convert --flat": "convert MODEL --flat -o OUT.mdp",
+    "solve the flat spec": "solve OUT.mdp --summary",
+    "convert to PRISM": "convert MODEL -o OUT.prism",
+    "explain": "explain MODEL",
+    "explain an algorithm": "explain MODEL --algorithm=value-iteration --sweeps=20",
+    "verify": "verify MODEL --policy=uniform",
+    "learn": "learn MODEL --steps=2000",
+    "sweep": "sweep MODEL --over=discount=0.5,0.9,0.99 --jobs=1",
+    "show": "show MODEL --kind=report -o OUT.html",
+}
+
+
+def rows() -> Iterator[Row]:
+    for name, times, is_orderly in _ladders():
+        pairs = [(small, large) for small in STATES for large in STATES if small < large]
+        small, large = max(pairs, key=lambda pair: times[pair[0]] / _allowed(times[pair[1]]))
+        job, peer = f"{name}, {small:,} states", f"Allowed by {large:,} states"
+        yield Row(job, times[small], peer, _allowed(times[large]), is_orderly)
+
+
+def _allowed(seconds: float) -> float:
+    return 2 * seconds + 0.5
+
+
+def _ladders(*words: str) -> Iterator[tuple[str, dict[int, float], bool]]:
+    """Each command on each shape: its times by size, and whether every job ended as it should."""
+    for library in _LIBRARIES:
+        import_module(library)
+    with tempfile.TemporaryDirectory() as folder:
+        for kind, shape in SHAPES.items():
+            for title, command in COMMANDS.items():
+                if not all(word in f"{title}: {kind}" for word in words):
+                    continue
+                jobs = {n: _arguments(command, shape, n, f"{folder}/{kind}{n}") for n in STATES}
+                ran = {states: _run(arguments) for states, arguments in jobs.items()}
+                times = {states: seconds for states, (seconds, _) in ran.items()}
+                yield f"{title}: {kind}", times, all(x in _ORDERLY_EXITS for _, x in ran.values())
+
+
+def _arguments(command: str, shape: Shape, states: int, output: str) -> list[str]:
+    model = [str(shape.path), f"--set={shape.setting(states)}", *shape.options]
+    words = (x.replace("OUT", output).replace("ACTION", shape.action) for x in command.split())
+    return [part for word in words for part in (model if word == "MODEL" else [word])]
+
+
+def _run(arguments: list[str]) -> tuple[float, int]:
+    """The seconds and the exit code. A job that is slow is run again, as it may have had to compile
+    a kernel. Processor time counts if it is less, so that other load makes no cliff."""
+    runs: list[tuple[float, int]] = []
+    while not runs or (len(runs) == 1 and 100 < runs[0][0] < _MOST_SECONDS / 2):
+        sys.stdout.flush()
+        began = perf_counter()
+        if not (child := os.fork()):
+            for stream in sys.stdout, sys.stderr:
+                os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+            signal.setitimer(signal.ITIMER_PROF, _MOST_SECONDS)
+            code = 2
+            try:
+                code = main(arguments)
+            finally:
+                os._exit(code)
+        _, status, usage = os.wait4(child, 0)
+        seconds = min(perf_counter() - began, usage.ru_utime + usage.ru_stime)
+        runs.append((seconds, os.waitstatus_to_exitcode(status)))
+    return min(runs)
+
+
+if __name__ == "__main__":
+    print(f"{'states':36}", *(f"{states:7,}" for states in STATES))
+    for name, times, is_orderly in _ladders(*sys.argv[1:]):
+        is_cliff = any(times[x] > _allowed(times[y]) for x in STATES for y in STATES if x < y)
+        remarks = ["cliff"] * is_cliff + ["failed"] * (not is_orderly)
+        print(
+            f"{name:36}", *(f"{seconds:7.2f}" for seconds in times.values()), *remarks, flush=True
+        )
