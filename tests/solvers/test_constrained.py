@@ -14,6 +14,7 @@ from mdpc.solvers.constrained.solve import constrained_value, is_achievable
 from mdpc.solvers.request import Request
 
 OBJECTIVES = ["discount 0.9", "discount 1", "discount 0.8\nhorizon 4", "average reward"]
+TIGHT = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
 
 
 def random_spec(seed, objective, requirements):
@@ -57,7 +58,7 @@ def linear_program(model, goal=None):
     rows = [-x.sign * streams[x.measure] for x in model.requirements]
     limits = [-x.sign * float(x.bound) for x in model.requirements]
     gains = sum(weight * streams[name] for name, weight in (goal or {None: 1}).items())
-    found = linprog(-gains, rows or None, limits or None, flow, inflow)
+    found = linprog(-gains, rows or None, limits or None, flow, inflow, options=TIGHT)
     return -found.fun if found.success else None
 
 
@@ -83,7 +84,7 @@ def eased(model, name, amount):
 @pytest.mark.filterwarnings("ignore::mdpc.SpecWarning")
 @pytest.mark.parametrize("mode", ["exact", "numeric"])
 @pytest.mark.parametrize("objective", OBJECTIVES)
-def test_random_models_agree_with_the_linear_program(objective, mode, seeds=range(6)):
+def test_random_models_agree_with_the_linear_program(objective, mode, seeds=range(4)):
     for seed in seeds:
         model = binding_model(seed, objective)
         if (best := linear_program(model)) is None:

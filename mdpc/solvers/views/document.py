@@ -152,6 +152,8 @@ def _method(solution: Solution) -> str:
         return f"{what}, exact"
     finite = np.isfinite(values.floats)
     widest = np.subtract(values.upper, values.lower, out=np.zeros(len(finite)), where=finite).max()
+    if solution.is_constrained and solution.has_start:
+        widest = max(widest, float(np.ptp(np.array(solution.start_bounds))))
     return f"{what}, numeric, with proved bounds at most {widest * 1.05:.2g} apart"
 
 
