@@ -333,8 +333,9 @@ class Checker:
             except LimitError as error:
                 if error.diagnostics[0].span is not None:  # the claim itself is past a limit
                     raise
-                reason = error.diagnostics[0].message
-                outcome = outcome or Outcome(claim.span, "inconclusive", reason=reason)
+                if outcome is None:
+                    reason = error.diagnostics[0].message
+                    outcome = Outcome(claim.span, "inconclusive", reason=reason)
                 continue
             is_final = solution.mode == "exact" and not oracle.may_improve
             if outcome.verdict != "inconclusive" or outcome.is_vacuous or is_final:

@@ -20,6 +20,7 @@ from mdpc.model.numbers import Numbers, Rounded, objects
 from mdpc.native.kernels import Array
 from mdpc.simulation.simulator import Simulator
 from mdpc.solvers.epsilon_greedy import epsilon_greedy_fixed_point
+from mdpc.solvers.infinite_horizon import TINY
 from mdpc.solvers.solution import Solution
 from mdpc.solvers.solve import solve_model
 from mdpc.solvers.vectors import Bounds
@@ -125,8 +126,10 @@ class Scorer:
         key = blake2b(choices.tobytes()).digest()
         if key not in self._greedy_values:
             policy, best = self._each_step(map(Policy.deterministic, choices)), self.optimum
+            # There are dozens of these, and they are only shown rounded.
+            mode = None if len(self._model.graph.successor) <= TINY else "numeric"
             try:
-                start = solve_model(self._model, policy).start
+                start = solve_model(self._model, policy, mode=mode).start
             except SpecError:  # it cycles through rewards such as +1, −1, …, which have no total
                 return math.nan, math.nan
             own, top = (x if isinstance(x, Bounds) else x.enclosed() for x in (start, best.start))

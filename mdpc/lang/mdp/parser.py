@@ -34,7 +34,7 @@ def parse(source: Source, recover: bool = False, visible: str | None = None) -> 
         if (errors := reader.run()) and not recover:
             raise SpecError(*errors)
         declarations, skipped = reader.salvage() if errors else (reader.parser.tree, [])
-    comments = [Span(source, *x.span()) for x in _STRING_OR_COMMENT.finditer(source.text) if x[1]]
+    comments = [Span(source, *x.span()) for x in _STRING_OR_COMMENT.finditer(reader.text) if x[1]]
     whole = Span(source, 0, len(source.text))
     return syntax.SyntaxTree(
         whole, tuple(declarations), tuple(comments), tuple(errors), tuple(skipped)
