@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from mdpc.testing.losses import check_sequence_loss as check_sequence_loss
     from mdpc.testing.losses import check_squashed_log_prob as check_squashed_log_prob
     from mdpc.testing.losses import check_target_action as check_target_action
+    from mdpc.testing.mistakes import register_mistake as register_mistake
     from mdpc.testing.updates import check_collector as check_collector
     from mdpc.testing.updates import check_gae as check_gae
     from mdpc.testing.updates import check_lambda_returns as check_lambda_returns

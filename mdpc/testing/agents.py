@@ -1,17 +1,16 @@
 """Check a whole agent, by training it on probe specs whose answers are known."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from numbers import Integral
-from typing import Any
 
 from mdpc.base.arguments import between, one_of, whole
 from mdpc.base.diagnostics import SpecError
-from mdpc.render.columns import align, counted
 from mdpc.testing.failures import require_pass
-from mdpc.verification.agents.probes import PROBES, Probe
-from mdpc.verification.agents.probing import Agent, Train, Trial
-from mdpc.verification.values.mistakes import MISTAKES
+from mdpc.verification.agents.check import judge_agent
+from mdpc.verification.agents.probes import PROBES
+from mdpc.verification.agents.trials import Agent, Train
+from mdpc.verification.mistakes import known_mistakes
+from mdpc.verification.values.mistakes import TargetChange
 from mdpc.verification.verdict import Verdict
 
 __tracebackhide__ = True
@@ -32,19 +31,42 @@ def check_agent(
     of: str = "optimal",
     allow: Iterable[str] = (),
     probes: Iterable[str] | None = None,
-    env_kwargs: Mapping[str, Any] | None = None,
+    env_kwargs: Mapping[str, object] | None = None,
 ) -> Verdict:
-    """`train(env, discount, seed)` returns a table, or a function of one observation.
+    """Train an agent on a few small probes, and raise `VerdictError` unless it gets them right.
 
-    That gives Q ("q"), V under any policy ("v"), or an action or probabilities ("policy"). An
-    "actor-critic" returns `(policy, v)`, and its critic is judged against its own actor.
+    Args:
+        train: `train(env, discount, seed)` returns a table, or a function of one observation.
+            `env.clone()` makes another environment, for a vectorised agent.
+        learns: What that gives: "q", "v" under any policy, or for "policy" an action or
+            probabilities. An "actor-critic" returns `(policy, v)`, and its critic is judged
+            against its own actor.
+        seeds: A count or a list. Values are averaged, and most seeds' policies must pass.
+        tolerance: The error allowed in a value.
+        max_regret: What a policy may lose in its worst state.
+        learning_rate: Entries with random targets may also carry the noise of this step size.
+        of: "epsilon-greedy=E" for an on-policy learner of Q, such as SARSA.
+        allow: The ids of deviations that the agent makes on purpose.
+        probes: The names of the probes to run; by default all.
+        env_kwargs: Options of `mdpc.make_env`.
 
-    The mean of the seeds' values must be within `tolerance`, plus the noise of `learning_rate`
-    where targets are random. Most seeds' policies must lose at most `max_regret` in every state.
-    `of` is "epsilon-greedy=E" for SARSA. `allow` lists deviations that you make on purpose,
-    `probes` picks some by name, and `env_kwargs` go to `mdpc.make_env`.
+    Returns:
+        The verdict, if it is a pass.
+
+    Example:
+        >>> import numpy as np
+        >>> def train(env, discount, seed):
+        ...     v, (state, _) = np.zeros(env.observation_space.n), env.reset(seed=seed)
+        ...     for _ in range(1000):
+        ...         after, reward, terminated, truncated, _ = env.step(0)
+        ...         v[state] += 0.1 * (reward + discount * (not terminated) * v[after] - v[state])
+        ...         state = env.reset()[0] if terminated or truncated else after
+        ...     return v
+        >>> check_agent(train, "v").summary
+        'the agent passes 3 probes'
     """
-    allowed = {one_of("an allowed mistake", x, [m.id for m in MISTAKES]) for x in _names(allow)}
+    ids = list(dict.fromkeys(mistake.id for mistake in known_mistakes(TargetChange)))
+    allowed = {one_of("an allowed mistake", name, ids) for name in _names(allow)}
     for option in env_kwargs or {}:
         one_of("an option in env_kwargs", option, _ENV_OPTIONS)
     if of != "optimal" and learns != "q":
@@ -64,56 +86,14 @@ def check_agent(
         names = {one_of("a probe", name, [x.name for x in suite]) for name in _names(probes)}
         if not (suite := [probe for probe in suite if probe.name in names]):
             raise SpecError("there are no probes to run")
-    return require_pass(_overall(agent, _results(agent, suite, allowed)))
-
-
-def _results(agent: Agent, suite: list[Probe], allowed: set[str]) -> dict[str, Verdict]:
-    """Stops at the first mistake that it can name, since that would spoil the later probes."""
-    results: dict[str, Verdict] = {}
-    cleared: set[str] = set()
-    for probe in suite:
-        verdict = Trial(agent, probe, cleared).verdict()
-        if verdict.passed:
-            cleared.update(probe.exposes)
-        elif verdict.diagnoses and verdict.diagnoses[0].id in allowed:
-            verdict = Verdict("pass", f"{verdict.diagnoses[0].id} is allowed")
-        results[probe.name] = verdict
-        if verdict.diagnoses:
-            break
-    return results
-
-
-def _overall(agent: Agent, results: dict[str, Verdict]) -> Verdict:
-    rows = align([[name, each.verdict, each.summary] for name, each in results.items()])
-    settings = (
-        f"{counted(len(agent.seeds), 'seed')}, tolerance={agent.tolerance:g}, "
-        f"max_regret={agent.max_regret:g}, learning_rate={agent.learning_rate:g}"
-    )
-    name, worst = max(
-        results.items(), key=lambda x: (bool(x[1].diagnoses), x[1].verdict == "fail", not x[1])
-    )
-    if not worst.passed:
-        return replace(
-            worst,
-            summary=f"on the probe `{name}`, {worst.summary}",
-            evidence=(*worst.evidence, "", *rows),
-            notes=(
-                *worst.notes,
-                settings,
-                f"the probe is mdpc/verification/agents/probe_specs/{name}.mdp",
-            ),
-        )
-    error = max((x.max_error for x in results.values() if x.max_error is not None), default=None)
-    regret = max((x.regret for x in results.values() if x.regret is not None), default=None)
-    summary = f"the agent passes {counted(len(results), 'probe')}"
-    return Verdict("pass", summary, tuple(rows), (), (settings,), error, regret)
+    return require_pass(judge_agent(agent, suite, allowed))
 
 
 def _names(given: Iterable[str]) -> list[str]:
     return [given] if isinstance(given, str) else list(given)
 
 
-def _seeds(given: Any) -> list[int]:
+def _seeds(given: int | Iterable[int]) -> list[int]:
     if isinstance(given, Integral) or not isinstance(given, Iterable):
         return list(range(whole("seeds", given, most=_MOST_SEEDS)))
     if not (seeds := [whole("a seed", seed, least=0) for seed in given]):

@@ -1,14 +1,18 @@
 """Whole agents on the probe specs."""
 
+import pickle
+from copy import deepcopy
 from functools import partial
 
+import gymnasium
 import numpy as np
 import pytest
 from gymnasium.spaces import Discrete
 from gymnasium.wrappers import TransformObservation
 
 import mdpc
-from mdpc.testing import check_agent
+from mdpc.testing import check_agent, register_mistake
+from mdpc.verification.mistakes import unregister
 from tests.specimens import agents
 from tests.specimens.checking import verdict_of
 from tests.specimens.planting import planted
@@ -63,10 +67,14 @@ def test_a_slip_shows_in_a_policy(edits, expected):
 
 def test_a_critic_is_judged_against_its_own_actor():
     def lazy(env, discount, seed):
-        return np.full((3, 2), 0.5), agents.td_prediction(env, discount, seed, 3000, 0.02)
+        return np.full((env.observation_space.n, 2), 0.5), agents.td_prediction(
+            env, discount, seed, 3000, 0.02
+        )
 
     def boasting(env, discount, seed):
-        return np.zeros(3, int), agents.q_learning(env, discount, seed, **QUICK).max(axis=1)
+        return np.zeros(env.observation_space.n, int), agents.q_learning(
+            env, discount, seed, **QUICK
+        ).max(axis=1)
 
     assert check_agent(lazy, "actor-critic", probes=["chain"])
     assert "patience" in verdict_of(check_agent, lazy, "actor-critic").summary
@@ -97,14 +105,93 @@ def test_a_nan_actor_has_diverged(learns):
     assert first_name(train, learns) == "diverged"
 
 
+QUICK_BUGS = {"weight decay": "shrunk", "relu on the output": "clipped from below at 0"}
+
+
+@pytest.mark.parametrize(
+    "bug",
+    [
+        pytest.param(x, marks=() if x in QUICK_BUGS else pytest.mark.slow)
+        for x in agents.UNCATALOGUED
+    ],
+)
+def test_a_bug_outside_the_catalogue_gets_no_name(bug):
+    agent, *edits = agents.UNCATALOGUED[bug]
+    learns = "v" if agent in (agents.td_prediction, agents.monte_carlo) else "q"
+    verdict = verdict_of(check_agent, partial(planted(agent, *edits), **QUICK), learns)
+    assert not verdict.passed
+    assert {found.id for found in verdict.diagnoses} <= {"undertrained"}
+    assert QUICK_BUGS.get(bug, "") in verdict.notes[0]
+
+
+def test_an_integer_reward_buffer_is_a_changed_reward():
+    train = planted(agents.q_learning, "= reward +", "= int(reward) +")
+    assert first_name(partial(train, **QUICK)) == "wrong-reward"
+
+
+def test_a_pair_of_mistakes_is_named():
+    train = planted(
+        agents.q_learning, "gamma * (1 - terminated)", "0.3 * (not (terminated or truncated))"
+    )
+    verdict = verdict_of(check_agent, partial(train, **QUICK))
+    assert {x.id for x in verdict.diagnoses} == {"truncation-as-termination", "wrong-discount"}
+
+
+def gae_critic(skips_reset_steps, env, gamma, seed, length=64, lam=0.95, rollouts=40):
+    envs = gymnasium.vector.SyncVectorEnv([env.clone])
+    v, state, is_reset_step = np.zeros(env.observation_space.n), envs.reset(seed=seed)[0][0], False
+    for rollout in range(rollouts):
+        rows = []
+        for _ in range(length):
+            after, reward, terminated, truncated = (x[0] for x in envs.step([0])[:4])
+            if not (is_reset_step and skips_reset_steps):
+                rows.append((state, reward, after, terminated, terminated or truncated))
+            state, is_reset_step = after, terminated or truncated
+        old, advantage = v.copy(), 0
+        for at, reward, after, terminated, ended in reversed(rows):
+            error = reward + gamma * (1 - terminated) * old[after] - old[at]
+            advantage = error + gamma * lam * (1 - ended) * advantage
+            v[at] += 0.04 * (1 - rollout / rollouts) * (advantage + old[at] - v[at])
+    return v
+
+
+def test_a_reset_step_is_named_through_gae():
+    assert first_name(partial(gae_critic, False), "v") == "autoreset-filler"
+    assert check_agent(partial(gae_critic, True), "v", seeds=1)
+
+
+@pytest.mark.parametrize(
+    "copy",
+    [deepcopy, lambda env: pickle.loads(pickle.dumps(env)), lambda env: gymnasium.make(env.spec)],
+)
+def test_every_copy_of_the_environment_is_recorded(copy):
+    def train(env, discount, seed):
+        return agents.q_learning(copy(env), discount, seed, steps=60, alpha=0.01)
+
+    assert "after 60 steps" in str(verdict_of(check_agent, train, seeds=1, probes="chain"))
+
+
+def test_a_registered_mistake_is_named_and_may_be_allowed():
+    train = partial(planted(*agents.UNCATALOGUED["mask inverted"]), **QUICK)
+    register_mistake(
+        "mask-inverted",
+        "Use 1 − terminated.",
+        target=lambda b: b.rewards + b.gamma * b.terminated * b.next_values,
+    )
+    try:
+        assert first_name(train, seeds=1) == "mask-inverted"
+        assert check_agent(train, seeds=1, allow="mask-inverted")
+    finally:
+        unregister("mask-inverted")
+
+
 def test_a_deliberate_deviation_may_be_allowed():
     assert check_agent(partial(TRUNCATING, **QUICK), allow="truncation-as-termination", seeds=1)
 
 
 def test_too_little_training_is_inconclusive():
     verdict = verdict_of(check_agent, partial(agents.q_learning, steps=300, alpha=0.02, epsilon=1))
-    assert (verdict.verdict, verdict.diagnoses) == ("inconclusive", ())
-    assert "longer" in str(verdict) or "converged" in str(verdict)
+    assert (verdict.verdict, verdict.diagnoses[0].id) == ("inconclusive", "undertrained")
 
 
 def test_an_agent_that_ignores_truncation_is_stopped():

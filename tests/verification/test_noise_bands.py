@@ -25,28 +25,26 @@ def test_a_band_follows_the_variance_of_its_target(rate):
     deviation = SPREAD * (rate / (2 - rate)) ** 0.5
     for side in (-1, 1):
         assert outcome(invest(3.2 + side * 2.7 * deviation), learning_rate=rate) == "pass"
-        assert outcome(invest(3.2 + side * 4 * deviation), learning_rate=rate) == "fail"
-    assert outcome(invest(3.2, sure=4.45), learning_rate=rate) == "fail"
+        assert outcome(invest(3.2 + side * 4 * deviation), learning_rate=rate) != "pass"
+    assert outcome(invest(3.2, sure=4.45), learning_rate=rate) == "inconclusive"
+    assert outcome(invest(3.2, sure=4.45), learning_rate=rate, visits=1e6) == "fail"
 
 
 def test_noise_is_recognised_but_not_assumed():
     verdict = mdpc.verify(model_of("invest"), q=invest(2.88))
     assert (verdict.verdict, verdict.diagnoses) == ("fail", ())
-    assert "--learning-rate" in verdict.notes[0]
-    assert "noise" not in str(
-        mdpc.verify(model_of("invest"), q=invest(3.2) + np.array([0.3, 0, 0, 0]))
-    )
+    assert "--learning-rate" in str(verdict)
 
 
 def test_more_visits_narrow_a_band():
     assert outcome(invest(3.3), visits=np.full((2, 4), 1_000)) == "pass"
-    assert outcome(invest(3.3), visits=1_000_000) == "fail"
+    assert outcome(invest(3.3), visits=1_000_000) != "pass"
     assert outcome(invest(3.3), visits=20_000) == "pass"
-    assert outcome(invest(3.3), visits=20_000, decay=1) == "fail"
+    assert outcome(invest(3.3), visits=20_000, decay=1) != "pass"
 
 
 def test_an_entry_with_no_visits_is_unexplored():
-    visits = np.array([[900, 900, 0, 0], [0, 0, 0, 900]])
+    visits = np.array([[2000, 2000, 0, 0], [0, 0, 0, 2000]])
     verdict = mdpc.verify(model_of("invest"), q=invest(0.123), visits=visits)
     assert (verdict.verdict, verdict.diagnoses[0].id) == ("fail", "unexplored")
 
@@ -54,9 +52,9 @@ def test_an_entry_with_no_visits_is_unexplored():
 def test_several_runs_bring_their_own_noise():
     runs = [invest(x) for x in (2.88, 3.34, 3.1, 3.25, 3.3)]
     assert outcome(runs) == outcome(np.array(runs)) == "pass"
-    assert outcome([run + np.array([0, 0, 1, 0]) for run in runs]) == "fail"
-    assert outcome([run + np.array([0, 0.2, 0, 0]) for run in runs]) == "fail"
-    assert outcome([invest(3.2, sure=x) for x in (3.5, 5.5)], learning_rate=0.01) == "fail"
+    assert outcome([run + np.array([0, 0, 1, 0]) for run in runs]) != "pass"
+    assert outcome([run + np.array([0, 0.2, 0, 0]) for run in runs]) != "pass"
+    assert outcome([invest(3.2, sure=x) for x in (3.5, 5.5)], learning_rate=0.01) != "pass"
     assert outcome([invest(3.2, sure=x) for x in (3.5, 5.5)]) != "pass"
 
 

@@ -1,12 +1,17 @@
 """Tables from plain loops, which are neither converged nor free of noise."""
 
+import gymnasium
 import numpy as np
 import pytest
 
 import mdpc
-from mdpc.verification.values.chains import expected_totals
+from mdpc.verification.values.expected_update import expected_totals
 from tests.conftest import REPOSITORY
+from tests.specimens import agents
+from tests.specimens.planting import planted
+from tests.specimens.training import Counting
 
+UNDERTRAINED = "inconclusive", ["undertrained"]
 GRID = mdpc.load(REPOSITORY / "specs" / "gridworld.mdp")
 WALK = mdpc.parse("""
     discount 0.95
@@ -45,17 +50,18 @@ def names(verdict):
 
 
 @pytest.mark.parametrize("has_visits", [False, True])
-@pytest.mark.parametrize(("first", "start"), [(0.0, "0"), (50.0, "an optimistic start")])
-def test_a_right_learner_that_is_nearly_there_is_blamed_for_nothing(first, start, has_visits):
+@pytest.mark.parametrize("first", [0.0, 50.0])
+def test_a_right_learner_that_is_nearly_there_is_blamed_for_nothing(first, has_visits):
     q, visits = learned(200_000, 0.025, first)
     verdict = mdpc.verify(GRID, q=q, learning_rate=0.025, visits=visits if has_visits else None)
-    assert names(verdict) == []
-    assert verdict.passed or f"on their way from {start}" in verdict.notes[0]
+    assert verdict.passed or (verdict.verdict, names(verdict)) == UNDERTRAINED
 
 
 def test_a_greedy_learner_is_told_to_explore():
     q, _ = learned(3000, 0.05, explores=False)
-    assert names(mdpc.verify(GRID, q=q, learning_rate=0.05)) == ["unexplored"]
+    (found,) = mdpc.verify(GRID, q=q, learning_rate=0.05).diagnoses
+    assert (found.id, "explore more" in found.message) == ("undertrained", True)
+    assert "Still at a first value: Q(" in found.message
 
 
 def test_equal_rewards_are_no_sign_of_merged_states():
@@ -75,3 +81,47 @@ def test_totals_along_a_line_are_geometric_sums(size):
     states = np.arange(size)
     totals = expected_totals(np.ones(size), states, states + 1, np.ones(size), 0.99)
     assert totals == pytest.approx(100 * (1 - 0.99 ** (size - states)))
+
+
+def toy_text(name, discount=0.95, **options):
+    return mdpc.from_gymnasium(
+        gymnasium.make(name, max_episode_steps=-1, **options), discount=discount
+    )
+
+
+def test_a_right_learner_with_a_high_rate_is_not_blamed():
+    table = REPOSITORY / "tests" / "verification" / "right_learner.csv"
+    verdict = mdpc.verify(toy_text("FrozenLake-v1"), q=table, learning_rate=0.8)
+    assert verdict.verdict == "inconclusive"
+    assert names(verdict) in ([], ["undertrained"])
+
+
+@pytest.mark.parametrize("steps", [2_000, pytest.param(60_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("rate", [0.05, 0.7])
+@pytest.mark.parametrize("name", ["FrozenLake-v1", "CliffWalking-v1"])
+def test_textbook_learners_are_never_blamed(name, rate, steps):
+    model = toy_text(name)
+    env = Counting(mdpc.make_env(model, max_episode_steps=100))
+    q = agents.q_learning(env, 0.95, 0, steps, rate, epsilon=0.3)
+    assert set(names(mdpc.verify(model, q=q))) <= {"unexplored"}
+    for visits in (None, env.visits):
+        assert mdpc.verify(model, q=q, learning_rate=rate, visits=visits).verdict != "fail"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("spec", ["gridworld", "sysadmin"])
+def test_the_reference_learner_never_fails(spec):
+    model = mdpc.load(REPOSITORY / "specs" / f"{spec}.mdp")
+    result = mdpc.learn(model, "q-learning", seeds=10, workers=1)
+    for run in range(10):
+        verdict = mdpc.verify(model, q=result.table(run), visits=result.visits(run), decay=0.65)
+        assert verdict.verdict != "fail", verdict
+
+
+@pytest.mark.parametrize("slippery", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_a_penalty_for_a_hole_is_a_changed_reward(slippery):
+    model, rate = toy_text("FrozenLake-v1", is_slippery=slippery), 0.02 if slippery else 0.5
+    train = planted(agents.q_learning, "= reward +", "= (reward or -1.0 * terminated) +")
+    q = train(mdpc.make_env(model), 0.95, 0, 1_000_000 if slippery else 30_000, rate, epsilon=1)
+    (found,) = mdpc.verify(model, q=q, learning_rate=rate).diagnoses
+    assert (found.id, "pays itself -1" in found.message) == ("wrong-reward", True)

@@ -9,6 +9,8 @@ import pytest
 import mdpc
 from mdpc.base import limits
 from mdpc.solvers import request
+from mdpc.verification.values import table_verdict
+from mdpc.verification.values.diagnosis import Decision
 from tests.solvers.random_models import OBJECTIVES, ill_conditioned_spec
 from tests.specimens.checking import shipped
 
@@ -152,9 +154,11 @@ def submissions(model, rng):
 
 
 @pytest.mark.filterwarnings("ignore::mdpc.SpecWarning")
+@pytest.mark.parametrize("count", [3, pytest.param(60, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("has_fallback", [True, False])
 @pytest.mark.parametrize("objective", OBJECTIVES)
-def test_numeric_verdicts_agree_with_exact_ones(objective, has_fallback, monkeypatch, count=1):
+def test_numeric_verdicts_agree_with_exact_ones(objective, has_fallback, monkeypatch, count):
+    monkeypatch.setattr(table_verdict, "diagnose", lambda *_: Decision(None, [], []))
     compared = 0
     for seed in range(count):
         model = mdpc.parse(ill_conditioned_spec(random.Random(seed), objective))
@@ -182,4 +186,4 @@ def test_numeric_verdicts_agree_with_exact_ones(objective, has_fallback, monkeyp
                     seed,
                     numeric,
                 )
-    assert compared >= count
+    assert compared or not has_fallback

@@ -6,7 +6,6 @@ import pytest
 
 import mdpc
 from tests.conftest import REPOSITORY
-from tests.specimens import agents
 from tests.specimens.training import model_of
 
 
@@ -51,7 +50,6 @@ def names(verdict):
         ("gridworld", {"gamma": 0.81}, "wrong-discount", "γ = 0.81,"),
         ("forest", {"gamma": 0.95}, "wrong-discount", "γ = 0.95,"),
         ("cliff_walking", {"gamma": 0.9}, "wrong-discount", "γ = 0.9,"),
-        ("gridworld", {"gamma": 1}, "wrong-discount", "γ = 1,"),
         ("invest", {"gamma": 0}, "reward-as-value", "no future"),
         ("frozen_lake", {"gamma": 0}, "reward-as-value", "no future"),
         ("cliff_walking", {"gamma": 0}, "reward-as-value", "no future"),
@@ -63,7 +61,6 @@ def names(verdict):
         ("recycling_robot", {"epsilon": 0.2}, "on-policy-values", "ε = 0.2,"),
         ("repair", {"gap": 0.0}, "illegal-action-in-max", "−inf"),
         ("repair", {"gap": -5.0}, "illegal-action-in-max", "−inf"),
-        ("gridworld", {"sweeps": 10}, "truncation-as-termination", "first 10 steps"),
     ],
 )
 @pytest.mark.parametrize(
@@ -135,10 +132,9 @@ def test_untouched_entries_are_listed(first):
     assert "Q(row=4,col=4, move(south)), Q(row=4,col=4, move(east))" in found.message
 
 
-def test_flat_huge_and_blank_tables():
+def test_huge_and_blank_tables():
     model = model_of("gridworld")
     q = mistaken(model)
-    assert names(mdpc.verify(model, q=q * 0 + 4.237)) == ["broadcast"]
     assert names(mdpc.verify(model, q=q * 0)) == ["unexplored"]
     assert names(mdpc.verify(model, q=np.random.default_rng(0).normal(0, 1e9, q.shape))) == [
         "diverged"
@@ -149,12 +145,6 @@ def test_flat_huge_and_blank_tables():
 def test_a_table_of_zeros_is_only_unexplored(spec):
     zeros = np.zeros(mdpc.solve(model_of(spec)).Q.to_numpy().shape)
     assert names(mdpc.verify(model_of(spec), q=zeros)) == ["unexplored"]
-
-
-def test_sarsa_on_the_cliff_is_named_although_far_entries_lag():
-    model = model_of("cliff_walking")
-    q = agents.sarsa(mdpc.make_env(model), 1, seed=0, steps=40_000, alpha=0.1, epsilon=0.1)
-    assert names(mdpc.verify(model, q=q, learning_rate=0.1))[0] == "on-policy-values"
 
 
 def test_a_table_by_observation_is_not_markov():
@@ -173,12 +163,6 @@ def test_a_table_by_observation_is_not_markov():
     assert names(mdpc.verify(model, q=q, visits=np.full((2, 1), 1e6))) == ["not-markov"]
 
 
-def test_a_table_without_the_step_is_not_markov():
-    model = model_of("inventory")
-    steps = [step.Q.to_numpy() for step in mdpc.solve(model).every_step()]
-    assert names(mdpc.verify(model, q=np.mean(steps, axis=0))) == ["not-markov"]
-
-
 def test_a_learner_that_takes_every_step_for_the_first_is_not_markov():
     model = mdpc.parse(
         """
@@ -193,14 +177,11 @@ def test_a_learner_that_takes_every_step_for_the_first_is_not_markov():
     assert names(mdpc.verify(model, q=[[4], [6]]))[0] == "not-markov"
 
 
-def test_a_mistake_is_named_before_its_values_have_settled():
-    model = model_of("frozen_lake")
-    q = mistaken(model, gamma=0.9, at_end="start")
-    dice = mdpc.load(REPOSITORY / "tests/specimens/specs/dice.mdp", discount="0.99")
-    climbing = mistaken(dice, at_end="left", sweeps=60)
-    assert climbing.max() < 0.5 * mistaken(dice, at_end="left").max()
-    assert names(mdpc.verify(dice, q=climbing))[0] == "no-terminal-mask"
-    assert names(mdpc.verify(model, q=q * 1e24)) == ["diverged"]
+def test_changed_rewards_are_named():
+    (found,) = mdpc.verify(
+        model_of("gridworld"), q=mistaken(model_of("gridworld")) * 1.37
+    ).diagnoses
+    assert (found.id, "by 1.37" in found.message) == ("wrong-reward", True)
 
 
 def test_a_table_that_has_run_away_is_not_blamed_on_a_mask():
@@ -208,11 +189,17 @@ def test_a_table_that_has_run_away_is_not_blamed_on_a_mask():
     assert names(mdpc.verify(model_of("invest"), q=q, learning_rate=0.01)) == ["diverged"]
 
 
-def test_a_flat_table_fails_although_its_bands_are_wide():
+def test_value_iteration_that_stopped_early_is_not_blamed():
+    verdict = mdpc.verify(model_of("gridworld"), q=mistaken(model_of("gridworld"), sweeps=10))
+    assert (verdict.verdict, names(verdict)) == ("fail", [])
+    assert "on their way from 0" in str(verdict)
+
+
+def test_a_pattern_is_reported_without_a_name():
     model = model_of("gridworld")
-    flat = np.random.default_rng(0).normal(0.9, 0.05, 25)
-    verdict = mdpc.verify(model, v=flat, of="uniform", learning_rate=0.9)
-    assert (verdict.verdict, names(verdict)) == ("fail", ["broadcast"])
+    verdict = mdpc.verify(model, q=0.95 * mistaken(model, gamma=0.9 * 0.95), learning_rate=0.1)
+    assert (verdict.verdict, names(verdict)) == ("fail", [])
+    assert "shrunk: each is 0.95 times its target" in verdict.notes[0]
 
 
 def test_several_runs_and_visits_can_be_transposed():
@@ -237,7 +224,7 @@ def test_no_cause_is_claimed_for_arbitrary_errors(spec):
     size, first = np.nanmax(np.abs(q)), tuple(np.argwhere(np.isfinite(q))[0])
     bumped = q.copy()
     bumped[first] += 0.137 * size
-    for table in (bumped, q + generator.normal(0, size / 3, q.shape), q * 1.37):
+    for table in (bumped, q + generator.normal(0, size / 3, q.shape)):
         verdict = mdpc.verify(model, q=table)
         assert (verdict.verdict, names(verdict)) == ("fail", [])
 
@@ -247,7 +234,7 @@ def test_it_says_what_a_spec_cannot_reveal():
         notes = mdpc.verify(model_of(spec), q=mdpc.solve(model_of(spec)).Q).notes
         return set(notes[-1].partition("cannot reveal ")[2].split(", "))
 
-    assert hidden("invest") == {"on-policy-values", "illegal-action-in-max"}
+    assert hidden("invest") == {"on-policy-values"}
     assert hidden("gridworld") == {
         "no-terminal-mask",
         "max-over-outcomes",

@@ -76,10 +76,6 @@ def test_a_policy_with_no_total_fails():
     assert mdpc.verify(model, policy={"A": "go"}).summary == "the policy has no value"
 
 
-def test_the_learners_for_which_a_policy_is_best_are_named():
-    cliff = model_of("cliff_walking")
-    safe = {s: "move(right)" if "row=0" in s else "move(up)" for s in mdpc.solve(cliff).policy}
-    safe |= {f"row={row},col=11": "move(down)" for row in range(3)}
-    assert mdpc.verify(cliff, policy=safe).diagnoses[0].id == "on-policy-values"
-    myopic = mdpc.verify(model_of("invest"), policy={"A": "cash_out"})
-    assert [found.id for found in myopic.diagnoses[:2]] == ["reward-as-value", "wrong-discount"]
+def test_a_policy_alone_is_too_little_to_name_a_mistake():
+    verdict = mdpc.verify(model_of("invest"), policy={"A": "cash_out"})
+    assert (verdict.verdict, verdict.diagnoses) == ("fail", ())

@@ -63,7 +63,9 @@ def test_a_failure_reports_the_entry_the_residual_and_the_regret():
 )
 def test_missing_and_broken_entries_never_pass(table, cause, options):
     verdict = mdpc.verify(model_of("invest"), q=table, **options)
-    assert (verdict.verdict, verdict.diagnoses[0].id) == ("fail", cause)
+    is_excused = cause == "unexplored" and options.keys() & {"learning_rate", "visits"}
+    expected = ("inconclusive", "undertrained") if is_excused else ("fail", cause)
+    assert (verdict.verdict, verdict.diagnoses[0].id) == expected
 
 
 def test_the_tolerance_is_absolute():

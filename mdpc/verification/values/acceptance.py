@@ -15,24 +15,18 @@ from mdpc.native.kernels import Array
 from mdpc.solvers.solution import Solution
 from mdpc.solvers.vectors import Bounds
 from mdpc.verification.values.answers import Answer, typical_size
+from mdpc.verification.values.noise import Band
 from mdpc.verification.values.regret import Regret, difference, regrets, uniform_over
 from mdpc.verification.verdict import Outcome
 
-DEFAULT_SHARE = 0.0005
-"""The error allowed in an entry by default, as a share of its size."""
+DEFAULT_SHARE, NOISY_SHARE = 0.0005, 0.005
+"""The error allowed in an entry, as a share of its size: by default, and on top of noise."""
 RESOLUTION = 1e-9
 """Floats cannot prove a tie. Where a model has no exact solution within reach, a loss that is
 proved to be below this share of the value counts as one."""
 
 _ROUNDINGS = 4
 _FEWEST_DIGITS, _FEWEST_DECIMALS, _MOST_DIGITS = 6, 2, 9
-
-
-class Allowance(NamedTuple):
-    """How far each entry may lie below and above its exact value."""
-
-    below: Array
-    above: Array
 
 
 class Acceptance(NamedTuple):
@@ -45,18 +39,18 @@ class Acceptance(NamedTuple):
     note: str = ""
 
 
-def default_allowance(answer: Answer, tolerance: float | None, epsilon: float) -> Allowance:
-    """The allowance without noise, for a table whose type has this machine epsilon."""
+def base_allowance(answer: Answer, tolerance: float | None, share: float) -> Band:
+    """The allowance before noise: the tolerance, or else a share of each entry's size."""
     sizes = np.where(answer.is_finite, np.abs(answer.exact), 0)
     if tolerance is not None:
         width = tolerance + 2 * np.finfo(float).eps * sizes
     else:
-        width = max(DEFAULT_SHARE, epsilon) * np.maximum(sizes, answer.typical)
-    return Allowance(width, width)
+        width = share * np.maximum(sizes, answer.typical)
+    return Band(width, width)
 
 
 def accept_table(
-    answer: Answer, table: Array, allowance: Allowance, greedy: float | None, is_last: bool
+    answer: Answer, table: Array, allowance: Band, greedy: float | None, is_last: bool
 ) -> Acceptance:
     """A table passes if every entry is proved to be within its allowance.
 
@@ -71,7 +65,8 @@ def accept_table(
     if unproved.any():
         entry = answer.name(int(unproved.argmax()))
         return Acceptance("inconclusive", wrong, f"the bounds on {entry} are too wide to judge it")
-    if greedy is None or not answer.goal.is_optimal or answer.model.objective.is_per_step:
+    is_greedy = answer.goal.is_optimal and not answer.is_soft
+    if greedy is None or not is_greedy or answer.model.objective.is_per_step:
         return Acceptance("pass", wrong)
     outcome, words = _GreedyPolicy(answer, table, greedy).accept(is_last)
     return Acceptance(outcome, wrong, *(("", words) if outcome == "pass" else (words, "")))
@@ -134,7 +129,7 @@ class _GreedyPolicy:
 
     def accept(self, is_last: bool) -> tuple[Outcome, str]:
         answer, most = self.answer, 0.0
-        if not (answer.per_action or (answer.has_learner and answer.step is None)):
+        if not (answer.per_action or (answer.has_update and answer.step is None)):
             return "pass", ""
         q, binary, decimal = (x.reshape(len(answer.steps), -1) for x in self._action_values())
         undecided = ""
@@ -177,15 +172,15 @@ class _GreedyPolicy:
         errors = np.abs(self.table[finite] - self.answer.exact[finite])
         # Decimals excuse a table of V only if they are all that is wrong with it.
         decimal *= (errors <= (decimal + binary)[finite]).all()
-        learner = self.answer.mean_learner
-        q = learner.backup(self.answer.clipped(self.table))
+        update = self.answer.mean_update
+        q = update.backup(self.answer.clipped(self.table))
         q = np.where(np.isfinite(exact := self.answer.exact_q), q, exact)
-        is_picked = q == learner.best(q)[learner.owner]
+        is_picked = q == update.best(q)[update.owner]
 
         def looked_ahead(errors: Array) -> Array:
-            errors = learner.inherited(errors) / 2
-            rivals = learner.best(errors * (is_picked | self.answer.is_best))
-            return np.asarray(errors + rivals[learner.owner])
+            errors = update.inherited(errors) / 2
+            rivals = update.best(errors * (is_picked | self.answer.is_best))
+            return np.asarray(errors + rivals[update.owner])
 
         lookahead = _ROUNDINGS * np.finfo(float).eps * self._sizes(q)
         return q, looked_ahead(binary) + lookahead, looked_ahead(decimal)

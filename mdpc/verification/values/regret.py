@@ -14,8 +14,7 @@ from mdpc.model.numbers import Numbers
 from mdpc.native.kernels import Array
 from mdpc.solvers.solution import Solution
 from mdpc.solvers.vectors import Bounds, Exact, Vector
-from mdpc.verification.values.answers import LARGEST_SANE, Answer
-from mdpc.verification.values.goals import Goal
+from mdpc.verification.values.answers import LARGEST_SANE, Answer, Goal
 
 _TIED = 1e-9
 
@@ -74,14 +73,14 @@ def uniform_over(graph: Graph, picks: Array) -> Policy:
 
 def greedy_regret(answer: Answer, table: Array) -> tuple[float | None, str | None]:
     """The regret of a table's greedy policy, and a note if it depends on how ties are broken."""
-    learner, model = answer.mean_learner, answer.model
+    update, model = answer.mean_update, answer.model
     table = np.where(answer.judged, table, answer.exact)
-    q = learner.action_values(answer.clipped(table).clip(-LARGEST_SANE, LARGEST_SANE))
-    gaps = (learner.best(q)[learner.owner] - q).reshape(len(answer.steps), -1)
+    q = update.action_values(answer.clipped(table).clip(-LARGEST_SANE, LARGEST_SANE))
+    gaps = (update.best(q)[update.owner] - q).reshape(len(answer.steps), -1)
     actions = np.where(gaps == 0, model.action_of_choice, len(model.actions))
-    lowest = -learner.best(-actions.ravel().astype(float))[learner.owner].reshape(gaps.shape)
+    lowest = -update.best(-actions.ravel().astype(float))[update.owner].reshape(gaps.shape)
     regret = _estimated_regret(answer, actions == lowest)
-    if learner.discount < 1 or regret == 0:
+    if update.discount < 1 or regret == 0:
         return regret, None
     mixed = _estimated_regret(answer, gaps <= _TIED * answer.typical)
     if mixed is None or (regret is not None and regret <= mixed):

@@ -1,7 +1,7 @@
 """The tables of one or several runs, lined up with an answer's entries."""
 
 import os
-from functools import partial
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,50 +14,80 @@ from mdpc.model.model import Model
 from mdpc.native.kernels import Array
 from mdpc.solvers.solution import Solution
 from mdpc.verification.values.answers import LARGEST_SANE, Answer
-from mdpc.verification.values.cases import Extras
-from mdpc.verification.values.grading import Submission
 
 
-class Several(list[Any]):
+class OnePerRun(list[object]):
     """Tables that are known to be one for each run."""
 
 
-class Runs(NamedTuple):
-    """`step` is the only one of a horizon that the tables hold, if they hold only one."""
+class Spare(NamedTuple):
+    """A table's entries for terminal states and unavailable actions, which are not judged."""
 
-    tables: list[AgentTable]
-    step: int | None
+    states: Array
+    actions: Array
+    values: Array
 
-    def submission(self, answer: Answer) -> Submission:
-        runs = np.array([_flat(answer, table.values, np.nan) for table in self.tables])
-        given = np.all([_flat(answer, table.given, False) for table in self.tables], axis=0)
+
+class Submission(NamedTuple):
+    """`runs` has shape (runs, entries), and `mean` is the table to judge. `given` marks the
+    entries that every run has, and `epsilon` is the machine epsilon of their type."""
+
+    runs: Array
+    mean: Array
+    given: Array
+    spare: Spare
+    epsilon: float
+
+    @classmethod
+    def of(cls, answer: Answer, tables: Sequence[AgentTable]) -> "Submission":
+        runs = np.array([_flat(answer, table.values, np.nan) for table in tables])
+        given = np.all([_flat(answer, table.given, False) for table in tables], axis=0)
         with np.errstate(invalid="ignore", over="ignore"):
             mean = runs.mean(axis=0)
-            states, actions, spare = self._spare_entries(answer, mean)
-        kept = np.abs(spare) < LARGEST_SANE
-        others = states[kept], actions[kept], spare[kept]
-        turned = partial(_turned, answer, mean, *others)
-        is_timeless = self.step is not None and not self.tables[0].has_steps
-        is_observed = bool(answer.model.law.observed)
-        extras = Extras(*others, turned, is_timeless * answer.model.state_count, is_observed)
-        return Submission(runs, given, extras, max(table.epsilon for table in self.tables))
+            spare = _spare_entries(answer, tables, mean)
+        spare = Spare._make(column[np.abs(spare.values) < LARGEST_SANE] for column in spare)
+        return cls(runs, mean, given, spare, max(table.epsilon for table in tables))
 
-    def _spare_entries(self, answer: Answer, mean: Array) -> tuple[Array, Array, Array]:
-        """Those for terminal states and unavailable actions."""
-        if not answer.per_action:
-            states = np.flatnonzero(np.tile(answer.model.graph.is_terminal(), len(answer.steps)))
-            return states, np.zeros(len(states), np.intp), mean[states]
-        steps, states, actions = self.tables[0].unavailable[:3]
-        if steps is not None and len(answer.steps) > 1:
-            states = states + steps * answer.model.state_count
-        each = [table.unavailable.values for table in self.tables]
-        return states, actions, np.mean([x for x in each if len(x) == len(states)], axis=0)
+    def turned(self, answer: Answer) -> tuple[Array, ...]:
+        """The table with states and actions swapped in memory, as a reshape in place of a
+        transpose leaves them, and with its two state variables swapped."""
+        model, states, size = answer.model, answer.model.states, len(self.mean)
+        width = len(model.actions) if answer.per_action else 1
+        if states.is_ranked or size != answer.width or states.index_count * width > 16 * size:
+            return ()
+        at: tuple[Array, Array | int] = (states.indices, 0)
+        if answer.per_action:
+            at = states.indices[model.graph.owners()], model.action_of_choice
+        grid = np.zeros((states.index_count, width))
+        grid[at] = answer.workable(self.mean) * answer.judged
+        grid[states.indices[self.spare.states], self.spare.actions] = self.spare.values
+        grids = [grid.reshape(width, -1).T] if width > 1 else []
+        if len(states.shape) == 2:
+            swapped = grid.reshape(*states.shape[::-1], width).swapaxes(0, 1)
+            grids.append(swapped.reshape(grid.shape))
+        return tuple(each[at] for each in grids)
 
 
-def read_runs(model: Model, given: Any, per_action: bool, observation: str | None) -> Runs:
-    """A list that is not itself a table holds one for each run."""
+def _spare_entries(answer: Answer, tables: Sequence[AgentTable], mean: Array) -> Spare:
+    if not answer.per_action:
+        states = np.flatnonzero(np.tile(answer.model.graph.is_terminal(), len(answer.steps)))
+        return Spare(states, np.zeros(len(states), np.intp), mean[states])
+    steps, states, actions = tables[0].unavailable[:3]
+    if steps is not None and len(answer.steps) > 1:
+        states = states + steps * answer.model.state_count
+    each = [table.unavailable.values for table in tables]
+    return Spare(states, actions, np.mean([x for x in each if len(x) == len(states)], axis=0))
 
-    def read(one: Any) -> AgentTable:
+
+def read_runs(
+    model: Model, given: Any, per_action: bool, observation: str | None
+) -> tuple[list[AgentTable], int | None]:
+    """The tables, and the only step of a horizon that they hold, if they hold only one.
+
+    A list that is not itself a table holds one for each run.
+    """
+
+    def read(one: object) -> AgentTable:
         if isinstance(one, Solution):
             one = one.current.Q if per_action else one.current.V
         return (read_q if per_action else read_v)(
@@ -66,7 +96,7 @@ def read_runs(model: Model, given: Any, per_action: bool, observation: str | Non
 
     is_list = isinstance(given, list | tuple) or getattr(given, "ndim", 0) > 1 + per_action
     is_list = is_list and len(given) > 0
-    if isinstance(given, Several) or (is_list and (_is_file(given[0]) or callable(given[0]))):
+    if isinstance(given, OnePerRun) or (is_list and (_is_file(given[0]) or callable(given[0]))):
         tables = [read(one) for one in given]
     else:
         try:
@@ -79,14 +109,14 @@ def read_runs(model: Model, given: Any, per_action: bool, observation: str | Non
             except Transposed as each:
                 if isinstance(error, Transposed):
                     raise error from None
-                each.turned = Several(np.moveaxis(as_array(one), 0, -1) for one in given)
+                each.turned = OnePerRun(np.moveaxis(as_array(one), 0, -1) for one in given)
                 raise each from None
             except SpecError:
                 raise error from None
     steps = {_only_step(model, table) for table in tables}
     if len(steps) > 1:
         raise SpecError("the runs' tables do not hold the same steps of the horizon")
-    return Runs(tables, steps.pop())
+    return tables, steps.pop()
 
 
 def read_visit_counts(answer: Answer, given: Any, observation: str | None) -> Array:
@@ -108,7 +138,7 @@ def read_visit_counts(answer: Answer, given: Any, observation: str | None) -> Ar
     return np.tile(table.values[0], len(answer.steps))
 
 
-def _is_file(given: Any) -> bool:
+def _is_file(given: object) -> bool:
     return isinstance(given, os.PathLike) or (
         isinstance(given, str) and os.path.splitext(given)[1][1:].isalpha()
     )
@@ -121,7 +151,7 @@ def _only_step(model: Model, table: AgentTable) -> int | None:
     return int(held[0]) if len(held) == 1 else None if table.has_steps else 0
 
 
-def _flat(answer: Answer, rows: Array, filler: Any) -> Array:
+def _flat(answer: Answer, rows: Array, filler: float) -> Array:
     if answer.step is None:
         return rows.ravel()
     whole = np.full((len(answer.steps), answer.width), filler)
@@ -149,25 +179,3 @@ def _by_state(model: Model, given: Any, observation: str | None) -> Any:
     table = np.zeros((len(rows), states.index_count, *given.shape[1:]), rows.dtype)
     table[:, states.indices] = rows[:, observer.indices[: len(states)]]
     return table[0] if model.objective.horizon is None else table
-
-
-def _turned(
-    answer: Answer, table: Array, positions: Array, actions: Array, spare: Array
-) -> list[Array]:
-    """With states and actions swapped in memory, as a reshape leaves them, or the two variables."""
-    model, states = answer.model, answer.model.states
-    if states.index_count > 16 * len(states) or states.is_ranked or len(table) != answer.width:
-        return []
-    width = len(model.actions) if answer.per_action else 1
-    at: tuple[Array, Array | int] = (states.indices, 0)
-    if answer.per_action:
-        at = states.indices[model.graph.owners()], model.action_of_choice
-    if states.index_count * width > 16 * len(table):
-        return []
-    grid = np.zeros((states.index_count, width))
-    grid[at] = answer.workable(table) * answer.judged
-    grid[states.indices[positions], actions] = spare
-    grids = [grid.reshape(width, -1).T] if width > 1 else []
-    if len(states.shape) == 2:
-        grids.append(grid.reshape(*states.shape[::-1], width).swapaxes(0, 1).reshape(grid.shape))
-    return [each[at] for each in grids]

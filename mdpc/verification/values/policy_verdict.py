@@ -1,8 +1,10 @@
-"""The verdict on a policy, which depends only on its exact value."""
+"""The verdict on a policy, which depends only on its exact value.
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from itertools import islice
+No mistake is named. A single policy says too little: a right learner that is stopped early can
+end with almost any.
+"""
+
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -14,27 +16,22 @@ from mdpc.render.columns import align, counted
 from mdpc.solvers.comparison import Comparison
 from mdpc.solvers.vectors import Bounds
 from mdpc.verification.values.acceptance import accept_policy
-from mdpc.verification.values.answers import Answer
-from mdpc.verification.values.cases import MOST_OUTCOMES, MOST_STATES, Case, Extras
-from mdpc.verification.values.goals import Goal
-from mdpc.verification.values.mistakes import MISTAKES
+from mdpc.verification.values.answers import Goal
 from mdpc.verification.values.regret import Regret, regrets
-from mdpc.verification.values.training import Training
-from mdpc.verification.verdict import Diagnosis, Verdict
+from mdpc.verification.verdict import Verdict
 
-_WORST_SHOWN, _MOST_NAMED = 5, 3
+_WORST_SHOWN = 5
 
 
 def judge_policy(
     model: Model,
     policy: Policy | Sequence[Policy],
     goal: Goal,
-    training: Training,
+    tolerance: float,
     *,
     everywhere: bool = False,
 ) -> Verdict:
     """The regret is over the start or, with `everywhere`, in the worst state."""
-    tolerance = training.tolerance or 0
     try:
         for loss in regrets(policy, goal.solutions(model)):
             outcome, allowed = accept_policy(loss, tolerance, everywhere, is_last=False)
@@ -70,13 +67,12 @@ def judge_policy(
             notes.append(f"it loses up to {worst:.6g} from {states}, which `everywhere` judges too")
         summary = summary if regret > 0 else f"the policy is as good as {goal.name}"
         return Verdict("pass", summary, (*align(facts),), (), (*notes,), worst, regret, compared)
-    own, found = loss.own.evaluated, _diagnoses(model, loss, training, everywhere)
+    own = loss.own.evaluated
     is_loop = goal.is_optimal and model.objective.may_diverge and loss.is_exact
     if is_loop and own and reference.is_best[own.choices].all():
         notes.insert(0, "each of its actions has the best Q, but it keeps to a loop for ever")
     evidence = (*_worst_states(loss, losses), "", *align(facts))
-    diagnoses = tuple(islice(found, _MOST_NAMED * goal.is_optimal))
-    return Verdict("fail", summary, evidence, diagnoses, (*notes,), worst, regret, compared)
+    return Verdict("fail", summary, evidence, (), (*notes,), worst, regret, compared)
 
 
 def _proved_losses(bounds: Bounds) -> Array:
@@ -108,50 +104,3 @@ def _worst_states(loss: Regret, losses: Array) -> list[str]:
         best = model.action(reference.choices[state])
         rows.append([model.states.name(state), str(taken), str(best), f"{losses[state]:.6g}"])
     return align(rows, right=(3,))
-
-
-def _diagnoses(
-    model: Model, loss: Regret, training: Training, everywhere: bool
-) -> Iterator[Diagnosis]:
-    """The mistaken learners for which the policy's likeliest actions are the best."""
-    steps = model.objective.stage_count
-    is_large = (
-        steps * model.state_count > MOST_STATES
-        or steps * len(model.graph.successor) > MOST_OUTCOMES
-    )
-    if is_large or model.objective.is_per_step:
-        return
-    answer = Answer(Goal().solve(model), Goal(), per_action=True)
-    case = Case.of(
-        answer, answer.exact, answer.exact[None], answer.judged, answer.doubt, training, Extras()
-    )
-    case, learner = replace(case, is_policy=True), answer.learner
-    weights = answer.weights_of(loss.own.every_step())
-    taken = weights == learner.best(weights)[learner.owner]
-    is_reached = learner.reached(taken, everywhere | (learner.start > 0))
-    taken &= is_reached[learner.owner]
-
-    gaps = learner.best(case.exact)[learner.owner] - case.exact
-    in_play = (is_reached & (learner.per_state(gaps) > 0))[learner.owner]
-    blind_guess = float(np.log(learner.per_state(in_play).clip(1)).sum())
-
-    def cost_of_ties(q: Array | None) -> float:
-        """Minus the log of the chance that a greedy policy for these values is this one."""
-        if q is None or np.abs(q[answer.is_finite]).max(initial=0) > 1e6 * answer.largest:
-            return np.inf
-        is_best = learner.best(q)[learner.owner] - q <= 1e-7 * np.abs(q).max()
-        cost = float(np.log(learner.per_state(is_best * in_play).clip(1)).sum())
-        return cost if is_best[taken].all() and cost < max(blind_guess / 2, 1) else np.inf
-
-    if (gaps <= answer.doubt + 1e-12)[taken].all():
-        return
-    fits = [
-        (suspect.cost + cost_of_ties(suspect.learner.limit(case.exact)), mistake, suspect.does)
-        for mistake in MISTAKES
-        for suspect in mistake.suspects(case)
-    ]
-    named = set()
-    for cost, mistake, does in sorted(fits, key=lambda fit: fit[0]):
-        if cost < np.inf and mistake.id not in named:
-            named.add(mistake.id)
-            yield mistake.shown_by(f"This policy is the best for a learner that {does}.")
