@@ -269,8 +269,8 @@ def _causes(
 ) -> list[Cause] | None:
     """The candidates with their fitted settings, if together they reproduce every trial."""
     if any("normalized" in candidate.mistake.id for candidate in candidates):
-        # Code differs on the deviation of a single number, which may be 0 or NaN.
-        trials = [trial for trial in trials if trial.result.size > 1] or trials
+        # Code differs on the deviation of one number, and on the ε that it adds to a small one.
+        trials = [x for x in trials if x.result.size > 1 and x.inputs.rollout.scale >= 1] or trials
     names = [
         candidate.mistake.effect.fitted
         for candidate in candidates
