@@ -37,7 +37,7 @@ def add_options(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--of",
         default="optimal",
-        metavar="optimal|NAME|FILE|epsilon-greedy=E",
+        metavar="optimal|NAME|FILE|epsilon-greedy=E|soft=A",
         help="the policy whose values these should be (default: %(default)s)",
     )
     parser.add_argument(
