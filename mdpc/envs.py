@@ -14,12 +14,18 @@ from gymnasium.vector import AutoresetMode
 
 from mdpc.base.diagnostics import SpecError, SpecWarning
 from mdpc.base.files import PathLike, temporary_folder
-from mdpc.io.loading import as_model, load
+from mdpc.io.loading import as_model, load, parse
 from mdpc.io.observations import Form
+from mdpc.lang.mdp.spec import Spec
 from mdpc.model.model import Model
-from mdpc.simulation.environment import EnvCore, SpecEnv, Unavailable
+from mdpc.simulation.continuous_environments import (
+    ContinuousCore,
+    ContinuousEnv,
+    ContinuousVectorEnv,
+)
+from mdpc.simulation.environment import EnvCore, RenderedEnv, SpecEnv, Unavailable
 from mdpc.simulation.simulator import Simulator
-from mdpc.simulation.vector_environment import SpecVectorEnv
+from mdpc.simulation.vector_environment import AutoresetEnv, SpecVectorEnv
 
 _ID = "Spec-v0"
 
@@ -27,11 +33,11 @@ _ID = "Spec-v0"
 def make_env(
     model: Model | PathLike,
     *,
-    observation: Form = "index",
+    observation: Form | None = None,
     max_episode_steps: int | None = None,
     unavailable: Unavailable = "raise",
     render_mode: str | None = None,
-) -> SpecEnv:
+) -> SpecEnv | ContinuousEnv:
     """Makes a `gymnasium.Env` that samples a model.
 
     `terminated` comes from a terminal state, an `end` or the horizon. `info["action_mask"]` marks
@@ -39,7 +45,8 @@ def make_env(
 
     Args:
         model: A model, or the path of one.
-        observation: "index", "one_hot", "vector" or "tuple".
+        observation: "index" (the default), "one_hot", "vector" or "tuple". With real variables
+            it is always a vector.
         max_episode_steps: Truncates episodes after so many steps.
         unavailable: Whether an unavailable action raises, or is replaced by the "first" available.
         render_mode: "ansi", "human", "rgb_array", "ansi_list" or "rgb_array_list".
@@ -52,8 +59,13 @@ def make_env(
         (3.0, True)
     """
     model = as_model(model)
-    core = EnvCore(Simulator.of(model), observation, max_episode_steps, unavailable)
-    env = SpecEnv(core, render_mode)
+    observation = observation or ("vector" if model.is_continuous else "index")
+    options = observation, max_episode_steps, unavailable
+    env = (
+        ContinuousEnv(ContinuousCore(model, *options), render_mode)
+        if model.is_continuous
+        else SpecEnv(EnvCore(Simulator.of(model), *options), render_mode)
+    )
     env.spec = _ModelSpec(
         _ID,
         _EnvFactory(model),
@@ -67,12 +79,12 @@ def make_vector_env(
     model: Model | PathLike,
     num_envs: int = 1,
     *,
-    observation: Form = "index",
+    observation: Form | None = None,
     max_episode_steps: int | None = None,
     unavailable: Unavailable = "raise",
     autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
     render_mode: str | None = None,
-) -> SpecVectorEnv:
+) -> SpecVectorEnv | ContinuousVectorEnv:
     """Makes a `gymnasium.vector.VectorEnv`, whose copies are stepped together as arrays.
 
     Args:
@@ -88,7 +100,10 @@ def make_vector_env(
         >>> envs.step([0, 0, 0])[1].tolist()
         [3.0, 3.0, 3.0]
     """
-    core = EnvCore(Simulator.of(as_model(model)), observation, max_episode_steps, unavailable)
+    if (model := as_model(model)).is_continuous:
+        real = ContinuousCore(model, observation or "vector", max_episode_steps, unavailable)
+        return ContinuousVectorEnv(real, num_envs, autoreset_mode, render_mode)
+    core = EnvCore(Simulator.of(model), observation or "index", max_episode_steps, unavailable)
     return SpecVectorEnv(core, num_envs, autoreset_mode, render_mode)
 
 
@@ -100,7 +115,7 @@ class _EnvFactory:
     def __init__(self, model: Model) -> None:
         self.model = model
 
-    def __call__(self, **options: Any) -> SpecEnv:
+    def __call__(self, **options: Any) -> RenderedEnv:
         return make_env(self.model, **options)
 
     def __deepcopy__(self, memo: object) -> Self:
@@ -108,11 +123,15 @@ class _EnvFactory:
 
 
 class _ModelSpec(EnvSpec):
-    """JSON cannot name a model in memory, so it holds the model's `.npz` archive, in base64."""
+    """JSON cannot name a model in memory, so it holds the model's `.npz` archive, in base64, or
+    the text of a spec with real variables."""
 
     def to_json(self) -> str:
         if not isinstance(self.entry_point, _EnvFactory):
             return super().to_json()
+        if isinstance(spec := self.entry_point.model.origin, Spec) and spec.checked.real_span:
+            kwargs = self.kwargs | {"text": spec.text_with_settings()}
+            return replace(self, entry_point="mdpc.envs:registered_env", kwargs=kwargs).to_json()
         from mdpc.io.saving import save
 
         with temporary_folder() as folder, catch_warnings(action="ignore", category=SpecWarning):
@@ -126,7 +145,7 @@ class _EntryPoint:
 
     metadata = SpecEnv.metadata
 
-    def __init__(self, make: Callable[..., SpecEnv | SpecVectorEnv]) -> None:
+    def __init__(self, make: Callable[..., RenderedEnv | AutoresetEnv]) -> None:
         self._make = make
 
     def __call__(
@@ -136,8 +155,11 @@ class _EntryPoint:
         discount: float | str | None = None,
         horizon: int | None = None,
         archive: str | None = None,
+        text: str | None = None,
         **options: object,
-    ) -> SpecEnv | SpecVectorEnv:
+    ) -> RenderedEnv | AutoresetEnv:
+        if text is not None:
+            return self._make(parse(text, settings, discount=discount, horizon=horizon), **options)
         with ExitStack() as stack:
             if archive is not None:
                 path = Path(stack.enter_context(temporary_folder()), "model.npz")

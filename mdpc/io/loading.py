@@ -162,6 +162,14 @@ def build(spec: "Spec") -> Model:
     """
     from mdpc.lang.mdp.spec import Spec
 
+    if span := spec.checked.real_span:
+        from mdpc.model.continuous import ContinuousModel
+
+        objective = spec.checked.objective
+        continuous = ContinuousModel(span, objective=objective, origin=spec, warnings=spec.warnings)
+        if spec.checked.requirements:
+            continuous.require_finite("`require`")
+        return continuous
     with building_trees(), deep_recursion(spec.source.name):
         try:
             model = build_model(spec.program)

@@ -91,6 +91,8 @@ class Model(Frozen, Displayed):
     action_terms: Sequence[object] = ()
     measures: Mapping[str, Measure] = MappingProxyType({})
     requirements: Sequence[Requirement] = ()
+    # True of a `ContinuousModel`, which has none of the arrays.
+    is_continuous = False
 
     def __init__(
         self,
@@ -114,6 +116,9 @@ class Model(Frozen, Displayed):
             changes.setdefault("measures", {})
         fields = {name: x for name, x in vars(self).items() if name in Model.__annotations__}
         return Model(**{**fields, **changes})
+
+    def require_finite(self, what: str) -> None:
+        """Raise if the model has real variables, for a job that must list its states."""
 
     def refuse_requirements(self, what: str) -> None:
         """Raise if the model has requirements, for a job that would ignore them."""

@@ -70,13 +70,8 @@ class EnvCore:
         self.replaces_unavailable = (
             one_of("unavailable", unavailable, get_args(Unavailable)) == "first"
         )
-        self.measures = simulator.measures
-        for name in self.measures:
-            if name.removeprefix("_") in _INFO_KEYS:
-                raise SpecError(f"`{name}` has a meaning of its own in `info`; rename the measure")
-        self.limit = _NO_LIMIT
-        if max_episode_steps is not None:
-            self.limit = whole("max_episode_steps", max_episode_steps)
+        self.measures, self.limit = simulator.measures, episode_limit(max_episode_steps)
+        check_measure_names(self.measures)
         action_sets = simulator.action_sets
         self.first, self.actions = action_sets.first.data, action_sets.actions.data
         self.choices = action_sets.choices.data
@@ -109,14 +104,7 @@ class EnvCore:
         raise self.simulator.action_error(state, action)
 
     def start(self, options: Mapping[str, object]) -> tuple[object, int]:
-        """The state, if any, and the step that the options of `reset` ask for."""
-        horizon = self.horizon or self.simulator.states.horizon
-        for name in options:
-            one_of("an option of reset", name, ["state"] if horizon is None else ["state", "step"])
-        step = whole("the step", options.get("step", 0), least=0)
-        if horizon is not None and step >= horizon:
-            raise SpecError(f"the steps are 0 to {horizon - 1}, so there is no step {step}")
-        return options.get("state"), step
+        return reset_options(options, self.horizon or self.simulator.states.horizon)
 
     def describe(self, state: int, step: int, is_over: bool) -> str:
         actions = [] if is_over else self.simulator.available(state)
@@ -128,6 +116,26 @@ class EnvCore:
 
     def __reduce__(self) -> tuple[object, ...]:
         return EnvCore, self._arguments
+
+
+def reset_options(options: Mapping[str, object], horizon: int | None) -> tuple[object, int]:
+    """The state, if any, and the step that the options of `reset` ask for."""
+    for name in options:
+        one_of("an option of reset", name, ["state"] if horizon is None else ["state", "step"])
+    step = whole("the step", options.get("step", 0), least=0)
+    if horizon is not None and step >= horizon:
+        raise SpecError(f"the steps are 0 to {horizon - 1}, so there is no step {step}")
+    return options.get("state"), step
+
+
+def episode_limit(max_episode_steps: int | None) -> int:
+    return _NO_LIMIT if max_episode_steps is None else whole("max_episode_steps", max_episode_steps)
+
+
+def check_measure_names(names: Sequence[str]) -> None:
+    for name in names:
+        if name.removeprefix("_") in _INFO_KEYS:
+            raise SpecError(f"`{name}` has a meaning of its own in `info`; rename the measure")
 
 
 def _categorical_sampler(categorical: Categorical) -> Callable[[int, RandomStream], int]:
@@ -202,8 +210,8 @@ def render_frame(text: str, mode: str) -> str | Array:
     return np.array(image)
 
 
-class SpecEnv(gymnasium.Env[Any, Any]):
-    """See `mdpc.make_env`."""
+class RenderedEnv(gymnasium.Env[Any, Any]):
+    """An environment that renders its `_text` in every mode, and whose `spec` fits in JSON."""
 
     # Gymnasium's checker renders in each mode that is listed.
     metadata = {  # noqa: RUF012
@@ -212,15 +220,10 @@ class SpecEnv(gymnasium.Env[Any, Any]):
     }
     _spec: EnvSpec | None = None
 
-    def __init__(self, core: EnvCore, render_mode: str | None = None) -> None:
+    def __init__(self, render_mode: str | None) -> None:
         if render_mode is not None:
             one_of("render_mode", render_mode, RENDER_MODES)
-        self._core, self.render_mode = core, render_mode
-        self.observation_space = deepcopy(core.observer.space)
-        self.action_space = gymnasium.spaces.Discrete(core.simulator.action_sets.action_count)
-        self._state, self._step, self._limit, self._is_over = -1, 0, core.limit, True
-        self._last: tuple[int, float] | None = None
-        self._stream = RandomStream(self.np_random)
+        self.render_mode = render_mode
         self._renders_each_step = render_mode in ("human", "ansi_list", "rgb_array_list")
         self._frames: list[str | Array] = []
 
@@ -233,6 +236,40 @@ class SpecEnv(gymnasium.Env[Any, Any]):
         if spec is not None:
             spec.kwargs = {name: _for_json(value) for name, value in spec.kwargs.items()}
         self._spec = spec
+
+    def render(self) -> Any:
+        if self.render_mode is None:
+            gymnasium.logger.warn('to render, make the environment with render_mode="ansi"')
+            return None
+        if self.render_mode.endswith("_list"):
+            frames, self._frames = self._frames, []
+            return frames
+        return print(self._text()) if self.render_mode == "human" else self._frame()
+
+    def _emit_frame(self) -> None:
+        if self.render_mode == "human":
+            self.render()
+        else:
+            self._frames.append(self._frame())
+
+    def _frame(self) -> str | Array:
+        return render_frame(self._text(), str(self.render_mode))
+
+    def _text(self) -> str:
+        raise NotImplementedError
+
+
+class SpecEnv(RenderedEnv):
+    """See `mdpc.make_env`."""
+
+    def __init__(self, core: EnvCore, render_mode: str | None = None) -> None:
+        super().__init__(render_mode)
+        self._core = core
+        self.observation_space = deepcopy(core.observer.space)
+        self.action_space = gymnasium.spaces.Discrete(core.simulator.action_sets.action_count)
+        self._state, self._step, self._limit, self._is_over = -1, 0, core.limit, True
+        self._last: tuple[int, float] | None = None
+        self._stream = RandomStream(self.np_random)
 
     @property
     def action_names(self) -> Sequence[str | int]:
@@ -295,24 +332,6 @@ class SpecEnv(gymnasium.Env[Any, Any]):
             amounts = repeat(0.0) if at < 0 else core.simulator.amounts[outcome].tolist()
             info.update(zip(core.measures, amounts, strict=False))
         return core.observe(state, step), reward, terminated, step >= self._limit, info
-
-    def render(self) -> Any:
-        if self.render_mode is None:
-            gymnasium.logger.warn('to render, make the environment with render_mode="ansi"')
-            return None
-        if self.render_mode.endswith("_list"):
-            frames, self._frames = self._frames, []
-            return frames
-        return print(self._text()) if self.render_mode == "human" else self._frame()
-
-    def _emit_frame(self) -> None:
-        if self.render_mode == "human":
-            self.render()
-        else:
-            self._frames.append(self._frame())
-
-    def _frame(self) -> str | Array:
-        return render_frame(self._text(), str(self.render_mode))
 
     def _text(self) -> str:
         core = self._core

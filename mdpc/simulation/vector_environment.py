@@ -19,19 +19,15 @@ from mdpc.simulation.environment import EnvCore, render_frame
 _RENDER_MODES = ["ansi", "rgb_array"]
 
 
-class SpecVectorEnv(VectorEnv[Any, Any, Any]):
-    """See `mdpc.make_vector_env`. The copies share one random generator."""
+class AutoresetEnv(VectorEnv[Any, Any, Any]):
+    """The modes, seeds and masks that vector environments have in common."""
+
+    _measures: Sequence[str]
 
     def __init__(
-        self,
-        core: EnvCore,
-        num_envs: int,
-        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
-        render_mode: str | None = None,
+        self, num_envs: int, autoreset_mode: AutoresetMode | str, render_mode: str | None
     ) -> None:
-        self._core, self._simulator = core, core.simulator
         self.num_envs = count = whole("num_envs", num_envs, most="EPISODES")
-        core.observer.check_batch(count)
         if not isinstance(autoreset_mode, AutoresetMode):
             modes = [mode.value for mode in AutoresetMode]
             autoreset_mode = AutoresetMode(one_of("autoreset_mode", autoreset_mode, modes))
@@ -42,12 +38,68 @@ class SpecVectorEnv(VectorEnv[Any, Any, Any]):
             "render_fps": 4,
         }
         self.render_mode = render_mode and one_of("render_mode", render_mode, _RENDER_MODES)
+        self._is_done, self._has_begun = np.zeros(count, bool), False
+
+    def _seed(self, seed: int | list[int] | None) -> None:
+        if isinstance(seed, list | tuple | np.ndarray):
+            if len(seed) != self.num_envs:
+                raise SpecError(f"there are {len(seed)} seeds for {self.num_envs} environments")
+            if given := [whole("a seed", x, 0, 2**128) for x in seed if x is not None]:
+                self.np_random = np.random.default_rng(given)
+        else:
+            super().reset(seed=seed)
+
+    def _finished_copies(self) -> Array:
+        """Those that the coming step resets."""
+        self._check_has_begun()
+        waiting = np.flatnonzero(self._is_done)
+        if self.autoreset_mode is AutoresetMode.DISABLED and len(waiting):
+            raise ResetNeeded(
+                f"environment {waiting[0]} has finished and autoreset is disabled; call "
+                'reset(options={"reset_mask": terminated | truncated})'
+            )
+        return waiting
+
+    def _masked_copies(self, mask: ArrayLike | None) -> Array:
+        if mask is None:
+            return np.arange(self.num_envs)
+        mask = np.asarray(mask)
+        if mask.shape != (self.num_envs,) or mask.dtype != bool:
+            raise SpecError(f"reset_mask must be {self.num_envs} bools, one for each environment")
+        if not mask.all():
+            self._check_has_begun()
+        return np.flatnonzero(mask)
+
+    def _measure_info(self, amounts: Array, is_given: Array) -> dict[str, Array]:
+        """As in Gymnasium, `_fuel` marks the copies that have an entry in `fuel`."""
+        info: dict[str, Array] = {}
+        for name, amount in zip(self._measures, amounts, strict=True):
+            info |= {name: amount * is_given, f"_{name}": is_given.copy()}
+        return info
+
+    def _check_has_begun(self) -> None:
+        if not self._has_begun:
+            raise ResetNeeded("there are no states yet; call reset() first")
+
+
+class SpecVectorEnv(AutoresetEnv):
+    """See `mdpc.make_vector_env`. The copies share one random generator."""
+
+    def __init__(
+        self,
+        core: EnvCore,
+        num_envs: int,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        render_mode: str | None = None,
+    ) -> None:
+        self._core, self._simulator, self._measures = core, core.simulator, core.measures
+        super().__init__(num_envs, autoreset_mode, render_mode)
+        core.observer.check_batch(count := self.num_envs)
         self.single_observation_space = deepcopy(core.observer.space)
         self.single_action_space = spaces.Discrete(self._simulator.action_sets.action_count)
         self.observation_space = batch_space(self.single_observation_space, count)
         self.action_space = batch_space(self.single_action_space, count)
         self._states, self._steps, self._first_steps = np.zeros((3, count), np.int64)
-        self._is_done, self._has_begun = np.zeros(count, bool), False
 
     @property
     def action_names(self) -> Sequence[str | int]:
@@ -79,25 +131,13 @@ class SpecVectorEnv(VectorEnv[Any, Any, Any]):
         which = self._masked_copies(options.pop("reset_mask", None))
         key, step = self._core.start(options)
         state = None if key is None else self._simulator.locate(key)
-        if isinstance(seed, list | tuple | np.ndarray):
-            if len(seed) != self.num_envs:
-                raise SpecError(f"there are {len(seed)} seeds for {self.num_envs} environments")
-            if given := [whole("a seed", x, 0, 2**128) for x in seed if x is not None]:
-                self.np_random = np.random.default_rng(given)
-        else:
-            super().reset(seed=seed)
+        self._seed(seed)
         self._restart(which, state, step)
         self._has_begun = True
         return self._observations(), self._info()
 
     def step(self, actions: ArrayLike) -> tuple[Any, Array, Array, Array, dict[str, Any]]:
-        self._check_has_begun()
-        simulator, waiting = self._simulator, np.flatnonzero(self._is_done)
-        if self.autoreset_mode is AutoresetMode.DISABLED and len(waiting):
-            raise ResetNeeded(
-                f"environment {waiting[0]} has finished and autoreset is disabled; call "
-                'reset(options={"reset_mask": terminated | truncated})'
-            )
+        simulator, waiting = self._simulator, self._finished_copies()
         # An episode that began in a terminal state ends with its first step, and is paid nothing.
         terminated = simulator.is_terminal[self._states] & ~self._is_done
         acting = np.flatnonzero(~(terminated | self._is_done))
@@ -146,16 +186,6 @@ class SpecVectorEnv(VectorEnv[Any, Any, Any]):
                 raise self._simulator.action_error(states[at], int(actions[at]), where)
         return choices
 
-    def _masked_copies(self, mask: ArrayLike | None) -> Array:
-        if mask is None:
-            return np.arange(self.num_envs)
-        mask = np.asarray(mask)
-        if mask.shape != (self.num_envs,) or mask.dtype != bool:
-            raise SpecError(f"reset_mask must be {self.num_envs} bools, one for each environment")
-        if not mask.all():
-            self._check_has_begun()
-        return np.flatnonzero(mask)
-
     def _restart(self, which: Array, state: int | None = None, step: int = 0) -> None:
         if len(which):
             begin = self._simulator.begin
@@ -170,13 +200,6 @@ class SpecVectorEnv(VectorEnv[Any, Any, Any]):
         masks = self._simulator.action_sets.masks(self._states)
         return {"action_mask": masks, "_action_mask": np.ones(self.num_envs, bool)}
 
-    def _measure_info(self, amounts: Array, is_given: Array) -> dict[str, Array]:
-        """As in Gymnasium, `_fuel` marks the copies that have an entry in `fuel`."""
-        info: dict[str, Array] = {}
-        for name, amount in zip(self._simulator.measures, amounts, strict=True):
-            info |= {name: amount * is_given, f"_{name}": is_given.copy()}
-        return info
-
     def _final_info(self) -> dict[str, Any]:
         done, final = self._is_done, np.full(self.num_envs, None, object)
         last = map(self._core.observe, self._states[done].tolist(), self._steps[done].tolist())
@@ -188,7 +211,3 @@ class SpecVectorEnv(VectorEnv[Any, Any, Any]):
             "final_info": {"action_mask": masks, "_action_mask": done.copy()},
             "_final_info": done.copy(),
         }
-
-    def _check_has_begun(self) -> None:
-        if not self._has_begun:
-            raise ResetNeeded("there are no states yet; call reset() first")

@@ -113,6 +113,34 @@ def log(number: Number) -> Number:
 
 
 @_on_any_number()
+def sin(number: Number) -> Number:
+    return 0 if number == 0 else None
+
+
+@_on_any_number()
+def cos(number: Number) -> Number:
+    return 1 if number == 0 else None
+
+
+@_on_any_number(lambda number: _check_divisor(1, cos(number)))
+def tan(number: Number) -> Number:
+    return 0 if number == 0 else None
+
+
+@_on_any_number()
+def atan(number: Number) -> Number:
+    return 0 if number == 0 else None
+
+
+@_on_any_number()
+def tanh(number: Number) -> Number:
+    return 0 if number == 0 else None
+
+
+PI = 4 * atan(1)
+
+
+@_on_any_number()
 def poisson_tail(rate: Number, least: int) -> Number:
     """The chance of `least` events or more."""
     return 1 if least == 0 else 0 if rate == 0 else None
@@ -179,6 +207,11 @@ BY_NAME: dict[str, Operation] = FIELD_OPERATIONS | {
         sqrt,
         exp,
         log,
+        sin,
+        cos,
+        tan,
+        atan,
+        tanh,
         poisson_tail,
         normal_cdf,
         absolute,

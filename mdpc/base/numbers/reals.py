@@ -26,6 +26,7 @@ _ON_BALLS: dict[str, Callable[..., arb]] = {
     "minimum": lambda x, y: x.min(y),
     "maximum": lambda x, y: x.max(y),
     **{name: operator.methodcaller(name) for name in ("exp", "log", "sqrt")},
+    **{name: operator.methodcaller(name) for name in ("sin", "cos", "tan", "atan", "tanh")},
     "poisson_tail": lambda rate, least: rate.gamma_lower(least, regularized=1),
     "normal_cdf": lambda x: (-x / arb(2).sqrt()).erfc() / 2,
 }
@@ -41,6 +42,11 @@ class Real(Derived):
         """An unknown number in a closed interval."""
         with ctx.workprec(_PRECISIONS[0]):
             return cls._new(_ball(lower).union(_ball(upper)), None, ())
+
+    @classmethod
+    def within(cls, ball: arb) -> "Real":
+        """An unknown number in a ball."""
+        return cls._new(ball, None, ())
 
     @classmethod
     def apply(cls, operation: Operation, *operands: Number) -> "Real":

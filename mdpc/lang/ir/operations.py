@@ -283,6 +283,7 @@ OPERATIONS: dict[str, Operation] = {
     "exp": Operation(arithmetic.exp),
     "log": Operation(arithmetic.log),
     "sqrt": Operation(arithmetic.sqrt),
+    **{x: Operation(getattr(arithmetic, x)) for x in ("sin", "cos", "tan", "atan", "tanh")},
     "normal_cdf": Operation(_normal_cdf),
     "comb": Operation(arithmetic.comb),
     "factorial": Operation(arithmetic.factorial),

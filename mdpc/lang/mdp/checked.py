@@ -92,6 +92,22 @@ class WhileLoop(CheckedStep):
     span: Span
 
 
+class RealDomain(NamedTuple):
+    """The reals from `low` to `high`, which may be infinite."""
+
+    low: Number
+    high: Number
+    span: Span
+
+
+class RealArgument(Record):
+    """A register that holds a real argument of an action."""
+
+    local: Local
+    name: str
+    domain: RealDomain
+
+
 class LoopVariable(Record):
     """A register that takes each member of a collection in turn."""
 
@@ -118,7 +134,7 @@ class CheckedAction(Record):
 
     number: int
     state: int | None
-    parameters: Sequence[LoopVariable]
+    parameters: Sequence[LoopVariable | RealArgument]
     guard: Expr
     body: CheckedBlock
     span: Span
@@ -159,7 +175,11 @@ class CheckedPolicy(Record):
 
 
 class CheckedSpec(Record):
-    """The checker has used the registers from -1 down to `-register_count`."""
+    """The checker has used the registers from -1 down to `-register_count`.
+
+    A continuous spec has a `real_span`, where it first says `real`. The layout gives the names of
+    its `real_slots`, but not their ranges.
+    """
 
     layout: Layout
     objective: Objective
@@ -177,6 +197,8 @@ class CheckedSpec(Record):
     register_count: int
     measures: Mapping[str, Number | None]
     requirements: tuple[Requirement, ...]
+    real_slots: Mapping[int, RealDomain]
+    real_span: Span | None
 
 
 class Claim(NamedTuple):

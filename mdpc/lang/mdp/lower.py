@@ -1,15 +1,18 @@
 """Lowers a checked spec to a Program. It looks up no name and reports no error in the spec."""
 
+import sys
 from collections.abc import Mapping
 from functools import partial
 from itertools import count
 
 from mdpc.base.diagnostics import Span
+from mdpc.base.numbers.numerals import to_float
 from mdpc.lang.ir import statements as ir
 from mdpc.lang.ir.expressions import FALSE, TRUE, Apply, Const, Expr, Local, Within
 from mdpc.lang.ir.folding import apply, both, either, select, within
 from mdpc.lang.ir.statements import Assign, Body
 from mdpc.lang.mdp import checked
+from mdpc.model.states import Layout
 
 _STEP = Local(0)
 
@@ -21,7 +24,7 @@ def lower(spec: checked.CheckedSpec) -> ir.Program:
         start=lowering.start(),
         start_span=spec.start_span,
         terminal=spec.terminal,
-        menu=lowering.menu(),
+        menu=() if spec.real_span else lowering.menu(),
         objective=spec.objective,
         action_name=partial(_action_name, {x.number: (n, x) for n, x in spec.signatures.items()}),
         final_reward=spec.final_reward,
@@ -32,7 +35,12 @@ def lower(spec: checked.CheckedSpec) -> ir.Program:
         measures=spec.measures,
         requirements=spec.requirements,
     )
-    return _time_expanded(program) if spec.layout.has_step else program
+    return _time_expanded(program) if spec.layout.has_step and not spec.real_span else program
+
+
+def lower_block(spec: checked.CheckedSpec, block: checked.CheckedBlock) -> Body:
+    """One action or the start, of a continuous spec, whose actions no menu can list."""
+    return _BlockLowering(_SpecLowering(spec), block, block is spec.start).transition()
 
 
 def _time_expanded(program: ir.Program) -> ir.Program:
@@ -54,6 +62,16 @@ def _action_name(
     name, signature = by_number[action[0]]
     shown = [kind.spell(x) for kind, x in zip(signature.parameters, action[1:], strict=True)]
     return f"{name}({','.join(shown)})" if shown else name
+
+
+def _outside_domain(layout: Layout, slot: int, domain: checked.RealDomain, value: float) -> str:
+    if value == checked.UNSET:
+        return checked.out_of_range(layout, True, slot, checked.UNSET)
+    name = layout.slots[slot].variable.name
+    if not abs(value) <= sys.float_info.max:
+        return f"`{name}` has diverged to {value}"
+    outside = f"{name}' = {to_float(value):g} is outside {domain.span.text}"
+    return f"{outside}; keep it inside with `clamp`"
 
 
 class _SpecLowering:
@@ -85,6 +103,7 @@ class _SpecLowering:
         transition = _BlockLowering(self, action.body, False).transition()
         menu = ir.when(action.guard, (ir.Act(value, transition, action.span),))
         for parameter in reversed(action.parameters):
+            assert isinstance(parameter, checked.LoopVariable)
             menu = (ir.Choose(*self.counted(parameter, menu)),)
         return menu
 
@@ -212,6 +231,12 @@ class _BlockLowering:
 
     def _in_range(self, slot: int, value: Expr, span: Span, deferred: bool = False) -> Expr:
         variable = self._layout.slots[slot].variable
+        if domain := self._spec.real_slots.get(slot):
+            lowest = checked.UNSET / 2 if self._is_start else -sys.float_info.max
+            low = max(to_float(domain.low), lowest)
+            high = min(to_float(domain.high), sys.float_info.max)
+            say = partial(_outside_domain, self._layout, slot, domain)
+            return value if deferred else Within(value, low, high, say, span)
         if variable.labels is not None and not self._is_start:
             return value
         complaint = partial(checked.out_of_range, self._layout, self._is_start, slot)

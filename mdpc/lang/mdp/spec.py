@@ -1,5 +1,6 @@
 """A compiled spec: its syntax tree, checked and lowered under one choice of settings."""
 
+import re
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -42,9 +43,10 @@ class Spec:
         self.tree, self.data, self._listed = tree, data, listed
         with building_trees(), deep_recursion(self.source.name):
             self._checker = checker = SpecChecker(tree, settings, data, has_step)
-            self.program = lower(checker.result())._replace(origin=self)
+            self.checked = checker.result()
+            self.program = lower(self.checked)._replace(origin=self)
             if listed:
-                menu = listed.menu(tree, checker.result()) + self.program.menu
+                menu = listed.menu(tree, self.checked) + self.program.menu
                 self.program = self.program._replace(menu=menu)
         self.settings, self.warnings = checker.settings, checker.diagnostics
         # Each `param` with its interval, in the order of declaration.
@@ -64,7 +66,7 @@ class Spec:
         has_step: bool = False,
     ) -> "Spec":
         with building_trees():
-            if len(source.text) > _LONG_TEXT:
+            if len(source.text) > _LONG_TEXT and not re.search(r"\bin\s+real\b", source.text):
                 from mdpc.lang.mdp.listed_states import ListedStates
 
                 # Any error is found again below, with the whole text in view.
@@ -81,6 +83,10 @@ class Spec:
 
     def __reduce__(self) -> tuple[object, ...]:
         return Spec.compile, (self.source, self.settings, self.data, self.program.layout.has_step)
+
+    def observed_types(self) -> list[tuple[syntax.Expression, Type]]:
+        nodes = [x for node in self.tree.find(syntax.ObserveDecl) for x in node.features]
+        return [(node, self._checker.types[node]) for node in nodes]
 
     def lower_claim(self, node: syntax.ClaimNode) -> Claim:
         with deep_recursion(self.source.name):

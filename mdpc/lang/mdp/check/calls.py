@@ -39,6 +39,7 @@ _SIGNATURES: dict[str, tuple[list[Type], Type | None]] = {
     "exp": ([NUMBER], NUMBER),
     "log": ([NUMBER], NUMBER),
     "sqrt": ([NUMBER], NUMBER),
+    **dict.fromkeys(("sin", "cos", "tan", "atan", "tanh"), ([NUMBER], NUMBER)),
     "normal_cdf": ([NUMBER, NUMBER, NUMBER], NUMBER),
     "comb": ([INTEGER, INTEGER], INTEGER),
     "factorial": ([INTEGER], INTEGER),
@@ -86,6 +87,9 @@ def _call(node: syntax.CallExpr, scope: Scope) -> Typed:
     if name in ("min", "max") and len(arguments) > 1:
         return _extreme(name, scope.expect_each(arguments, NUMBER), node.span)
     if name in CONTINUOUS:
+        if scope.context.real_domains:
+            advice = f"write `w ~ {name}(…)`, and then use `w`"
+            scope.fail(f"`{name}` may stand only directly after `~`", node.span, advice)
         advice = f"write `reward ~ {name}(…)`"
         scope.fail(f"`{name}` is continuous, so only a reward can follow it", node.span, advice)
     if name == "uniform" and len(arguments) != 1:

@@ -22,6 +22,7 @@ from mdpc.lang.mdp.check.claims import check_claim, check_term
 from mdpc.lang.mdp.check.collections import as_set, domain, limit_rounds
 from mdpc.lang.mdp.check.declarations import GlobalNames
 from mdpc.lang.mdp.check.measures import check_requirements, declare_measures
+from mdpc.lang.mdp.check.reals import check_real_domain
 from mdpc.lang.mdp.check.scope import (
     AlreadyReported,
     ReadsStep,
@@ -184,6 +185,8 @@ class SpecChecker:
             register_count=context.register_count,
             measures=measures,
             requirements=requirements,
+            real_slots=self.names.real_slots,
+            real_span=next((node.span for node in context.real_domains), None),
         )
 
     def _first(self, *kinds: type[_D]) -> _D | None:
@@ -275,6 +278,10 @@ class SpecChecker:
                 scope.fail(f"the start does not set {missing}", node.span, advice)
             steps = (checked.SetSlots(values, node.span),)
             return checked.CheckedBlock(steps, {n: slots[n] for n in sorted(values)}, node.span)
+        if self.names.real_slots:
+            advice = "give each a value, as in `start x = 1`, or draw it in `start { … }`"
+            span = node.span if node else next(iter(self.names.real_slots.values())).span
+            scope.fail("real variables have no uniform start", span, advice)
         scope = scope._replace(state=slots)
         if isinstance(node, syntax.StartWhereDecl):
             condition = scope.condition(node.condition)
@@ -316,13 +323,19 @@ class SpecChecker:
         number = self._action_numbers.setdefault(name.text, len(self._action_numbers))
         if (first := context.action_names.setdefault(name.text, name)) is not name:
             context.definitions[name] = first
-        variables, types = [], []
+        variables: list[checked.LoopVariable | checked.RealArgument] = []
+        types = []
         for binding in node.parameters:
             member = None
             with suppress(AlreadyReported):
-                items, scope = _parameter_values(binding.domain, scope)
-                variable, member = loop_variable(items, binding.domain.span, scope)
-                variables.append(variable)
+                if binding.domain in context.real_domains:
+                    bounds, local = check_real_domain(binding.domain, scope), context.fresh(False)
+                    variables.append(checked.RealArgument(local, binding.name.text, bounds))
+                    member = Typed(local, NUMBER)
+                else:
+                    items, scope = _parameter_values(binding.domain, scope)
+                    variable, member = loop_variable(items, binding.domain.span, scope)
+                    variables.append(variable)
                 types.append(member.type)
             scope = scope.bind(binding.name, member)
         scope = scope._replace(rounds=1)

@@ -19,6 +19,7 @@ from mdpc.lang.ir.expressions import Const, Local
 from mdpc.lang.mdp import syntax
 from mdpc.lang.mdp.check.data import data_setting
 from mdpc.lang.mdp.check.expressions import is_call
+from mdpc.lang.mdp.check.reals import check_real_domain, real_domains
 from mdpc.lang.mdp.check.scope import (
     NAMED_STATE,
     AlreadyReported,
@@ -27,6 +28,7 @@ from mdpc.lang.mdp.check.scope import (
     StateVariable,
     attempt,
 )
+from mdpc.lang.mdp.checked import RealDomain
 from mdpc.lang.mdp.settings import Given, parse_setting
 from mdpc.lang.mdp.types import NUMBER, STATE, Type, Typed, join, typed
 from mdpc.model.states import Layout, Variable
@@ -53,6 +55,9 @@ class GlobalNames:
         for node in tree.find(syntax.NamedDecl):
             if not isinstance(node, syntax.ActionDecl | syntax.PolicyDecl):
                 self._declare(node)
+        context.real_domains = real_domains(tree, context)
+        context.has_step |= context.has_horizon and bool(context.real_domains)
+        self.real_slots: dict[int, RealDomain] = {}
         names = context.names_of(syntax.ParamDecl)
         self._formulas = dict(zip(names, Formula.variables(len(names)), strict=True))
         self._check_settings()
@@ -189,6 +194,9 @@ class GlobalNames:
             with suppress(AlreadyReported):
                 variable, kind = self._variable(node)
                 slots = range(slots.stop, slots.stop + (variable.length or 1))
+                if kind == NUMBER:
+                    domain = check_real_domain(node.domain, self.scope)
+                    self.real_slots |= dict.fromkeys(slots, domain)
                 context.variables[variable.name] = StateVariable(kind, slots, bool(variable.length))
                 context.set_type(node.name, Type("list", kind) if variable.length else kind)
                 variables.append(variable)
@@ -202,23 +210,30 @@ class GlobalNames:
         )
         if isinstance(node.domain, syntax.ListExpr | syntax.SetExpr):
             scope.fail("a variable is over a range, an enum or `bool`", span, *forms)
+        if node.domain in self.context.real_domains:
+            return Variable(node.name.text, 0, 0, None, self._length(node)), NUMBER
         values = scope.infer(node.domain)
         if values.type.kind != "range" or (kind := values.type.item) is None:
             message = f"expected a range, an enum or `bool`, but this is {values.type}"
             scope.fail(message, span, *forms)
         members = scope.evaluate(values, span)
-        low, high, length = members.start, members.stop - 1, None
+        low, high = members.start, members.stop - 1
         if low > high:
             scope.fail(f"the range {low}..{high} is empty", span)
-        if node.length and (length := scope.integer(node.length)) < 1:
-            message = f"an array needs at least one element, but this has {length}"
-            scope.fail(message, node.length.span)
         if max(-low, high) > _LARGEST_VALUE:
             raise LimitError(Diagnostic("a variable may have values up to ±2^61", node.span))
-        if (length or 1) > limits.ARRAY_LENGTH:
+        return Variable(node.name.text, low, high, kind.labels, self._length(node)), kind
+
+    def _length(self, node: syntax.VarDecl) -> int | None:
+        if node.length is None:
+            return None
+        if (length := self.scope.integer(node.length)) < 1:
+            message = f"an array needs at least one element, but this has {length}"
+            self.scope.fail(message, node.length.span)
+        if length > limits.ARRAY_LENGTH:
             message = f"a variable may be an array up to {limits.ARRAY_LENGTH:,} elements long"
             raise OverLimit(message, limit="ARRAY_LENGTH").refusal(node.span)
-        return Variable(node.name.text, low, high, kind.labels, length), kind
+        return length
 
     def _check_function(self, node: syntax.FunctionDecl) -> None:
         """Types are checked at each call. This finds what is wrong whatever the arguments."""

@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import NoReturn
 
 from mdpc.base.diagnostics import Span, suggest
+from mdpc.base.numbers.arithmetic import PI
 from mdpc.base.numbers.numerals import parse_decimal
 from mdpc.base.numbers.reals import INFINITY
 from mdpc.lang.ir.expressions import FALSE, TRUE, Const, Expr
@@ -42,6 +43,7 @@ _BUILT_IN = {
     "true": Typed(TRUE, BOOL),
     "false": Typed(FALSE, BOOL),
     "bool": Typed(Const(range(2)), Type("range", BOOL)),
+    "pi": Typed(Const(PI), NUMBER),
 }
 _PRODUCTS = {"*": "multiply", "/": "divide", "//": "floor_divide", "%": "modulo"}
 _COMPARISONS = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
@@ -88,7 +90,8 @@ def _name(node: syntax.NameExpr, scope: Scope) -> Typed:
         return Typed(Const(INFINITY), NUMBER)
     if name == "step" and scope.namespace != "state" and name not in context.past_locals:
         return _step(node, scope)
-    return _BUILT_IN.get(name) or _unknown_name(node, scope)
+    known = None if name == "pi" and name in context.past_locals else _BUILT_IN.get(name)
+    return known or _unknown_name(node, scope)
 
 
 def _step(node: syntax.NameExpr, scope: Scope) -> Typed:
@@ -142,8 +145,9 @@ def action_value(name: SyntaxNode, arguments: Sequence[Expression], scope: Scope
     if (signature := context.signatures[name.text]) is None:
         raise AlreadyReported
     values = expect_arguments(name, arguments, signature.parameters, scope)
-    for value, argument in zip(values, arguments, strict=True):
-        scope.forbid_parameters(value, argument.span, "an action's argument")
+    for value, argument, kind in zip(values, arguments, signature.parameters, strict=True):
+        if not (context.real_domains and kind == NUMBER):
+            scope.forbid_parameters(value, argument.span, "an action's argument")
     parts = [value.expr for value in values]
     return Typed(apply("pack", Const(signature.number), *parts, whole=False), ACTION)
 

@@ -121,6 +121,8 @@ class SpecContext:
         self.text_cells: tuple[str, ...] = ()
         # With `has_step`, slot 0 of the state holds the step.
         self.has_horizon = self.has_step = False
+        # Each `real` that is written as a domain. With any, the spec is continuous.
+        self.real_domains: list[Expression] = []
         # An enum's symbol is declared by its identifier alone.
         self.declarations: dict[str, syntax.NamedDecl | syntax.Identifier] = {}
         self.values: dict[str, Callable[[], Typed]] = {}

@@ -121,7 +121,8 @@ def split_index(target: syntax.Expression) -> tuple[syntax.Expression, syntax.Ex
 def slot_values(name: str, value: Typed, node: syntax.Expression, scope: Scope) -> list[Expr]:
     """What each slot of a variable gets when the whole variable is given a value."""
     variable = scope.context.variables[name]
-    scope.forbid_parameters(value, node.span, "a state's value")
+    if variable.type != NUMBER:
+        scope.forbid_parameters(value, node.span, "a state's value")
     if not variable.is_array:
         return [scope.coerce(value, variable.type, node.span).expr]
     size = len(variable.slots)

@@ -37,7 +37,7 @@ def check_block(block: syntax.BlockStep, layout: Layout, scope: Scope) -> checke
     """A local takes the widest type that it is ever given, so this iterates to a fixed point."""
     context, checker = scope.context, _StepChecker(block)
     slots = {
-        slot: context.fresh()
+        slot: context.fresh(variable.type.is_whole)
         for name, variable in context.variables.items()
         if f"{name}'" in checker.targets or scope.state is None
         for slot in variable.slots
@@ -325,7 +325,8 @@ def _set_next_state(
         return checked.SetSlots(dict(zip(variable.slots, values, strict=True)), span)
     if not variable.is_array:
         scope.fail(f"`{name}` is not an array", target.span)
-    scope.forbid_parameters(value, source.span, "a state's value")
+    if variable.type != NUMBER:
+        scope.forbid_parameters(value, source.span, "a state's value")
     position = checked_index(scope.expect(index, INTEGER).expr, len(variable.slots), target.span)
     item = scope.coerce(value, variable.type, source.span).expr
     return checked.SetElement(variable.slots, position, item, span)
@@ -356,7 +357,7 @@ def _reward(node: syntax.RewardStep, scope: Scope) -> Steps:
     source, is_cost = node.amount, node.keyword == "cost"
     if not node.is_drawn:
         return (checked.AddReward(scope.expect(source, NUMBER).expr, is_cost, None),)
-    if _is_continuous(source, scope):
+    if _is_continuous(source, scope) and not scope.context.real_domains:
         mean, spread = _mean_and_spread(source, scope)
         return (checked.AddReward(mean, is_cost, (source.function.text, spread)),)
     draw, drawn = _sample(source, scope)
@@ -384,6 +385,12 @@ def _sample(node: Expression, scope: Scope) -> tuple[checked.DrawLocal, Typed]:
     Where it can, this draws a position and computes the value from it. The distribution is then
     the same in many states, and a value that has probability 0 is never computed.
     """
+    if scope.context.real_domains and _is_continuous(node, scope):
+        given = positional_arguments(node, scope)
+        values = expect_arguments(node.function, given, [NUMBER] * 2, scope)
+        noise = Apply(node.function.text, tuple(x.expr for x in values), False, node.span)
+        drawn = scope.context.fresh(whole=False)
+        return checked.DrawLocal(drawn, noise, node.span), typed(drawn, NUMBER, *values)
     span, position = node.span, scope.context.fresh()
     if isinstance(node, syntax.TableExpr):
         keys = [entry.key for entry in node.entries]

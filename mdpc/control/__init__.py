@@ -1,0 +1,1 @@
+"""Specs with real variables: their simulation, and the linear-quadratic regulator."""
