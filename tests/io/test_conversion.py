@@ -132,7 +132,8 @@ def test_storm_agrees(source, tmp_path):
     model = build(source)
     notes = saved(model, tmp_path / "model.prism")
     expected = float(mdpc.solve(model).start_value) * (-1 if "sign flipped" in notes else 1)
-    assert storm_value(tmp_path / "model.prism") == pytest.approx(expected, rel=2e-6, abs=1e-9)
+    error = 1e-4 if model.requirements else 2e-6  # Storm's precision for multi(…), and otherwise
+    assert storm_value(tmp_path / "model.prism") == pytest.approx(expected, rel=error, abs=1e-9)
 
 
 @pytest.mark.slow

@@ -20,7 +20,7 @@ ONE_A_STEP = "state A { action a { reward 1 } }"
 def test_the_mean_return_is_near_the_exact_one(path):
     result = mdpc.simulate(mdpc.load(path), "uniform", episodes=20_000, max_steps=20)
     low, high = result.interval
-    assert abs(result.mean_return - result.expected_return) < high - low
+    assert abs(result.mean_return - result.expected_return) <= high - low
 
 
 def test_the_interval_covers_as_often_as_it_says():
