@@ -177,7 +177,7 @@ def build(spec: "Spec") -> Model:
                 _check_policies(model, PastTheHorizon)
         except PastTheHorizon as doubtful:
             is_long = spec.program.objective.stage_count > _LONG_HORIZON
-            spec = Spec(spec.tree, spec.settings, spec.data, has_step=True)
+            spec = Spec.compile(spec.source, spec.settings, spec.data, has_step=True)
             try:
                 with giving_up_after(_FEW_PAIRS * 10 if is_long else None):
                     model = build_model(spec.program)

@@ -250,3 +250,11 @@ def test_states_that_no_episode_reaches_cannot_swamp_a_model():
     text = "horizon 10\nvar x in 0..2^40\nstart x = 1\naction a(b in 0..1) { reward b * step, "
     model = mdpc.parse(text + "x' = 2 * x + b }")
     assert (model.state_count, mdpc.solve(model).start_value) == (2**11 - 1, 45)
+
+
+def test_a_long_list_of_states_with_a_fault_past_the_horizon():
+    states = "".join(
+        f"state s{n} {{ action go {{ reward {n}, goto s{n + 1} }} }}\n" for n in range(600)
+    )
+    text = f"horizon 3\nstart s0\n{states}state s600 {{ action go {{ reward 1 / 0 }} }}"
+    assert mdpc.solve(mdpc.parse(text)).start_value == 3
