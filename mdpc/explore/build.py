@@ -22,6 +22,7 @@ from mdpc.model.dynamics import Dynamics, Policy
 from mdpc.model.graph import entries_of_rows, offsets, row_of_entries
 from mdpc.model.model import Model
 from mdpc.model.numbers import Numbers
+from mdpc.model.objectives import Discounted, FiniteHorizon
 from mdpc.model.states import StateSpace
 from mdpc.native.kernels import Array
 
@@ -37,13 +38,21 @@ def build_model(
 ) -> Model:
     """The model of the reachable states. Raises SpecError if the program fails in any of them.
 
-    `emitter` forces Python or native code. `also` holds more packed states to explore from, shape
-    (count, words).
+    `emitter` forces Python, native code or shared rows. `also` holds more packed states to explore
+    from, shape (count, words).
     """
     code = Code.of(program)
-    return with_search(
-        program, code, emitter, False, partial(_Builder, program, code, emitter, also)
-    ).model
+    builder = partial(_Builder, program, code, emitter, also)
+    may_share = also is None and (emitter == "shared" or _is_solved_shared(program))
+    may_share &= program.overlap == "refuse" and not program.state_spans
+    return with_search(program, code, emitter, False, builder, may_share).model
+
+
+def _is_solved_shared(program: Program) -> bool:
+    """Any other solver would list every branch after all."""
+    objective = program.objective
+    is_plain = objective.temperature == 0 and not program.requirements
+    return is_plain and type(objective) in (Discounted, FiniteHorizon)
 
 
 class _Builder:
@@ -89,7 +98,9 @@ class _Builder:
             most, _ = most_repeats(widest.dynamics.graph.first_choice, widest.actions)
             dormant_actions = list(compress(widest.actions.values, most))
         first_choice, name = explored.dynamics.graph.first_choice, program.action_name
-        numbers, actions = number_actions(first_choice, explored.actions, dormant_actions)
+        numbers, actions = explored.actions.codes, [(x, 0) for x in explored.actions.values]
+        if not explored.dynamics.shared:  # whose search has numbered them
+            numbers, actions = number_actions(first_choice, explored.actions, dormant_actions)
         terms = [term for term, _ in actions]
         # Share the action numbers with the model, so that it does not keep two such arrays.
         self._explored = explored._replace(actions=Coded(numbers, terms))

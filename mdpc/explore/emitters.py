@@ -3,17 +3,18 @@
 import math
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Literal, TypeVar
 
 from mdpc.base import cache
-from mdpc.explore.faults import NeedsPython
+from mdpc.explore.faults import NeedsPython, NotShared
 from mdpc.explore.interpreter import Expander, OutOfFuel, PythonSearch
 from mdpc.explore.search import Code, Search
 from mdpc.lang.ir.statements import Program
 from mdpc.lang.nesting import deep_recursion
 from mdpc.native.kernels import native_available
 
-Emitter = Literal["python", "native"]
+Emitter = Literal["python", "native", "shared"]
 _T = TypeVar("_T")
 
 # Blocks to interpret before switching to native code, if its kernels are not cached, and if so.
@@ -22,6 +23,8 @@ _COLD_FUEL, _WARM_FUEL = 150_000, 15_000
 _FUEL_PER_BLOCK = 40
 # A model whose variables allow so many states is seldom small, so Python gives up this much sooner.
 _MANY_STATES, _SOONER = 100_000, 6
+# A state that takes so many blocks has many choices or outcomes, which may be worth sharing.
+_COSTLY_STATE = 200
 
 
 @deep_recursion()
@@ -31,18 +34,29 @@ def with_search(
     emitter: Emitter | None,
     with_dormant: bool,
     use: Callable[[Search], _T],
+    may_share: bool = False,
 ) -> _T:
     """Call `use` on a new search, again with another kind if the first one gives up.
 
     By default the interpreter runs until compiling would have paid off, and native code then starts
     afresh. The interpreter does everything if LLVM is unavailable or an integer overflows 64 bits.
     `with_dormant` also follows outcomes that have probability 0 at the current parameter values.
+
+    With `may_share`, native code looks for shared rows if the interpreter found the states costly.
     """
+    is_costly = emitter == "shared"
     if emitter is None:
+        fuel = _fuel(program, code)
+        probe = PythonSearch(Expander(program, code, with_dormant, fuel))
         try:
-            return use(PythonSearch(Expander(program, code, with_dormant, _fuel(program, code))))
+            return use(probe)
         except OutOfFuel:
-            pass
+            is_costly = fuel > _COSTLY_STATE * len(probe._menus)
+    if may_share and is_costly and native_available():
+        from mdpc.explore.llvm.shared_search import SharedSearch
+
+        with suppress(NotShared):
+            return use(SharedSearch(program, code))
     if emitter != "python" and native_available():
         from mdpc.explore.llvm.search import NativeSearch
 

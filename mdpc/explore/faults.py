@@ -30,6 +30,10 @@ class PastTheHorizon(SpecError):
     """Errors that may all lie where no episode gets in time. The time-expanded model tells."""
 
 
+class NotShared(Exception):
+    """The search for shared rows has given up, and a plain one is to take over."""
+
+
 class Witnesses:
     """Finds paths to states. States from `reachable_count` on are not reached from the start."""
 

@@ -7,6 +7,7 @@ from flint import fmpq
 
 from mdpc.model.graph import INDEX, Graph, entries_of_rows, offsets, row_of_entries
 from mdpc.model.numbers import Numbers
+from mdpc.model.shared_rows import SharedGraph, SharedRows
 from mdpc.native.kernels import Array
 
 
@@ -59,10 +60,20 @@ class Dynamics(NamedTuple):
     def is_rational(self) -> bool:
         return self.probability.is_rational and self.reward.is_rational
 
+    @property
+    def shared(self) -> SharedRows | None:
+        """The compact form, if there is one. Reading a branch or a number then lists them all."""
+        graph, numbers = self.graph, (self.probability, self.reward)
+        return graph.shared if isinstance(graph, SharedGraph) and graph.numbers == numbers else None
+
     def select(
         self, first_choice: Array, choices: Array, rename: Array | None = None
     ) -> "Dynamics":
         """As `Graph.select`."""
+        has_same_states = rename is None and len(first_choice) == len(self.graph.first_choice)
+        if has_same_states and isinstance(self.graph, SharedGraph) and (shared := self.shared):
+            expansion = self.graph.expansion.select(first_choice, choices)
+            return expansion.dynamics(shared.select(first_choice, choices))
         graph, branches = self.graph.select(first_choice, choices, rename)
         return Dynamics(graph, self.probability.take(branches), self.reward.take(choices))
 

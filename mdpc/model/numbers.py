@@ -68,15 +68,15 @@ class Numbers:
         self.size, self.exact_at, self.is_rational = size, exact_at, is_rational
         self._floats = rounded
 
-    @classmethod
-    def of(cls, numbers: Iterable[Number]) -> "Numbers":
+    @staticmethod
+    def of(numbers: Iterable[Number]) -> "Numbers":
         exact = objects(map(current_value, numbers))
         is_rational = Real not in set(map(type, exact))
-        return cls(len(exact), exact.__getitem__, partial(_round_each, exact), is_rational)
+        return Numbers(len(exact), exact.__getitem__, partial(_round_each, exact), is_rational)
 
-    @classmethod
-    def repeated(cls, number: Number, count: int) -> "Numbers":
-        return cls.of([number]).take(np.zeros(count, np.uint8))
+    @staticmethod
+    def repeated(number: Number, count: int) -> "Numbers":
+        return Numbers.of([number]).take(np.zeros(count, np.uint8))
 
     @cached_property
     def exact(self) -> Array:

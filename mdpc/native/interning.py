@@ -29,6 +29,24 @@ class InternTable(NamedTuple):
         slots = np.zeros(1 << (2 * sequences).bit_length(), np.uint32)
         return cls(np.empty(words, np.int64), first, slots, np.zeros(1, np.int64))
 
+    def word_count(self) -> int:
+        return int(self.first[self.size[0]])
+
+    def sequences(self) -> tuple[Array, Array]:
+        """The parts of `words` and `first` that are in use."""
+        return self.words[: self.word_count()], self.first[: self.size[0] + 1]
+
+    def grown(self, length: int) -> "InternTable":
+        """A table with the same sequences, and room for another of this length."""
+        (words, first), table = self.sequences(), self
+        if len(words) + length > len(self.words):
+            table = table._replace(words=np.empty(4 * (len(words) + length), np.int64))
+            table.words[: len(words)] = words
+        if len(first) == len(self.first):
+            table = InternTable.with_room(8 * len(first), 0)._replace(words=table.words)
+            _enter_again(table, first)
+        return table
+
 
 class EqualItems(NamedTuple):
     """A partition: item `i` is in class `place[i]`, whose first item is `leaders[place[i]]`."""
@@ -71,6 +89,12 @@ def _number_rows(columns: Array, table: InternTable, found: EqualItems) -> None:
             table.words[end] = columns[column, row]
             end += 1
         enter(table, end, row, found)
+
+
+@kernel
+def _enter_again(table: InternTable, first: Array) -> None:
+    for number in range(1, len(first)):
+        number_of(table, first[number])
 
 
 @helper

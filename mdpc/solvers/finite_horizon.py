@@ -44,6 +44,11 @@ class BackwardInduction:
             model.dynamics.under(policy) if isinstance(policy, Policy) else model.dynamics
         )
         self._final = model.final_reward or Numbers.repeated(0, model.state_count)
+        self._shared = None
+        if self._dynamics.shared and self._dynamics.shared.is_worth_using():
+            from mdpc.solvers.shared_rows import SharedOperator
+
+            self._shared = SharedOperator(self._dynamics.shared, self._discount)
 
     def at(self, step: int) -> StepValues:
         request = self.request
@@ -70,7 +75,9 @@ class BackwardInduction:
 
     def _in_one_pass(self, step: int) -> StepValues | None:
         steps = self.horizon - step - 1
-        if self._policies or steps < _FEW_STEPS or len(self._dynamics.graph.successor) < _LARGE:
+        if self._policies or self._shared or steps < _FEW_STEPS:
+            return None
+        if len(self._dynamics.graph.successor) < _LARGE:
             return None
         model = FloatModel.of(self._dynamics, self._discount)
         values, errors = induct_in_one_pass(model, self._final.rounded, steps, self._sign)
@@ -95,7 +102,9 @@ class BackwardInduction:
         return values
 
     def _fits_floats(self) -> bool:
-        parts: list[Array] = [self._dynamics.reward.rounded.values, self._final.rounded.values]
+        parts: list[Array] = [self._final.rounded.values]
+        if not self._shared:
+            parts.append(self._dynamics.reward.rounded.values)
         return all(largest_magnitude(part) * self.horizon < LARGEST_VALUE for part in parts)
 
     def _is_tight(self, values: Vector) -> bool:
@@ -105,5 +114,5 @@ class BackwardInduction:
 
     @cached_property
     def _sign(self) -> int:
-        sign = common_sign(FloatModel.of(self._dynamics, 1))
+        sign = self._shared.sign if self._shared else common_sign(FloatModel.of(self._dynamics, 1))
         return sign if (sign * self._final.rounded.values >= 0).all() else 0

@@ -42,7 +42,12 @@ class OptimalValues(NamedTuple):
 def solve_discounted(
     dynamics: Dynamics, discount: Number, request: Request, hint: Array | None = None
 ) -> OptimalValues:
-    values, policy = _solve(dynamics, discount, request, False, WarmStart(hint))
+    found = None
+    if request.mode == "numeric" and dynamics.shared and dynamics.shared.is_worth_using():
+        from mdpc.solvers.shared_rows import SharedOperator, solve_shared
+
+        found = solve_shared(SharedOperator(dynamics.shared, discount), request.accuracy, hint)
+    values, policy = found or _solve(dynamics, discount, request, False, WarmStart(hint))
     return OptimalValues(values, lambda: policy)
 
 

@@ -9,6 +9,7 @@ from flint import fmpq
 from mdpc.base import limits
 from mdpc.base.diagnostics import Diagnostic, LimitError, SpecError
 from mdpc.base.numbers.parametric import current_value
+from mdpc.model.dynamics import Dynamics
 from mdpc.model.model import Model
 from mdpc.native.kernels import Array
 from mdpc.solvers.exact.state_elimination import Budget
@@ -92,13 +93,12 @@ def is_small(model: Model) -> bool:
     The length of an exact value is estimated as that of one step's probabilities, times the number
     of states or of steps.
     """
+    # Counting the branches comes last, since shared rows have to be listed for it.
+    is_large = model.state_count > _SMALL_STATES or model.graph.choice_count > _SMALL_BRANCHES
+    if is_large or not model.is_rational:
+        return False
     branches, steps = len(model.graph.successor), model.objective.horizon
-    if (
-        model.state_count > _SMALL_STATES
-        or branches > _SMALL_BRANCHES
-        or branches * (steps or 1) > _SMALL_BACKUPS
-        or not model.is_rational
-    ):
+    if branches > _SMALL_BRANCHES or branches * (steps or 1) > _SMALL_BACKUPS:
         return False
     sample = model.dynamics.probability.exact_at(np.arange(0, branches, 1 + branches // _SAMPLE))
     bits = max((fmpq(p).q.bit_length() for p in sample), default=1)
@@ -140,7 +140,7 @@ class Request(NamedTuple):
         if mode == "exact" and not model.is_rational:
             message = "this model has irrational numbers, so it has no exact solution in fractions"
             raise SpecError(Diagnostic(message, notes=("solve it numerically instead",)))
-        if mode == "numeric" and np.isinf(model.dynamics.reward.rounded_unkept().values).any():
+        if mode == "numeric" and _has_infinite_reward(model.dynamics):
             raise _too_large("a reward", model.is_rational)
         is_exact = mode == "exact" or (mode is None and is_small(model))
         start = model.start.graph.successor.astype(np.intp), model.start.probability.rounded.values
@@ -174,6 +174,12 @@ class Request(NamedTuple):
         advice += ", or for the exact mode" * self.is_rational
         message = f"bounds within {tolerance:g} could not be proved: {why}"
         return LimitError(Diagnostic(message, notes=(advice,)))
+
+
+def _has_infinite_reward(dynamics: Dynamics) -> bool:
+    if dynamics.shared and dynamics.shared.is_worth_using():
+        return False
+    return bool(np.isinf(dynamics.reward.rounded_unkept().values).any())
 
 
 def _too_large(what: str, is_rational: bool) -> LimitError:

@@ -70,9 +70,12 @@ def solve_model(
     if operations is None:
         operations = limits.EXACT_DECISION_OPERATIONS if thrifty else math.inf
     request = request._replace(operations=operations)
-    backups = len(model.graph.successor) * model.objective.stage_count
-    if thrifty and request.mode == "exact" and not request.may_fall_back(backups):
-        raise LimitError("the model is too large to solve exactly unless that is asked for")
+    if thrifty and request.mode == "exact":
+        backups = model.graph.choice_count * model.objective.stage_count
+        if request.may_fall_back(backups):
+            backups = len(model.graph.successor) * model.objective.stage_count
+        if not request.may_fall_back(backups):
+            raise LimitError("the model is too large to solve exactly unless that is asked for")
     policies = [] if policy is None else [policy] if isinstance(policy, Policy) else policy
     if not all(each.weights.is_rational for each in policies):
         if mode == "exact":

@@ -3,7 +3,7 @@ interface."""
 
 from fractions import Fraction
 from functools import cached_property, partial
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from flint import fmpq
@@ -19,7 +19,10 @@ from mdpc.native.kernels import Array
 from mdpc.native.threads import run_parallel
 from mdpc.solvers.bellman_operator import BellmanOperator
 from mdpc.solvers.exact.backward_induction import induct
-from mdpc.solvers.float_model import FloatModel
+from mdpc.solvers.float_model import LARGEST_VALUE, FloatModel, largest_magnitude
+
+if TYPE_CHECKING:
+    from mdpc.solvers.shared_rows import SharedOperator
 
 # Kernels return this often, so that Python can handle Ctrl-C.
 _BRANCHES_PER_CALL = 50_000_000
@@ -184,6 +187,8 @@ class Bounds:
         return _widened(floats, lower, upper, np.bincount(labels))
 
     def backed_up(self, dynamics: Dynamics, discount: Number) -> "Bounds":
+        if operator := self._shared_operator(dynamics, discount):
+            return operator.action_values(self)
         from mdpc.solvers.certify.backups import backup
 
         model = FloatModel.of(dynamics, discount)
@@ -191,6 +196,8 @@ class Bounds:
         return Bounds(*(backup(model, np.append(part, 0), side) for part, side in sides))
 
     def stepped_back(self, dynamics: Dynamics, discount: Number, steps: int) -> "Bounds":
+        if operator := self._shared_operator(dynamics, discount):
+            return operator.step_back(self, steps)
         from mdpc.solvers.certify.backups import step_back
 
         model = FloatModel.of(dynamics, discount)
@@ -206,6 +213,14 @@ class Bounds:
             done += count
             progress.report("solving", done / steps)
         return Bounds.between(lower[:-1], upper[:-1])
+
+    def _shared_operator(self, dynamics: Dynamics, discount: Number) -> "SharedOperator | None":
+        if not (shared := dynamics.shared) or not shared.is_worth_using():
+            return None
+        from mdpc.solvers.shared_rows import SharedOperator
+
+        is_finite = all(largest_magnitude(x) < LARGEST_VALUE for x in (self.lower, self.upper))
+        return SharedOperator(shared, discount) if is_finite else None
 
     def best(self, graph: Graph) -> Array:
         """The choices that the bounds cannot rule out as the largest of their state."""

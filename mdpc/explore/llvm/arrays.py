@@ -95,17 +95,18 @@ def add(states: States, words: Array) -> None:
         add_states.compiled(states, words[first : first + _STATES_PER_CALL], *scratch)
 
 
-def with_more_states(states: States, needed: int, layout: Layout) -> States:
+def with_more_states(states: States, needed: int, layout: Layout | None) -> States:
     """A state table with room for `needed` states: direct-addressed if few bits tell states apart,
-    and hashed otherwise."""
+    and hashed otherwise. One with no `layout` holds frames."""
     words, count = states.words, int(states.size[0])
     slots = 1 << (_larger(len(states.table), 2 * needed, 8, _LARGE_TABLE) - 1).bit_length()
-    spare_bits = layout.slots[-1].shift if layout.word_count == 1 else 0
+    word_count = words.shape[1]
+    spare_bits = layout.slots[-1].shift if layout and word_count == 1 else 0
     patterns = 1 << WORD_BITS - spare_bits
     is_hashed = patterns > max(2 * slots, _LARGE_TABLE)
     if (wanted := slots // 2 if is_hashed else needed) > len(words):
-        size = _larger(len(words), wanted, 64, _LARGE_ARRAY // layout.word_count)
-        words = np.zeros((size, layout.word_count), np.int64)
+        size = _larger(len(words), wanted, 64, _LARGE_ARRAY // word_count)
+        words = np.zeros((size, word_count), np.int64)
         _move(states.words, words, count)
     if states.spare_bits:
         return states._replace(words=words, capacity=len(words))
@@ -137,6 +138,16 @@ def with_room(rows: GraphArrays, kind: str, needed: int) -> GraphArrays:
         _move(old, new, min(count, len(old)), name in _SPARSE)
         rows = rows._replace(**{name: new})
     return rows
+
+
+def grown(old: Array, needed: int, filled: int | None = None) -> Array:
+    """An array of at least `needed` rows, which begins with the old one's, or so many of them."""
+    if needed <= len(old):
+        return old
+    size = _larger(len(old), needed, 64, _LARGE_ARRAY // old[0].size)
+    new = np.zeros((size, *old.shape[1:]), old.dtype)
+    _move(old, new, len(old) if filled is None else filled)
+    return new
 
 
 def next_to_fill(states: States, rows: GraphArrays, met: int, sizes: Sizes) -> list[Array]:

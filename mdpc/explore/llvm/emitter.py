@@ -10,6 +10,9 @@ A frame is a row of words: the place to go on from, a second word, and the local
   returns 0. Either way `floats` gets the outcome's probability, the reward, and its error in units
   of EPSILON; and at a draw, the common denominator of its probabilities.
 
+A menu that `is_hoisted` pays rewards too. It leaves 0 as an offer's second word, and writes three
+words for each to `floats`: the action's code, the reward and its error.
+
 It returns FAULT wherever Python would raise, or an integer would not fit.
 """
 
@@ -34,10 +37,16 @@ class NativeMachine:
     a frame, and `degree` is the highest of the rewards (see `FloatTerm`)."""
 
     def __init__(
-        self, blocks: list[Block], layout: Layout, memos: Memos, is_optimised: bool = True
+        self,
+        blocks: list[Block],
+        layout: Layout,
+        memos: Memos,
+        is_optimised: bool = True,
+        *,
+        is_hoisted: bool = False,
     ) -> None:
         self.actions = Handles()
-        emitter = _Emitter(blocks, layout, memos, self.actions)
+        emitter = _Emitter(blocks, layout, memos, self.actions, is_hoisted)
         self.width, self.degree, self._text = emitter.width, emitter.degree, emitter.b.text
         self.size, self.run = len(self._text), compile_run(self._text, is_optimised)
 
@@ -55,7 +64,10 @@ class _Entry(NamedTuple):
 
 
 class _Emitter:
-    def __init__(self, blocks: list[Block], layout: Layout, memos: Memos, actions: Handles) -> None:
+    def __init__(
+        self, blocks: list[Block], layout: Layout, memos: Memos, actions: Handles, is_hoisted: bool
+    ) -> None:
+        self.is_hoisted = is_hoisted
         self.b = b = LlvmBuilder(memos)
         self.layout, self.memos, self.actions = layout, memos, actions
         self.values = ExpressionEmitter(b, layout, memos)
@@ -144,9 +156,7 @@ class _Emitter:
             pause(table, b.read(table), b.read(table, 1))
 
         def pause(table: Integer, count: Integer, denominator: Integer) -> None:
-            # Frames are compared whole, to merge them.
-            for at in range(self.save(b.out, target, table), self.width):
-                b.write(b.out, 0, at)
+            self.save_whole(b.out, target, table)
             b.write(self.result, count)
             b.write(b.floats, denominator, DENOMINATOR)
 
@@ -178,7 +188,18 @@ class _Emitter:
                 code, count = self.values.encoded(action, self.actions), b.read(self.offered)
                 b.write(self.offered, b.operate("add", count, 1))
                 row = b.select(b.compare("slt", count, b.k), count, b.operate("sub", b.k, 1))
-                self.save(b.offset(b.out, b.operate("mul", row, self.width)), target, code)
+                frame = b.offset(b.out, b.operate("mul", row, self.width))
+                if self.is_hoisted:
+                    self.save_whole(frame, target, 0)
+                    self.save_extras(b.offset(b.floats, b.operate("mul", row, 3)), code)
+                else:
+                    self.save(frame, target, code)
+
+    def save_extras(self, row: str, code: Integer) -> None:
+        self.b.write(row, code)
+        for at in REWARD, ERROR:
+            self.b.write(row, self.b.read(self.floats[at], 0, FLOAT), at)
+            self.b.write(self.floats[at], real(0))
 
     def stop_if_endless(self) -> None:
         """Synchronised modules can offer 2^60 choices. The caller refuses a count this large."""
@@ -216,6 +237,11 @@ class _Emitter:
         for at, word in enumerate(words):
             self.b.write(row, word, at)
         return len(words)
+
+    def save_whole(self, row: str, target: int, second: Integer) -> None:
+        """For a frame that is compared with others, to merge them."""
+        for at in range(self.save(row, target, second), self.width):
+            self.b.write(row, 0, at)
 
     def change(self, change: Change | Arrive) -> None:
         b = self.b

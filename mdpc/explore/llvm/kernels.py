@@ -88,7 +88,7 @@ def no_result(reason: int) -> ChoiceResult:
 
 
 @helper
-def _add_reward(
+def add_reward(
     reward: float, error: float, share: float, roundings: int, floats: Array
 ) -> tuple[float, float]:
     """A mean reward and its error bound, after adding `share` times the reward in `floats`."""
@@ -127,7 +127,7 @@ def expand_single_draw(
     if count < 0 or end + count > len(arrivals.words):
         return no_result(SEVERAL_DRAWS)
     paths.clock[0] += 1 + count
-    reward, error = _add_reward(0.0, 0.0, 1.0, 2, floats)
+    reward, error = add_reward(0.0, 0.0, 1.0, 2, floats)
     if count == 0:
         chances[unsigned(end)] = 1
         return ChoiceResult(end + 1, reward, error, 1.0, 2)
@@ -136,7 +136,7 @@ def expand_single_draw(
         if run(state, paused, outcome, spare, written, address(arrivals.words, end)) != 0:
             return no_result(SEVERAL_DRAWS)
         share = max(floats[CHANCE], _SMALLEST)
-        reward, error = _add_reward(reward, error, share, 4, floats)
+        reward, error = add_reward(reward, error, share, 4, floats)
         if _arrive(share, first, end, clock, arrivals, chances):
             end += 1
     return ChoiceResult(end, reward, error, denominator, 4 + count - (end - first))
@@ -189,7 +189,7 @@ def expand_choice(
                 if result < 0:
                     return no_result(FAULT)
                 share, rounded = max(mass[row] * floats[CHANCE], _SMALLEST), roundings[row] + 2
-                reward, error = _add_reward(reward, error, share, rounded, floats)
+                reward, error = add_reward(reward, error, share, rounded, floats)
                 if result == 0:
                     most_roundings = max(most_roundings, rounded)
                     if _arrive(share, first, end, began, arrivals, chances):

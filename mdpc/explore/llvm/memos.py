@@ -77,17 +77,21 @@ class Memo:
 
 class Memos:
     """The tables of one search. `interruption` holds an exception that a callback could not raise
-    through native code. `reward_denominator` is common to the parts of rewards met so far."""
+    through native code. `reward_denominator` is common to the parts of rewards met so far.
 
-    def __init__(self, with_dormant: bool) -> None:
+    With `merges_tables`, distributions that are equal as floats have one address.
+    """
+
+    def __init__(self, with_dormant: bool, merges_tables: bool = False) -> None:
         self.handles = Handles()
         self.met_irrational, self.has_dormant = array("q", [0]), False
         self.interruption: BaseException | None = None
         self.reward_denominator = 1.0
         self.countdown = array("q", [_STEPS_BETWEEN_POLLS])
-        self._with_dormant = with_dormant
+        self._with_dormant, self._merges_tables = with_dormant, merges_tables
         self._memos: list[Memo] = []
         self._kept: list[array[int]] = []
+        self._tables: dict[bytes, int] = {}
         self._callback = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 3)(self._miss)
         self.callback_address = ctypes.cast(self._callback, ctypes.c_void_p).value or 0
 
@@ -125,7 +129,11 @@ class Memos:
             words = [len(outcomes), _bits(_common_denominator([chance for _, chance in outcomes]))]
             for value, chance in outcomes:
                 words += self.encoder(whole)(value), self._float_bits(chance)
-            return self.keep(words)
+            if not self._merges_tables:
+                return self.keep(words)
+            if (key := array("q", words).tobytes()) not in self._tables:
+                self._tables[key] = self.keep(words)
+            return self._tables[key]
 
         return encode
 

@@ -187,7 +187,7 @@ class NativeSearch:
 
     def _expand(self, menu: NativeMenu) -> None:
         while len(self.faulty) < MOST_FAULTS:
-            with self._interruptible():
+            with interruptible(self._memos):
                 status = menu.expand(self._states)
             position, choices, branches = arrays.filled(menu.rows)
             counts, count = menu.rows.counts, int(self._states.size[0])
@@ -213,31 +213,6 @@ class NativeSearch:
         if (needed := self._states.capacity + 1) > len(self._step.rows.first_choice):
             self._step.rows = arrays.with_room(self._step.rows, "states", needed)
 
-    @contextmanager
-    def _interruptible(self) -> Iterator[None]:
-        """Defer KeyboardInterrupt, which ctypes would swallow if it were raised as a callback
-        begins."""
-
-        def hold(number: int, frame: FrameType | None) -> None:
-            try:
-                if callable(handler):
-                    handler(number, frame)
-            except BaseException as interruption:
-                self._memos.interruption = interruption
-
-        handler = signal.getsignal(signal.SIGINT)
-        holds = callable(handler) and threading.current_thread() is threading.main_thread()
-        if holds:
-            signal.signal(signal.SIGINT, hold)
-        try:
-            yield
-        finally:
-            if holds and signal.getsignal(signal.SIGINT) is hold:
-                signal.signal(signal.SIGINT, handler)
-        if (interruption := self._memos.interruption) is not None:
-            self._memos.interruption = None
-            raise interruption
-
     def result(self) -> Explored:
         words = self._states.words
         arrays.resize(0, self._states.table)
@@ -251,11 +226,37 @@ class NativeSearch:
     def first_offers(self, menu: list[Block], words: Array) -> tuple[Coded, list[int]]:
         machine = NativeMachine(menu, self._layout, self._memos)
         codes, frames = np.empty(len(words), np.int64), np.zeros((3, machine.width), np.int64)
-        with self._interruptible():
+        with interruptible(self._memos):
             native.first_offers.compiled(machine.run, words, frames, codes)
         faulty = np.flatnonzero(codes == FAULT - 1)[:MOST_FAULTS].tolist()
         codes[codes < 0] = machine.actions(None)
         return Coded(codes, machine.actions.values), faulty
+
+
+@contextmanager
+def interruptible(memos: Memos) -> Iterator[None]:
+    """Defer KeyboardInterrupt, which ctypes would swallow if it were raised as a callback
+    begins."""
+
+    def hold(number: int, frame: FrameType | None) -> None:
+        try:
+            if callable(handler):
+                handler(number, frame)
+        except BaseException as interruption:
+            memos.interruption = interruption
+
+    handler = signal.getsignal(signal.SIGINT)
+    holds = callable(handler) and threading.current_thread() is threading.main_thread()
+    if holds:
+        signal.signal(signal.SIGINT, hold)
+    try:
+        yield
+    finally:
+        if holds and signal.getsignal(signal.SIGINT) is hold:
+            signal.signal(signal.SIGINT, handler)
+    if (interruption := memos.interruption) is not None:
+        memos.interruption = None
+        raise interruption
 
 
 def _replay(expander: Expander, words: Array | None, position: int) -> list[Choice]:
