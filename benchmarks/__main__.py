@@ -9,6 +9,8 @@ SUITES = (
     "startup",
     "arrays",
     "specs",
+    "planning",
+    "planning_small",
     "ladder",
     "entropy",
     "constraints",

@@ -51,7 +51,7 @@ def with_search(
         try:
             return use(probe)
         except OutOfFuel:
-            is_costly = fuel > _COSTLY_STATE * len(probe._menus)
+            is_costly = fuel > _COSTLY_STATE * probe.expanded
     if may_share and is_costly and native_available():
         from mdpc.explore.llvm.shared_search import SharedSearch
 

@@ -311,6 +311,10 @@ class PythonSearch:
     def has_dormant(self) -> bool:
         return self._expander.has_dormant
 
+    @property
+    def expanded(self) -> int:
+        return len(self._menus)
+
     def run(self, also: Array | None = None) -> int:
         if also is None:
             self._start = self._expand(-1)
