@@ -4,11 +4,14 @@
 The "gap" is a sweep's largest change, in units of the convergence threshold.
 """
 
+from functools import partial
+
 import numpy as np
 
 from mdpc.base import progress
 from mdpc.model.graph import INDEX
 from mdpc.native.kernels import Array, kernel
+from mdpc.native.threads import run_parallel
 from mdpc.solvers.graph.structure import Attraction, Structure
 from mdpc.solvers.guess.linear_systems import (
     LARGEST_DENSE,
@@ -71,7 +74,7 @@ class SccSolver:
         least = _FIRST_SWEEPS if self._is_one_way and not self._sweeps_done else 0
         count, last_gap = 0, np.inf
         while True:
-            gap, switches = sweep(self._part, not self._is_one_way and self._sweeps_done % 2 == 1)
+            gap, switches = self._sweep_blocks(not self._is_one_way and self._sweeps_done % 2 == 1)
             self._sweeps_done += 1
             count += 1
             is_falling = gap < fast * last_gap if count > 1 else self._is_one_way
@@ -79,6 +82,24 @@ class SccSolver:
             if not (pays and 1 < gap < np.inf):
                 return gap, switches
             last_gap = gap
+
+    def _sweep_blocks(self, is_backward: bool) -> tuple[float, int]:
+        """One sweep, with a thread for each block of the linear system. A block sees the others'
+        values from before the sweep, so the result does not depend on timing."""
+        part, blocks = self._part, self._buffers
+        if len(blocks) == 1:
+            return sweep(part, 0, self._size, is_backward)
+        # The first block is updated in place, and each other in a copy of the values.
+        copies = blocks[0].spare[: len(blocks) - 1]
+        copies[:] = part.values
+        calls = [
+            partial(sweep, part._replace(values=values), block.low, block.high, is_backward)
+            for block, values in zip(blocks, [part.values, *copies], strict=True)
+        ]
+        gaps, switches = zip(*run_parallel(calls, len(part.successor)), strict=True)
+        for block, values in zip(blocks[1:], copies, strict=True):
+            part.values[block.low : block.high] = values[block.low : block.high]
+        return max(gaps), sum(switches)
 
     def _evaluate(self, reduction: float) -> None:
         if self._may_loop:
@@ -94,7 +115,7 @@ class SccSolver:
             correction = factorise_and_solve(system)
             self._steps = min(self._steps, _STEPS_PER_FACTORISATION)
         if correction is not None and np.isfinite(correction).all():
-            correct(self._part.values, correction, system.unit)
+            correct(self._part.values, correction, system[0].unit)
 
     def _keep_proper(self) -> None:
         """Where the greedy policy would never leave this SCC, go back to one that does."""

@@ -201,13 +201,13 @@ def copy_back(part: Submodel, states: Array, task: Task) -> None:
 
 
 @helper
-def sweep_once(part: Submodel, size: int, is_backward: bool) -> tuple[float, int]:
-    """One Gauss-Seidel sweep. Returns the largest change, in units of the convergence threshold,
-    and the number of states that found a clearly better choice."""
+def sweep_once(part: Submodel, low: int, high: int, is_backward: bool) -> tuple[float, int]:
+    """A Gauss-Seidel sweep of the states `low:high`. Returns the largest change, in units of the
+    convergence threshold, and the number of states that found a clearly better choice."""
     values, one = part.values, np.uint64(1)
     gap, switches = 0.0, 0
-    for count in range(size):
-        state = np.uint64(size - 1 - count if is_backward else count)
+    for count in range(high - low):
+        state = np.uint64(high - 1 - count if is_backward else low + count)
         best, held, pick = -np.inf, -np.inf, part.policy[state]
         for choice in range(part.first_choice[state], part.first_choice[state + one]):
             q, branch = part.reward[choice], np.uint64(part.first_branch[choice])
@@ -240,5 +240,5 @@ def write_back(part: Submodel, states: Array, task: Task) -> None:
 
 
 @kernel
-def sweep(part: Submodel, is_backward: bool) -> tuple[float, int]:
-    return sweep_once(part, len(part.values), is_backward)
+def sweep(part: Submodel, low: int, high: int, is_backward: bool) -> tuple[float, int]:
+    return sweep_once(part, low, high, is_backward)

@@ -134,7 +134,7 @@ def _sweep_to_convergence(
         for place in range(size):
             earlier[place] = part.values[place]
         last_gap, last_rate = gap, rate
-        gap, _ = sweep_once(part, size, not is_one_way and count % 2 == 1)
+        gap, _ = sweep_once(part, 0, size, not is_one_way and count % 2 == 1)
         if gap <= 1:
             return count + 1
         rate = gap / last_gap
