@@ -5,6 +5,7 @@ from functools import partial
 import pytest
 
 from mdpc.testing import check_agent
+from tests.conftest import REPOSITORY
 from tests.specimens.checking import verdict_of
 from tests.specimens.planting import planted
 
@@ -30,12 +31,21 @@ def first_name(train, learns):
     return verdict.diagnoses[0].id
 
 
-def test_dqn_passes(deep):
-    assert check_agent(deep.train_dqn, seeds=1)
+@pytest.mark.parametrize("name", ["test_dqn", "test_ppo"])
+def test_the_examples_of_the_manual_pass(deep, name):
+    page, namespace = (REPOSITORY / "docs" / "testing.md").read_text("utf-8"), {}
+    exec(page.partition("# file: test_sb3.py")[2].partition("```")[0], namespace)
+    namespace[name]()
 
 
-def test_ppo_passes(deep):
-    assert check_agent(deep.train_ppo, "actor-critic", seeds=1)
+def test_dqn_with_its_defaults_is_not_blamed(deep):
+    def train(env, discount, seed):
+        agent = deep.DQN("MlpPolicy", env, gamma=discount, seed=seed, target_update_interval=40)
+        agent.learn(3000)
+        return lambda observation: agent.q_net(agent.policy.obs_to_tensor(observation)[0])
+
+    verdict = verdict_of(check_agent, train)
+    assert verdict.passed or verdict.diagnoses[0].id == "undertrained"
 
 
 def test_dqn_that_stops_at_time_limits(deep):

@@ -70,7 +70,7 @@ def judge_agent(agent: Agent, probes: Sequence[Probe], allowed: Collection[str])
     for evidence, judges_policy in ((_Values(agent), False), (_Policies(agent), True)):
         own = [trial for trial in trials if trial.probe.judges_policy == judges_policy]
         if any(trial.is_doubtful or not trial.verdict for trial in own):
-            worst = min(own, key=lambda trial: (trial.verdict.passed, not trial.is_doubtful))
+            worst = min(own, key=lambda trial: trial.verdict.passed * (2 - trial.is_doubtful))
             if not (verdict := _explain(agent, evidence, own, worst, allowed)).passed:
                 findings.append((worst.probe, verdict))
             elif not worst.verdict:
@@ -130,7 +130,7 @@ def _explain(
                 sign = f"On `{trial.probe.name}` the agent never updated {choices}."
                 return replace(verdict, diagnoses=(unexplored(sign),))
         if allowed or evidence.may_be_undertrained(trials, decision):
-            steps = int(worst.visits.sum(axis=1).mean())
+            steps = int(trials[0].visits.sum(axis=1).mean())
             sign = f"A right learner may be this far off after {steps:,} steps."
             return replace(
                 verdict, verdict="inconclusive", diagnoses=(undertrained(sign),), notes=notes

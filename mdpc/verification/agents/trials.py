@@ -196,8 +196,8 @@ def _of_values(agent: Agent, probe: Probe, goal: Goal, outputs: OnePerRun, count
     answer = Answer(goal.solve(model), goal, per_action)
     update, submission = answer.update, Submission.of(answer, tables)
     runs = np.where(submission.given, submission.runs, np.nan_to_num(submission.runs))
-    if found := divergence(answer, np.abs(runs).max(axis=0), np.inf):
-        raise PlainFault("the values have diverged", found)
+    if runaway := divergence(answer, np.abs(runs).max(axis=0), np.inf):
+        raise PlainFault("the values have diverged", runaway)
     visits = counts[:, 0] if per_action else np.array([update.per_state(x) for x in counts[:, 0]])
     # Entries that share a parameter share their visits, and so stay equal in the average.
     shared = (

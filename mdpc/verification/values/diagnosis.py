@@ -19,6 +19,7 @@ import numpy as np
 from mdpc.base.diagnostics import listing
 from mdpc.native.kernels import Array
 from mdpc.verification.mistakes import Mistake, known_mistakes
+from mdpc.verification.values.answers import LARGEST_SANE
 from mdpc.verification.values.mistakes import PATTERNS, UNINFORMED, TargetChange, on_behaviour
 from mdpc.verification.values.noise import kept_variance
 from mdpc.verification.values.td_errors import Case, Experience, Transitions
@@ -342,7 +343,7 @@ class _Evidence:
         for each, tuned in self._fitted(hypothesis):
             errors = self._errors(each)
             effect = np.abs(errors - self.right_errors)
-            if np.isfinite(effect).all() and (effect > 1e-6 * self.sizes).any():
+            if effect.max() < LARGEST_SANE and (effect > 1e-6 * self.sizes).any():
                 fit = self._scored(kind, each, errors, self._variances(each), cost)
                 # A fitted parameter costs what it gains on one entry: the Occam factor.
                 occam = 2 + np.log1p(np.linalg.norm(effect[self.touched] / fit.noise))

@@ -281,8 +281,8 @@ class _TableCheck:
                 return failure(unexplored(sign))
             return failure(notes=(*notes, *self._advice(decision, sign)))
         visits = self.training.visits
-        is_counted = visits is not None and answer.per_action
-        if is_counted and (stuck & never_explored(visits, case.update.owner)).any():
+        counts = visits if visits is not None and answer.per_action else np.zeros(0)
+        if len(counts) and (stuck & never_explored(counts, case.update.owner)).any():
             return failure(unexplored(sign))
         if (beyond := beyond_undertraining(case, self.allowance)).any():
             why = f"too little training cannot explain {named(answer.name, beyond)}"

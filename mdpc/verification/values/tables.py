@@ -109,7 +109,7 @@ def read_runs(
             except Transposed as each:
                 if isinstance(error, Transposed):
                     raise error from None
-                each.turned = OnePerRun(np.moveaxis(as_array(one), 0, -1) for one in given)
+                each.turned = np.array([np.moveaxis(as_array(one), 0, -1) for one in given])
                 raise each from None
             except SpecError:
                 raise error from None

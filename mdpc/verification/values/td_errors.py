@@ -19,7 +19,7 @@ from mdpc.verification.values.noise import Training
 from mdpc.verification.values.tables import Spare, Submission
 
 MOST_ENTRIES, MOST_OUTCOMES, _SAMPLED_STATES = 5_000, 50_000, 300
-_SETTLED_PROGRESS, _SETTLED_VISITS = 3, 10
+_SETTLED_PROGRESS, _SETTLED_VISITS, _BEGUN = 3, 10, 0.005
 _EXPLORATION = (1.0, 0.4, 0.1)
 _TIME_LIMITS = (2, 3, 4, 5, 6, 8, 10, 12, 15, 20, 25, 30, 40, 50, 100, 200, 500)
 _MOST_EPISODE_BACKUPS, _NEGLIGIBLE_SHARE = 2_000_000, 1e-4
@@ -99,11 +99,15 @@ class Case:
 
     @property
     def is_unsettled(self) -> Array:
-        """The entries that the stated visits leave too near their first value to be evidence."""
+        """The entries that are too near their first value, by their size or their visits, to be
+        evidence. Recorded training has `slack` for this."""
         visits, progress = self.training.visits, self.training.progress
-        if visits is None or progress is None:
+        if self.experiences and self.experiences[0].recent is not None:
             return np.zeros(len(self.table), bool)
-        return np.asarray((progress < _SETTLED_PROGRESS) | (visits < _SETTLED_VISITS))
+        has_begun = (np.abs(self.table) > 0) & (np.abs(self.table) < _BEGUN * np.abs(self.exact))
+        if visits is None or progress is None:
+            return np.asarray(has_begun)
+        return np.asarray(has_begun | (progress < _SETTLED_PROGRESS) | (visits < _SETTLED_VISITS))
 
     @property
     def is_evidence(self) -> Array:
@@ -144,19 +148,18 @@ class Case:
                 yield Experience(ones, ones / steps, None, None if limit else steps)
             return
         if visits is not None and update.per_action:
-            policies = [(visits + 1e-9) / update.per_state(visits + 1e-9)[update.owner]]
-        elif update.policy is not None:
+            policy = (visits + 1e-9) / update.per_state(visits + 1e-9)[update.owner]
+            yield from (
+                x._replace(visits=visits) for x in expected_experiences(update, policy, limit)
+            )
+            return
+        if update.policy is not None:
             policies = [update.policy]
         else:
             q = update.action_values(self.table)
             policies = [update.with_policy(None, share).weights(q) for share in _EXPLORATION]
         for policy in policies:
-            for each in expected_experiences(update, policy, limit):
-                yield each._replace(visits=visits) if len(policies) == 1 and self._counts else each
-
-    @property
-    def _counts(self) -> bool:
-        return self.training.visits is not None and self.update.per_action
+            yield from expected_experiences(update, policy, limit)
 
     def _sample(self) -> "Case":
         """Some states, half of them with the largest TD errors, and their successors, which are
