@@ -33,6 +33,16 @@ action move(dx in -1..1) {
 }
 policy right { otherwise: move(1) }
 """
+_SAVINGS = """
+discount 0.95
+var wealth in 0..199
+var income in 0..24
+action save(kept in 0..199) when kept <= wealth + income {
+  reward sqrt(wealth + income - kept)
+  wealth' = kept
+  income' ~ binomial(24, (income + 1) / 26)
+}
+"""
 _ROUNDS = """
 mdp
 module rounds
@@ -57,6 +67,10 @@ def _solve(model: "mdpc.Model", mode: str | None = None) -> None:
 def _solve_spec(objective: str) -> None:
     _solve(model := _grid(objective))
     mdpc.evaluate(model, "right")
+
+
+def _solve_shared_rows() -> None:
+    _solve(mdpc.parse(_SAVINGS))
 
 
 def _solve_property(question: str, mode: str | None = None) -> None:
@@ -96,7 +110,7 @@ _JOBS: list[list[Callable[[], None]]] = [
         partial(_solve_arrays, 0.9999, 50),
         partial(_solve_arrays, 0.9999, 1),
         partial(_solve_spec, "discount 0.999"),
-        partial(_solve_spec, "discount 0.9"),
+        _solve_shared_rows,
         partial(_solve_spec, "average reward"),
     ],
 ]
@@ -104,7 +118,7 @@ _JOBS: list[list[Callable[[], None]]] = [
 
 def _run(jobs: Sequence[Callable[[], None]]) -> set[str]:
     """The names of the kernels that the jobs use."""
-    object_cache.precompiling = used = set()
+    object_cache.precompiling = used = set[str]()
     kernels.Kernel.is_always_compiled = True
     with warnings.catch_warnings(action="ignore", category=mdpc.SpecWarning):
         for job in jobs:

@@ -1,5 +1,6 @@
 """mdpc works once installed outside the checkout."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -37,6 +38,11 @@ def test_an_installed_copy_solves_both_languages(source, tmp_path):
     assert "start value: 4.5" in run(programs / "mdpc", "solve", "invest.mdp", cwd=tmp_path)
     asked = "solve", "coin.prism", "--property", "P=? [F x=1]", "--summary"
     assert "0.25" in run(programs / "mdpc", *asked, cwd=tmp_path)
+    shutil.copy(REPOSITORY / "specs" / "tandem_queue.mdp", tmp_path)
+    environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path / "cache"), "PYTHONPATH": ""}
+    large = programs / "mdpc", "solve", "tandem_queue.mdp", "--set=SIZE=200", "--summary"
+    subprocess.run(large, cwd=tmp_path, env=environment, check=True)
+    assert not [*tmp_path.glob("cache/mdpc/*")], "installing left some loop to be compiled"
     drawing = subprocess.run(
         [programs / "mdpc", "show", "invest.mdp", "--symbolic", "gamma", "-o", "q.png"],
         cwd=tmp_path,

@@ -39,7 +39,7 @@ class Exact:
     def of(cls, numbers: Numbers) -> "Exact":
         return cls(numbers.exact)
 
-    @property
+    @cached_property
     def floats(self) -> Array:
         return np.fromiter(map(to_float, self.numbers), float, len(self.numbers))
 

@@ -36,7 +36,7 @@ _STEP = rf"(reward|cost) +(.+)|goto +({_NAME})|(end)|stay"
 
 class _Step(NamedTuple):
     kind: str
-    value: Number | str | None
+    value: Number
 
 
 class _Action(NamedTuple):
@@ -44,7 +44,7 @@ class _Action(NamedTuple):
 
     name: str
     distribution: int
-    outcomes: list[dict[str, Number | str | None]]
+    outcomes: list[dict[str, Number]]
 
 
 class ListedStates:

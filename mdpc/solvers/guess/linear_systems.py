@@ -187,7 +187,7 @@ def _substitute_backwards(triangle: Triangle, vector: Array) -> None:
 @helper
 def _apply(
     block: Block, vector: Array, solved: Array, into: Array, other: Array
-) -> tuple[float, float]:
+) -> tuple[np.float64, np.float64]:
     """Multiply by the preconditioned matrix, given `solved` = (1 - U)⁻¹ `vector` in all blocks.
     Returns the product's dot with `other` and with itself."""
     rows, across = range(np.uint64(block.low), np.uint64(block.high)), block.across
@@ -196,7 +196,7 @@ def _apply(
     for entry in range(len(across.row)):
         into[across.row[entry]] -= across.weight[entry] * solved[across.column[entry]]
     _substitute_forwards(block.lower, into)
-    product = square = 0.0
+    product = square = np.float64(0)
     for row in rows:
         into[row] = value = into[row] + solved[row]
         product += value * other[row]
