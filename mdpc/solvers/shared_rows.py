@@ -183,7 +183,7 @@ def solve_shared(
         if not most - least > noise or budget < 0:
             return None
         allowed = accuracy.uniform_error(np.append(bounds.floats, 0), start_sign)
-        reduction = min(0.1, np.count_nonzero(policy != earlier) / size)
+        reduction = min(0.3, (np.count_nonzero(policy != earlier) / size) ** 0.5)
         goal = max((most - least) * reduction, allowed * operator.one_minus_gamma, noise / 8)
         goal, values, earlier = min(goal, (most - least) / 2), above, policy
         step = _policy_step(operator, policy)

@@ -72,6 +72,7 @@ class _Emitter:
         self.layout, self.memos, self.actions = layout, memos, actions
         self.values = ExpressionEmitter(b, layout, memos)
         self.rewards, self.degree = FloatEmitter(b, self.values, memos, is_reward=True), 0.0
+        self.values.is_menu = is_hoisted
         self.offered, self.result = b.variable(0), b.variable(0)
         self.floats = {CHANCE: real(1), REWARD: real(0), ERROR: real(0)}
         self.floats = {at: b.variable(initial) for at, initial in self.floats.items()}

@@ -41,6 +41,8 @@ class ExpressionEmitter:
         self.b, self._layout, self._memos, self._ranges = builder, layout, memos, Ranges(layout)
         self.state = [builder.read(builder.state, at) for at in range(layout.word_count)]
         self._is_in_ratio, self._is_exact = False, False
+        # Whether one call runs this code for all the actions of a state.
+        self.is_menu = False
         self._floats = FloatEmitter(builder, self, memos, is_reward=False)
         self._places: dict[Local, Value] = {}
         # Each expression is kept beside its result, so that no other takes over its id.

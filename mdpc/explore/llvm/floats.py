@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, NamedTuple
 from flint import fmpq
 
 from mdpc.base.numbers.derived import Derived
-from mdpc.base.numbers.numerals import EPSILON
+from mdpc.base.numbers.numerals import EPSILON, to_float
 from mdpc.base.numbers.parametric import current_value
 from mdpc.base.numbers.reals import Real
 from mdpc.explore.llvm import elementary
 from mdpc.explore.llvm.builder import FLOAT, WORD, Integer, LlvmBuilder, Value, real
 from mdpc.explore.llvm.memos import Memos, address_of, float_bits
 from mdpc.explore.llvm.ratios import as_quotient, fits
-from mdpc.lang.ir.expressions import Apply, Const, Expr, Let, Select
+from mdpc.lang.ir.expressions import Apply, Const, Expr, Let, Select, locals_read
 from mdpc.lang.ir.inlining import ARITHMETIC
 from mdpc.lang.ir.operations import OPERATIONS
 
@@ -39,12 +39,14 @@ class FloatTerm(NamedTuple):
     `size`.
 
     The true number is whole once multiplied by `Memos.reward_denominator` to the power `degree`.
+    A size that is not 0 is at least `least`.
     """
 
     value: Value
     size: Value
     roundings: int
     degree: float
+    least: float = _LEAST_SIZE
 
 
 class FloatEmitter:
@@ -92,11 +94,32 @@ class FloatEmitter:
         return 0
 
     def of(self, expression: Expr) -> FloatTerm:
+        """In a menu, a formula of the state alone is computed once for all its actions."""
+        values, b = self._values, self.b
+        is_formula = isinstance(expression, Apply) and not expression.whole
+        if not (values.is_menu and is_formula) or any(
+            x.number < 0 for x in locals_read(expression)
+        ):
+            return self._term(expression)
+
+        def emit(give: Callable[[FloatTerm], None]) -> None:
+            b.fork(b.read(is_known := b.variable(0)), known := b.label(), fresh := b.label(), True)
+            b.begin(fresh)
+            values.is_menu = False
+            give(self._term(expression))
+            values.is_menu = True
+            b.write(is_known, 1)
+            b.jump(known)
+            b.begin(known)
+
+        return self._merged(emit)
+
+    def _term(self, expression: Expr) -> FloatTerm:
         b = self.b
         match expression:
             case _ if fits(expression):
                 value = b.convert("sitofp", self._values.word(expression), FLOAT)
-                return FloatTerm(value, b.absolute(value), 1, 0)
+                return FloatTerm(value, b.absolute(value), 1, 0, 1)
             case _ if expression.whole:
                 return self._exact(expression)
             case Const(number) if self._is_reward and type(current_value(number)) is Real:
@@ -146,7 +169,10 @@ class FloatEmitter:
         return FloatTerm(value, self._at_least(size, size), 1, 1)
 
     def _exact(self, expression: Expr) -> FloatTerm:
-        return self._rounded(self._values.encoded(expression, self._encode))
+        term = self._rounded(self._values.encoded(expression, self._encode))
+        if isinstance(expression, Const) and isinstance(expression.value, int | fmpq):
+            return term._replace(least=max(min(abs(to_float(expression.value)), 1), _LEAST_SIZE))
+        return term
 
     # Control
 
@@ -162,7 +188,8 @@ class FloatEmitter:
 
         emit(give)
         roundings, degree = max(x.roundings for x in terms), max(x.degree for x in terms)
-        return FloatTerm(b.read(value, 0, FLOAT), b.read(size, 0, FLOAT), roundings, degree)
+        least = min(x.least for x in terms)
+        return FloatTerm(b.read(value, 0, FLOAT), b.read(size, 0, FLOAT), roundings, degree, least)
 
     def _selected(self, selector: Expr, options: Sequence[Expr]) -> FloatTerm:
         def emit(give: Callable[[FloatTerm], None]) -> None:
@@ -211,12 +238,15 @@ class FloatEmitter:
     def _sum(self, x: FloatTerm, y: FloatTerm) -> FloatTerm:
         b = self.b
         value, size = b.operate("fadd", x.value, y.value), b.operate("fadd", x.size, y.size)
-        return FloatTerm(value, size, max(x.roundings, y.roundings) + 1, max(x.degree, y.degree))
+        roundings, degree = max(x.roundings, y.roundings) + 1, max(x.degree, y.degree)
+        return FloatTerm(value, size, roundings, degree, min(x.least, y.least))
 
     def _product(self, x: FloatTerm, y: FloatTerm) -> FloatTerm:
-        size = self._at_least(self.b.operate("fmul", x.size, y.size), x.size, y.size)
+        size, least = self.b.operate("fmul", x.size, y.size), x.least * y.least / 2
+        if least < _LEAST_SIZE:
+            size, least = self._at_least(size, x.size, y.size), _LEAST_SIZE
         value = self.b.operate("fmul", x.value, y.value)
-        return FloatTerm(value, size, x.roundings + y.roundings + 1, x.degree + y.degree)
+        return FloatTerm(value, size, x.roundings + y.roundings + 1, x.degree + y.degree, least)
 
     def _quotient(self, x: FloatTerm, y: FloatTerm) -> FloatTerm:
         b, magnitude = self.b, self.b.absolute(y.value)
@@ -235,16 +265,11 @@ class FloatEmitter:
                 self._require_sign(logarithm := self._log(x))
                 return logarithm
             case "sqrt", _:
-                cancellation = self._cancellation(x)
-                root = b.compute(FLOAT, f"call double @llvm.sqrt.f64({x.value})")
-                size = b.operate("fmul", root, cancellation)
-                return FloatTerm(root, size, x.roundings + 1, math.inf)
+                return self._sqrt(x)
+            case "power", Const(fmpq() as half) if half.q == 2 and abs(half.p) <= _LONGEST_PRODUCT:
+                return self._power(self._sqrt(x), int(half.p))
             case "power", Const(int(count)) if 0 < abs(count) <= _LONGEST_PRODUCT:
-                power = x
-                for digit in f"{abs(count):b}"[1:]:
-                    power = self._product(power, power)
-                    power = self._product(power, x) if digit == "1" else power
-                return power if count > 0 else self._quotient(self.of(Const(1)), power)
+                return self._power(x, count)
         y = self.of(operands[1])
         if operation == "divide":
             return self._quotient(x, y)
@@ -254,6 +279,25 @@ class FloatEmitter:
         x_wins = self._is_greater(x, y) if operation == "max" else self._is_greater(y, x)
         value, size = b.select(x_wins, x.value, y.value), b.select(x_wins, x.size, y.size)
         return FloatTerm(value, size, max(x.roundings, y.roundings), max(x.degree, y.degree))
+
+    def _power(self, x: FloatTerm, count: int) -> FloatTerm:
+        """Through the relative error, since a product of sizes would multiply the cancellation."""
+        b, power = self.b, x.value
+        cancellation = self._cancellation(x._replace(value=b.absolute(x.value)))
+        for digit in f"{abs(count):b}"[1:]:
+            power = b.operate("fmul", power, power)
+            power = b.operate("fmul", power, x.value) if digit == "1" else power
+        b.require(b.compare("ogt", b.absolute(power), real(_LEAST_SIZE)))
+        b.require(b.compare("olt", b.absolute(power), real(1 / _LEAST_SIZE)))
+        power = power if count > 0 else b.operate("fdiv", real(1), power)
+        size = b.operate("fmul", b.absolute(power), cancellation)
+        degree = count * x.degree if count > 0 else math.inf
+        return FloatTerm(power, size, abs(count) * (x.roundings + 1) + 1, degree)
+
+    def _sqrt(self, x: FloatTerm) -> FloatTerm:
+        b, cancellation = self.b, self._cancellation(x)
+        root = b.compute(FLOAT, f"call double @llvm.sqrt.f64({x.value})")
+        return FloatTerm(root, b.operate("fmul", root, cancellation), x.roundings + 1, math.inf)
 
     def _log(self, x: FloatTerm) -> FloatTerm:
         """The argument's relative error becomes an absolute one."""

@@ -116,7 +116,8 @@ class Memos:
         return self._float_bits(number)
 
     def _float_bits(self, number: Number) -> int:
-        self.met_irrational[0] |= type(current_value(number)) is Real
+        if type(number) is not fmpq:
+            self.met_irrational[0] |= type(current_value(number)) is Real
         return float_bits(number)
 
     def outcomes(self, whole: bool) -> Encode:
