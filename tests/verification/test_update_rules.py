@@ -7,8 +7,8 @@ import pytest
 
 import mdpc
 from mdpc import testing
-from mdpc.testing import check_gae, check_n_step, check_returns, check_td_target
-from mdpc.verification.mistakes import known_mistakes
+from mdpc.testing import check_gae, check_n_step, check_returns, check_td_target, register_mistake
+from mdpc.verification.mistakes import known_mistakes, unregister
 from mdpc.verification.updates.mistakes import RuleChange
 from mdpc.verification.updates.rollouts import rollouts
 from mdpc.verification.updates.rules import GAE
@@ -143,3 +143,14 @@ def test_misuse_is_explained():
         check_gae(updates.gae_loop, allow=["reward_late"])
     with pytest.raises(AssertionError, match=r"shape \(6,\), but should have \(7,\)"):
         check_gae(lambda b: b.rewards[1:])
+
+
+def test_a_team_can_register_a_mistake_of_its_own(request):
+    def halved(b):
+        return b.rewards + b.gamma * ~b.terminated * b.next_values / 2 - b.values / 3
+
+    assert verdict_of(check_gae, halved).diagnoses == ()
+    register_mistake("our-bug", "Use the shared helper.", update=halved, rule="gae")
+    request.addfinalizer(lambda: unregister("our-bug"))
+    assert verdict_of(check_gae, halved).diagnoses == (("our-bug", "Use the shared helper."),)
+    assert check_gae(halved, allow="our-bug").passed

@@ -10,8 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpc.native.kernels import Array
+from mdpc.verification.batches import Batch, as_array, numpy_batch
 from mdpc.verification.mistakes import Mistake, register
 from mdpc.verification.updates import rules
+from mdpc.verification.updates.layouts import PLAIN
 from mdpc.verification.updates.rollouts import Rollout
 from mdpc.verification.updates.rules import N_STEP, RuleInputs
 
@@ -28,6 +30,11 @@ class RuleChange(NamedTuple):
     families: Collection[str]
     variants: tuple[Variant, ...]
     fitted: str | None = None
+
+
+def replaced_by(function: Callable[[Batch], object], rule: rules.Rule) -> Variant:
+    """The variant whose result is that of a user's function, whatever the right one is."""
+    return _result(lambda _, x: as_array(function(numpy_batch(PLAIN.fields(rule, x.rollout)))))
 
 
 def _next_value(value: Callable[[Rollout], Array]) -> Variant:

@@ -228,6 +228,7 @@ VTRACE = Rule(
 _VTRACE_ADVANTAGES = VTRACE._replace(
     name="V-trace advantages", formula="ρ(r + γv′ − V(s))", compute=_vtrace_advantages
 )
+RULES = ONE_STEP | {x.family: x for x in (N_STEP, GAE, LAMBDA_RETURNS, RETURNS, VTRACE)}
 # What the second of a pair of results may be, by the family of the first.
 SECOND_RESULTS = {
     "gae": ("the critic's targets", (LAMBDA_RETURNS, BOOTSTRAPPED_RETURNS, RETURNS)),
