@@ -43,6 +43,18 @@ action save(kept in 0..199) when kept <= wealth + income {
   income' ~ binomial(24, (income + 1) / 26)
 }
 """
+_COINS = """
+discount 1
+var tosses in 0..150
+var heads in 0..150
+start tosses = 0, heads = 0
+terminal tosses == 150
+action toss(stake in 1..2) {
+  tosses' = tosses + 1
+  0.5: heads' = heads + 1, reward stake
+  0.5: stay
+}
+"""
 _ROUNDS = """
 mdp
 module rounds
@@ -73,8 +85,12 @@ def _solve_shared_rows() -> None:
     _solve(mdpc.parse(_SAVINGS))
 
 
-def _solve_property(question: str, mode: str | None = None) -> None:
-    _solve(mdpc.parse(_ROUNDS, property=question), mode)
+def _solve_property(question: str) -> None:
+    _solve(mdpc.parse(_ROUNDS, property=question))
+
+
+def _solve_exactly() -> None:
+    _solve(mdpc.parse(_COINS), "exact")
 
 
 def _solve_arrays(discount: float, width: int) -> None:
@@ -102,7 +118,7 @@ _JOBS: list[list[Callable[[], None]]] = [
         partial(_solve_property, "Rmin=? [F round = 60]"),
         partial(_solve_spec, "discount 1\nterminal x == N"),
         partial(_solve_spec, "horizon 20"),
-        partial(_solve_property, "Pmax=? [F x = 9]", "exact"),
+        _solve_exactly,
         _simulate_and_save,
     ],
     [
