@@ -57,7 +57,6 @@ def test_a_slip_is_named(slip):
         (("(1 - terminated)", "(not (terminated or truncated))"), "truncation-as-termination"),
         (("gamma *", "0.99 *"), "wrong-discount"),
         (("gamma *", "0 *"), "reward-as-value"),
-        (("(target - q[state][action])", "max(target - q[state][action], 0)"), "max-over-outcomes"),
     ],
 )
 def test_a_slip_shows_in_a_policy(edits, expected):

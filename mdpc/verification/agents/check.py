@@ -159,15 +159,14 @@ def _follow_up(
         fresh = (x for x in generated_probes(evidence.learns) if x not in used and not x.time_limit)
         return next(fresh) if len(done) < evidence.confirmations else None
     rivals = {fit.hypothesis.ids: fit.hypothesis for fit in reversed(others[:_MOST_RIVALS])}
-    contrasts = {}
+    # Plain returns cannot bootstrap at a time limit, so one is set only where it matters.
+    mistakes = [x for each in (best.hypothesis, *rivals.values()) for x in each.mistakes]
+    may_cut, contrasts = any(mistake.effect.needs_experience for mistake in mistakes), {}
     for probe in generated_probes(evidence.learns):
-        if probe not in used:
+        if probe not in used and (may_cut or not probe.time_limit):
             case = untrained_case(probe, evidence.learns, agent.of)
             each = [evidence.contrast(case, best.hypothesis, rival) for rival in rivals.values()]
-            # Plain returns cannot bootstrap at a time limit, so one is used only if it is needed.
-            contrasts[probe] = float(np.sqrt(np.nan_to_num(each).clip(0)).sum()) / (
-                2 if probe.time_limit else 1
-            )
+            contrasts[probe] = float(np.sqrt(np.nan_to_num(each).clip(0)).sum())
     probe = max(contrasts, key=contrasts.__getitem__)
     return probe if contrasts[probe] > 0.1 else None
 
@@ -251,7 +250,9 @@ class _Policies:
         self.agent = agent
 
     def decide(self, trials: Sequence[Trial]) -> Decision:
-        return decide([*self._mistakes(trials), *self._unfinished(trials)])
+        return decide(
+            [*self._mistakes(trials), *(x for x in self._unfinished(trials) if x.explains)]
+        )
 
     def contrast(self, case: Case, best: Hypothesis, rival: Hypothesis) -> float:
         own, other = (_gaps(case, _limit(case, x).table) for x in (best, rival))

@@ -19,7 +19,7 @@ from mdpc.model.model import Model
 from mdpc.native.kernels import Array
 from mdpc.simulation.environment import EnvCore, SpecEnv
 
-_LONGEST_OVERRUN, _RECENT_STEPS, _GENERATED = 10_000, 1_024, 40
+_LONGEST_OVERRUN, _RECENT_STEPS, _GENERATED = 10_000, 1_024, 60
 _ANYWHERE = "1/3: goto S0\n1/6: goto S1\n1/3: goto S2\n1/6: goto S3"
 # A learner of V alone follows a policy of its own, so no choice may matter. A learner of Q would be
 # slow to learn a spare action in a rare state.
@@ -64,11 +64,11 @@ def model_of(probe: Probe, learns: str) -> Model:
 
 
 def generated_probes(learns: str) -> list[Probe]:
-    """Random specs to choose a follow-up from. A quarter of them have a time limit, which cuts
+    """Random specs to choose a follow-up from. A third of them have a time limit, which cuts
     every step from one state and no other."""
     generator, probes = random.Random(0), []
     for number in range(_GENERATED):
-        discount, is_cut = generator.choice([0.5, 0.7, 0.9]), number % 4 == 0
+        discount, is_cut = generator.choice([0.5, 0.7, 0.9]), number % 3 == 0
         write, limit = (_two_choices, 2) if learns == "policy" else (_three_steps, 3)
         states = write(generator, discount, is_cut)
         lines = [f"discount {discount}", f"start {{ {_ANYWHERE} }}" if limit == 2 else "start S0"]
@@ -99,11 +99,11 @@ def _three_steps(generator: random.Random, discount: float, is_cut: bool) -> lis
 
 
 def _two_choices(generator: random.Random, discount: float, is_cut: bool) -> list[list[str]]:
-    """Two choices between ending at once and a step that gains or loses 0.5 in all."""
+    """Two choices between ending at once and a step that gains or loses 0.5 or more."""
     states = []
     for later in (1, 3):
         reward, ending = (
-            generator.choice([-3, -2, -1, 1, 2, 3]),
+            generator.choice([-4, -3, -2, -1, 1, 2, 3, 4]),
             f"goto S{generator.randrange(4)}, end",
         )
         if is_cut:
@@ -112,13 +112,12 @@ def _two_choices(generator: random.Random, discount: float, is_cut: bool) -> lis
             body = f"1/2: reward {reward + 1}, {ending}\n1/2: reward {reward - 1}, {ending}"
         else:
             body = f"reward {reward}, {ending}"
-        states += [
-            [
-                "end",
-                f"reward {generator.choice([-0.5, 0.5]) - discount * reward:.3f}, goto S{later}",
-            ],
-            [body, body],
-        ]
+        margin = generator.choice([-0.5, 0.5])
+        first = margin - discount * reward
+        # Some choices are close for a short-sighted learner, and so test that mistake sharply.
+        if generator.random() < (0.6 if is_cut else 0.3) and abs(margin + discount * reward) >= 0.5:
+            first = margin
+        states += [["end", f"reward {first:.3f}, goto S{later}"], [body, body]]
     return states
 
 

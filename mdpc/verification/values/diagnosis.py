@@ -277,36 +277,50 @@ class _Evidence:
         extra: Array | float = 0.0,
     ) -> Fit:
         """At the noise level that gives the best score, which is found one part at a time."""
-        touched, fixed = self.touched, self.chance + self.slack**2 + extra
-        # The runs of a learner that has converged differ by its noise alone.
-        fixed = fixed + np.maximum(self.spread**2 - 3 * self.runs * self.kept * variances, 0)
-        floors = (_PRECISIONS[:, None] * self.sizes) ** 2 + fixed
+        touched, precision = self.touched, 1
+        # What the runs differ by, beyond this learner's noise, shows that they have not converged.
+        apart = np.maximum(self.spread**2 - 3 * self.runs * self.kept * variances, 0)
+        apart *= kind != "right"
+        floors = (_PRECISIONS[:, None] * self.sizes) ** 2 + self.chance + self.slack**2 + extra
         sampled = _VARIANCES[:, None] * (self.kept * variances)
-        precision = 1
 
         def best_row(rows: Array) -> int:
-            return int(loss(errors[touched], np.sqrt(rows[:, touched])).sum(axis=1).argmin())
+            noise = np.sqrt(rows + apart)[:, touched]
+            return int(loss(errors[touched], noise).sum(axis=1).argmin())
 
         level = best_row(floors[precision] + sampled) if variances.any() else 0
         precision = best_row(floors + sampled[level])
-        noise = np.sqrt(floors[precision] + sampled[level])
-        effect = np.minimum(np.abs(errors - self.right_errors) / self.sizes, 1)[touched]
+        noise = np.sqrt(floors[precision] + sampled[level] + apart)
         # The score forgives an outlier, so the noise may well be a level higher than it suggests.
-        widest = sampled[min(max(level + 1, self.least_level), len(sampled) - 1)]
-        excess = np.maximum(np.abs(errors) - OUTLIER * np.sqrt(floors[precision] + widest), 0)
-        excess, slack = (
-            excess / self.sizes,
-            _UNSETTLED * np.linalg.norm(np.sort(effect)[-_MOST_WITNESSES:]),
+        widest = (
+            floors[precision] + sampled[min(max(level + 1, self.least_level), len(sampled) - 1)]
         )
-        unexplained = excess > slack
-        explains = bool(
-            np.linalg.norm(excess[self.trusted]) <= slack
-            and unexplained[touched].mean() <= _NEGLECTED
-            and (kind != "mistake" or unexplained.mean() <= 2 * _NEGLECTED)
-            and _PRECISIONS[precision] <= _COARSEST
-            and (kind != "mistake" or _VARIANCES[level] <= (3 if self.least_level else 1))
+        explains = _PRECISIONS[precision] <= _COARSEST and self._holds(kind, errors, widest, apart)
+        if kind == "mistake":
+            explains &= _VARIANCES[level] <= (3 if self.least_level else 1)
+        return Fit(kind, hypothesis, errors[touched], noise[touched], cost, bool(explains))
+
+    def _holds(self, kind: Kind, errors: Array, variance: Array, apart: Array) -> bool:
+        """Whether a prediction came true: what lies beyond the noise is small beside the effect
+        that is explained, on the trusted entries and on nearly all others."""
+        effect = np.minimum(np.abs(errors - self.right_errors) / self.sizes, 1)[self.touched]
+        slack = _UNSETTLED * np.linalg.norm(np.sort(effect)[-_MOST_WITNESSES:])
+        excess = np.maximum(np.abs(errors) - OUTLIER * np.sqrt(variance + apart), 0) / self.sizes
+        is_unexplained = excess > slack
+        if (
+            np.linalg.norm(excess[self.trusted]) > slack
+            or is_unexplained[self.touched].mean() > _NEGLECTED
+        ):
+            return False
+        if kind != "mistake":
+            return True
+        # Lag is forgiven, but not an effect that is predicted and absent.
+        bound = OUTLIER * np.sqrt(variance) + _UNSETTLED * self.sizes
+        is_absent = self.trusted & (
+            np.abs(errors) > np.maximum(bound, 2 * np.abs(self.right_errors))
         )
-        return Fit(kind, hypothesis, errors[touched], noise[touched], cost, explains)
+        runs_agree = np.median(np.sqrt(apart) / self.sizes) <= _UNSETTLED
+        return bool(runs_agree and not is_absent.any() and is_unexplained.mean() <= 2 * _NEGLECTED)
 
     def unfinished(self) -> Iterator[Fit]:
         """For each path of a right learner, the point that is closest to the tables."""

@@ -434,7 +434,9 @@ _register(
         "keeps the largest target that it has met", _best_so_far, rarity=4, needs_experience=False
     ),
     TargetChange(
-        "keeps the largest target that it has met, or else its first 0", partial(_best_target, 0)
+        "keeps the largest target that it has met, or else its first 0",
+        partial(_best_target, 0),
+        shows_in_policy=False,
     ),
 )
 _FILLER = "learns from the reset step, which leads from a final state to a first one for no reward"
