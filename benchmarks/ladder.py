@@ -12,6 +12,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from importlib import import_module
+from itertools import combinations
 from pathlib import Path
 from time import perf_counter
 from typing import NamedTuple
@@ -20,7 +21,9 @@ from benchmarks.harness import REPOSITORY, Row
 from mdpc.cli import main
 
 # Rungs lie just below the sizes at which mdpc changes its method, as well as far above them.
-STATES = (200, 950, 3_000, 12_000)
+STATES = (200, 950, 3_000, 10_000, 100_000)
+# The top rung is only for commands whose output does not grow with the model.
+_TO_THE_TOP = ("solve", "check a bound", "check a tie", "simulate", "convert to .npz", "verify")
 _MOST_SECONDS = 20
 # Holds, fails, and inconclusive or refused.
 _ORDERLY_EXITS = (0, 1, 3)
@@ -29,12 +32,14 @@ _MODELS = Path(__file__).with_name("models")
 
 
 class Shape(NamedTuple):
-    """`setting` gives about so many states. `action` is available in the start."""
+    """`setting` gives about so many states. `action` is available in the start. The commands that
+    are `refused` do not go with the objective."""
 
     path: Path
     setting: Callable[[int], str]
     action: str
     options: tuple[str, ...] = ()
+    refused: tuple[str, ...] = ()
 
 
 def _side(name: str, dimensions: int) -> Callable[[int], str]:
@@ -44,7 +49,12 @@ def _side(name: str, dimensions: int) -> Callable[[int], str]:
 _QUEUE = Shape(REPOSITORY / "specs" / "tandem_queue.mdp", _side("SIZE", 2), "serve(slow,slow)")
 SHAPES = {
     "queue": _QUEUE,
-    "scattered": Shape(_MODELS / "scattered.mdp", _side("N", 1), "jump(0)"),
+    "scattered": Shape(
+        _MODELS / "scattered.mdp",
+        _side("N", 1),
+        "jump(0)",
+        refused=("explain an algorithm", "learn"),
+    ),
     "dice": Shape(_MODELS / "dice.mdp", _side("N", 1), "safe"),
     "warehouse": Shape(_MODELS / "warehouse.mdp", _side("N", 3), "east"),
     "horizon": Shape(_MODELS / "depot.mdp", _side("N", 2), "bring(0)", ("--horizon=40",)),
@@ -75,10 +85,13 @@ COMMANDS = {
 
 def rows() -> Iterator[Row]:
     for name, times, is_orderly in _ladders():
-        pairs = [(small, large) for small in STATES for large in STATES if small < large]
-        small, large = max(pairs, key=lambda pair: times[pair[0]] / _allowed(times[pair[1]]))
+        small, large = _worst_pair(times)
         job, peer = f"{name}, {small:,} states", f"Allowed by {large:,} states"
         yield Row(job, times[small], peer, _allowed(times[large]), is_orderly)
+
+
+def _worst_pair(times: dict[int, float]) -> tuple[int, int]:
+    return max(combinations(times, 2), key=lambda pair: times[pair[0]] / _allowed(times[pair[1]]))
 
 
 def _allowed(seconds: float) -> float:
@@ -92,9 +105,10 @@ def _ladders(*words: str) -> Iterator[tuple[str, dict[int, float], bool]]:
     with tempfile.TemporaryDirectory() as folder:
         for kind, shape in SHAPES.items():
             for title, command in COMMANDS.items():
-                if not all(word in f"{title}: {kind}" for word in words):
+                if title in shape.refused or not all(word in f"{title}: {kind}" for word in words):
                     continue
-                jobs = {n: _arguments(command, shape, n, f"{folder}/{kind}{n}") for n in STATES}
+                sizes = STATES if title in _TO_THE_TOP else STATES[:-1]
+                jobs = {n: _arguments(command, shape, n, f"{folder}/{kind}{n}") for n in sizes}
                 ran = {states: _run(arguments) for states, arguments in jobs.items()}
                 times = {states: seconds for states, (seconds, _) in ran.items()}
                 yield f"{title}: {kind}", times, all(x in _ORDERLY_EXITS for _, x in ran.values())
@@ -110,7 +124,7 @@ def _run(arguments: list[str]) -> tuple[float, int]:
     """The seconds and the exit code. A job that is slow is run again, as it may have had to compile
     a kernel. Processor time counts if it is less, so that other load makes no cliff."""
     runs: list[tuple[float, int]] = []
-    while not runs or (len(runs) == 1 and 100 < runs[0][0] < _MOST_SECONDS / 2):
+    while not runs or (len(runs) == 1 and 1 < runs[0][0] < _MOST_SECONDS / 2):
         sys.stdout.flush()
         began = perf_counter()
         if not (child := os.fork()):
@@ -131,7 +145,8 @@ def _run(arguments: list[str]) -> tuple[float, int]:
 if __name__ == "__main__":
     print(f"{'states':36}", *(f"{states:7,}" for states in STATES))
     for name, times, is_orderly in _ladders(*sys.argv[1:]):
-        is_cliff = any(times[x] > _allowed(times[y]) for x in STATES for y in STATES if x < y)
+        small, large = _worst_pair(times)
+        is_cliff = times[small] > _allowed(times[large])
         remarks = ["cliff"] * is_cliff + ["failed"] * (not is_orderly)
         print(
             f"{name:36}", *(f"{seconds:7.2f}" for seconds in times.values()), *remarks, flush=True
