@@ -43,18 +43,17 @@ class ClaimsDocument(Document):
         yield Section([Lines([*unproved, f"{self._name}: {', '.join(tally)}"])])
 
     def html_sections(self) -> Iterator[Section]:
-        from mdpc.render.markup import badge, table, tag
+        from mdpc.render.markup import badge, joined, remark, table, tag
 
         rows = [
             [
                 x.span.line,
-                tag("code", x.span.text),
+                joined([tag("code", x.span.text), None if x else remark("; ".join(x.details))]),
                 badge(x.verdict),
-                "; ".join(x.details) * (not x),
             ]
             for x in self._outcomes
         ]
-        yield Section([table(["line", "claim", "verdict", ""], rows)])
+        yield Section([table(["line", "claim", "verdict"], rows)])
 
     def data(self) -> Mapping[str, object]:
         claims = [

@@ -11,7 +11,7 @@ from mdpc.base import limits
 from mdpc.base.numbers.numerals import json_float
 from mdpc.learning.learn import Learning
 from mdpc.learning.scoring import Checkpoint, entries_of
-from mdpc.render.blocks import Figure, Lines, Picture, Remark, Section, Table
+from mdpc.render.blocks import Block, Figure, Lines, Picture, Remark, Section, Table
 from mdpc.render.captions import describe
 from mdpc.render.columns import counted
 from mdpc.render.document import Focus, columns_of, require_matplotlib
@@ -51,9 +51,29 @@ class LearningDocument(ReportDocument):
         yield Section([curves, *map(Remark, self.notes())])
 
     def findings(self, focus: Focus) -> Iterator[Section]:
-        curves = Figure(partial(self.picture, "curves", focus), "the picture of learning")
-        errors = Figure(partial(self.picture, "errors", focus), "the map of errors")
-        yield Section([curves, errors, Lines([self.text()])], "Learning")
+        from mdpc.render.markup import html_of, tag
+
+        result = self._result
+        panels = (
+            Figure(partial(self._panel, x), f"the curve of the {x}") for x in panels_of(result)
+        )
+        blocks: list[Block] = [
+            tag("p", f"{result.kind.title}: ", tag("b", headline(result)), class_="headline"),
+            *_outcome(result),
+            tag("div", html_of(panels), class_="panels"),
+            *map(Remark, _heading(result)[1:]),
+            _curve(result),
+            *map(Remark, _ending(result)),
+            Figure(partial(self.picture, "errors", focus), "the map of errors"),
+            *([_trace(result)] if result.settings.traced else []),
+        ]
+        yield Section(blocks, "Learning")
+
+    def _panel(self, name: str) -> Picture:
+        require_matplotlib()
+        from mdpc.learning.plots import learning_curves
+
+        return learning_curves(self._result, name)
 
     def picture(self, kind: str | None, focus: Focus) -> Picture:
         """The errors are those of the entries that the first seed visited, at the first step."""
@@ -96,6 +116,38 @@ class LearningDocument(ReportDocument):
     def columns(self) -> Mapping[str, Sequence[object]]:
         rows = [(run.seed, *point) for run in self._result.runs for point in run.curve]
         return columns_of(("seed", *Checkpoint._fields), *rows)
+
+
+def panels_of(result: Learning) -> list[str]:
+    """The curves that a run has, the most telling first."""
+    return [*["regret"] * (result.kind.goal != "policy"), "return", "estimate", "error"]
+
+
+def headline(result: Learning) -> str:
+    """How the run ended, as in "optimal in 5 of 5 seeds"."""
+    if result.kind.goal == "policy":
+        return f"weighted error {_plain(result.final.weighted_error)}"
+    optimal = sum(run.curve[-1].regret == 0 for run in result.runs)
+    return f"optimal in {optimal:,} of {counted(len(result.runs), 'seed')}"
+
+
+def _outcome(result: Learning) -> list[str]:
+    """What the headline means, and by how much the other seeds missed."""
+    final = result.final
+    if result.kind.goal == "policy":
+        estimate, exact = _plain(final.start_estimate), _plain(final.start_exact)
+        return [f"The start is estimated at {estimate}, and its exact value is {exact}."]
+    text = "A seed is optimal if its last greedy policy, solved exactly, has no regret."
+    if misses := sorted(x for run in result.runs if (x := run.curve[-1].regret) > 0):
+        span = " to ".join(
+            dict.fromkeys(_plain(x).replace("inf", "∞") for x in (misses[0], misses[-1]))
+        )
+        text += f" The regret is {span} in {counted(len(misses), 'seed')}."
+        if result.kind.goal == "epsilon-greedy":
+            text += " This agent aims for the best ε-greedy policy, which need not be optimal."
+    else:
+        text += " Errors may remain in entries that this policy does not depend on."
+    return [text]
 
 
 def _as_rows(columns: Mapping[str, Sequence[object]]) -> list[Sequence[object]]:

@@ -3,7 +3,7 @@
 import os
 
 from mdpc.base.numbers.numerals import show
-from mdpc.base.numbers.parametric import Parameter
+from mdpc.base.numbers.parametric import Parameter, Parametric
 from mdpc.model.model import Model
 from mdpc.render.columns import counted, shortened
 from mdpc.render.numbers import brief, equation
@@ -28,11 +28,13 @@ def name_of(model: Model) -> str:
 def setting_of(model: Model, without: str | None = None) -> str:
     """The objective and the values of the parameters, less the parameter `without`."""
     objective, parts = model.objective, []
+    # A number that is computed from parameters may move with `without`.
+    moving = Parameter if without is None else Parametric
     if model.question is not None:
         parts.append(shortened(model.question.text, 70))
     elif objective.is_per_step:
         parts.append("average reward")
-    elif not isinstance(objective.discount, Parameter) and (
+    elif not isinstance(objective.discount, moving) and (
         without not in DISCOUNT_NAMES and (model.horizon is None or objective.discount != 1)
     ):
         parts.append(equation("discount", brief(objective.discount, 8)))
@@ -41,7 +43,7 @@ def setting_of(model: Model, without: str | None = None) -> str:
     if (
         objective.temperature != 0
         and without != "entropy"
-        and not isinstance(objective.entropy, Parameter)
+        and not isinstance(objective.entropy, moving)
     ):
         parts.append(f"entropy {brief(objective.temperature, 8)}")
     return ", ".join([*parts, *parameters_in(model, without)])

@@ -139,7 +139,7 @@ def plane_of(model: Model, names: Sequence[str] | int, through: int | None = Non
         axes = tuple(Axis(x, x.name, v) for x, v in zip(grid.variables, values, strict=True))
         signs = () if grid.moves is None else symbols(model, grid)
         return Plane(axes, grid.position, "", grid.moves, signs)
-    titles = _slot_names(model)
+    titles = slot_names(model)
     chosen = _widest(model, names) if isinstance(names, int) else _named(titles, names)
     others = [slot for slot in range(len(slots)) if slot not in chosen]
     kept = np.arange(model.state_count)
@@ -205,7 +205,7 @@ def _widest(model: Model, count: int) -> list[int]:
     return sorted(order[:count])
 
 
-def _slot_names(model: Model) -> list[str]:
+def slot_names(model: Model) -> list[str]:
     return [
         (variable.name or "state") + ("" if variable.length is None else f"[{nth}]")
         for variable in model.states.layout.variables

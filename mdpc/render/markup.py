@@ -1,5 +1,6 @@
 """Blocks as HTML. Users' text cannot become markup, since a plain `str` is always escaped."""
 
+import re
 import warnings
 from base64 import b64encode
 from collections.abc import Callable, Iterable, Sequence
@@ -10,6 +11,9 @@ from mdpc.base.diagnostics import MdpcError, SpecWarning
 from mdpc.render.blocks import Block, Figure, Lines, Remark, Section, Table
 from mdpc.render.blocks import Html as Html
 from mdpc.render.text import rectangular
+
+# A phone has no room for more columns, and a cell for a longer word.
+_MOST_COLUMNS, _LONG_WORD = 5, re.compile(r"[^\s,]{13}")
 
 
 def as_html(sections: Iterable[Section]) -> Html:
@@ -72,14 +76,28 @@ def tag(name: str, /, *children: object, **attributes: object) -> Html:
         for key, value in attributes.items()
         if value is not None
     )
-    end = "" if name in ("img", "input", "meta") else f"</{name}>"
+    end = "" if name in ("img", "input", "meta", "wbr") else f"</{name}>"
     return Html(f"<{name}{spelt}>{joined(children)}{end}")
 
 
 def table(heading: Sequence[object], rows: Iterable[Html | Sequence[object]]) -> Html:
     head = tag("thead", tag("tr", *(tag("th", cell) for cell in heading)))
-    body = (x if isinstance(x, Html) else tag("tr", *(tag("td", cell) for cell in x)) for x in rows)
-    return tag("div", tag("table", head, tag("tbody", *body)), class_="scrolls")
+    body = (x if isinstance(x, Html) else tag("tr", *map(cell, x)) for x in rows)
+    kind = "wide" if len(heading) > _MOST_COLUMNS else None
+    return tag("div", tag("table", head, tag("tbody", *body), class_=kind), class_="scrolls")
+
+
+def cell(content: object, kind: str = "") -> Html:
+    """Only a long word may be broken anywhere, so that a number stays in one piece."""
+    if isinstance(content, Html):
+        return tag("td", content, class_=kind or None)
+    kind += " long" * bool(_LONG_WORD.search(str(content)))
+    return tag("td", breakable(str(content)), class_=kind.strip() or None)
+
+
+def breakable(text: str) -> Html:
+    """A name such as `x=1,y=2`, which may wrap after a comma."""
+    return Html(re.sub(r"(?<=,)(?=\S)(?!\d{3}\b)", tag("wbr"), escape(text)))
 
 
 def remark(text: str) -> Html:

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from mdpc.explanation.mathml import equations_of
+from mdpc.explanation.html import equations_of
 from mdpc.model.graph import row_of_entries
 from mdpc.model.model import Model
 from mdpc.render.blocks import Figure, Remark, Section, Table

@@ -1,23 +1,26 @@
 """One HTML file with all that is known of a model. It opens offline, and loads nothing."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
 from mdpc import __version__
-from mdpc.base.diagnostics import LimitError
+from mdpc.base.diagnostics import LimitError, MdpcError, SpecError
 from mdpc.base.files import PathLike, checked_suffix, replacing
-from mdpc.claims.checker import check
+from mdpc.claims.checker import Checker, Outcome
 from mdpc.claims.views import ClaimsDocument
-from mdpc.explanation.mathml import equations_of
+from mdpc.explanation.bellman import BellmanSystem
+from mdpc.explanation.html import equations_of
 from mdpc.explore.interpolation import degree_in
 from mdpc.lang.mdp.spec import Spec
+from mdpc.lang.mdp.syntax import ClaimNode
 from mdpc.model.model import Model
 from mdpc.render import captions
 from mdpc.render.blocks import Figure, Section
-from mdpc.render.captions import describe
 from mdpc.render.document import USUAL, Focus, require_matplotlib
-from mdpc.render.grid import plane_of
+from mdpc.render.grid import Plane, natural_dimensions, plane_of
 from mdpc.render.markup import Html, asset, attempt, html_of, image, joined, remark, tag
+from mdpc.render.numbers import brief, equation
+from mdpc.render.plots.graphviz import Diagram
 from mdpc.solvers.solution import Solution
 from mdpc.solvers.views import graph
 from mdpc.solvers.views.document import analysis_sections, measure_blocks
@@ -27,8 +30,10 @@ from mdpc.solvers.views.selection import locate
 from mdpc.symbolic.solution import SymbolicSolution
 from mdpc.symbolic.views import closed_forms_table
 from mdpc.visualization import slider
+from mdpc.visualization.explorer import explorer
 
-_MOST_ROWS, _MOST_LIVE_CELLS, _LONGEST_SPEC = 1_000, 400, 200_000
+_MOST_ROWS, _LONGEST_SPEC = 200, 200_000
+_SCRIPTS = "explorer.js", "grid.js", "slider.js"
 _SECURITY_POLICY = (
     "default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'unsafe-inline'"
 )
@@ -58,7 +63,7 @@ class Report:
 
 def report_of(
     solution: Solution,
-    state: object = None,
+    focus: Focus = Focus(),  # noqa: B008
     *,
     symbolic: SymbolicSolution | None = None,
     policy_name: str | None = None,
@@ -69,68 +74,111 @@ def report_of(
     if isinstance(solution, SymbolicSolution):
         symbolic = solution
     solution = solution.current.whole or solution.current
-    model, position = solution.model, locate(solution, state)
-    sections = [(section.title, html_of(section.blocks)) for section in findings]
+    model, position = solution.model, locate(solution, focus.state)
+    if focus.depth is not None and focus.depth < 1:
+        raise SpecError(f"the depth must be at least 1, but is {focus.depth}")
+    plane = _plane(solution, focus, position)
     sliding = symbolic if symbolic is not None and len(symbolic.names) == 1 else None
-    control = live = None
+    control: Html | None = None
+    live: graph.Live = None
+    bellman = fixed = None
+    policy = None if solution.is_soft_optimum else policy_name or solution.evaluated
     if sliding is not None:
         try:
-            control, live = slider.slider(sliding), _live_picture(sliding)
+            moves_all = not _moves_only_the_discount(sliding)
+            control = slider.slider(sliding, solution.accuracy.tolerance, moves_all)
+            live = "all" if moves_all else "values"
+            bellman = BellmanSystem(model, policy, sliding.names)
+            now = equation(sliding.names[0], brief(sliding.point[0], 8))
+            fixed = remark(f"This is for {now}, wherever the slider is.")
         except LimitError as error:
             remarks = [*remarks, f"There is no slider: {error.diagnostics[0].message}."]
-    # Any action may come to be the best as the slider moves.
-    table = values_table(solution, _MOST_ROWS, every_action=control is not None)
-    values = [control, live, start_line(solution), table, *map(remark, [*remarks, *solution.notes])]
+    whole = None
+    if plane is None and focus.depth is None and graph.fits_a_slide(model):
+        draw = partial(graph.whole_graph, model, solution, live)
+        whole = attempt(partial(_inline, draw), "the graph")
+    notes = [*remarks, *(f"As set: {note}" if control else note for note in solution.notes)]
+    values = [
+        start_line(solution),
+        control and tag("p", id="region", class_="remark"),
+        *map(remark, notes),
+        explorer(solution, position, plane, bellman, values_table(solution, _MOST_ROWS), whole),
+    ]
+    pictures = [_pictures(solution, focus, plane, live, has_graph=whole is not None)]
     if sliding is not None and model.graph.choices(position):
-        draw = partial(_q_figure, sliding, position, has_cursor=control is not None)
-        values.append(attempt(draw, "the picture of Q"))
-    own = [("Pictures", _pictures(solution, state, live is not None))]
-    own.insert(control is None, ("Values and policy", joined(values)))
-    sections += (section for section in own if section[1])
-    analyses = analysis_sections(solution, USUAL, is_html=True)
-    sections += ((section.title, html_of(section.blocks)) for section in analyses)
+        draw_q = partial(_q_figure, sliding, position, has_cursor=control is not None)
+        pictures.append(attempt(draw_q, "the picture of Q"))
+
+    def as_set(parts: Iterable[Section]) -> list[tuple[str, Html]]:
+        return [(x.title, joined([fixed, html_of(x.blocks)])) for x in parts if x.blocks]
+
+    sections = [*as_set(findings), ("Values and policy", joined(values))]
+    sections += as_set([Section(measure_blocks(solution), "Measures")])
+    sections += as_set(analysis_sections(solution, USUAL, is_html=True))
+    sections.append(("Pictures", joined(pictures)))
     if symbolic is not None:
         forms = closed_forms_table(symbolic, position, _MOST_ROWS)
         sections.append(("Closed forms", html_of([forms])))
-    policy = None if solution.is_soft_optimum else policy_name or solution.evaluated
-    if totals := measure_blocks(solution):
-        sections.append(("Measures", html_of(totals)))
-    sections.append(("Equations", equations_of(model, policy, solution.step)))
+    sections.append(("Equations", equations_of(model, policy, solution.step, position)))
     if isinstance(model.origin, Spec) and model.origin.claims:
-        sections.append(("Claims", attempt(partial(_claims, model), "the table of claims")))
+        sections.append(("Claims", joined([fixed, _claims(Checker(model))])))
     if (source := model.source) is not None:
         rest = remark("The rest is left out.") if len(source.text) > _LONGEST_SPEC else None
         sections.append(("Spec", joined([tag("pre", source.text[:_LONGEST_SPEC]), rest])))
-    return _page(model, sections, control and slider.script())
+    subtitle = _subtitle(model, sliding if control else None)
+    return _page(model, subtitle, control, [section for section in sections if section[1]])
 
 
-def _claims(model: Model) -> Html:
-    return joined(html_of(x.blocks) for x in ClaimsDocument(check(model)).html_sections())
+def _subtitle(model: Model, sliding: SymbolicSolution | None) -> Html:
+    parts = [captions.size_of(model), captions.setting_of(model, sliding and sliding.names[0])]
+    if model.question is not None and model.question.text not in parts[1]:
+        parts[1] = ", ".join([model.question.text, *captions.parameters_in(model)])
+    moving = [] if sliding is None else [", " if parts[1] else "; ", slider.setting(sliding)]
+    return tag("p", "; ".join(filter(None, parts)), *moving, class_="remark", id="subtitle")
 
 
-def _pictures(solution: Solution, state: object, has_live: bool) -> Html:
-    """The still pictures, less any that the live one replaces."""
-    kind, figures = natural_kind(solution, Focus()), []
-    if kind != "graph" and not (has_live and kind == "heatmap"):
-        draw = partial(picture_of, solution, kind, Focus())
-        figures.append(Figure(draw, "the picture of the values"))
-    if state is not None or not has_live or kind == "heatmap":
-        figures.append(Figure(partial(graph_of, solution, Focus(state)), "the graph"))
-    return html_of(figures)
-
-
-def _live_picture(symbolic: SymbolicSolution) -> Html | None:
-    """A heat map or a graph that follows the slider, if the model is small enough."""
-    solution = symbolic.current
-    if solution.evaluated is not None:
+def _plane(solution: Solution, focus: Focus, position: int) -> Plane | None:
+    """The axes of the grid, if any are asked for or suit the model."""
+    if focus.axes:
+        return plane_of(solution.model, focus.axes, position)
+    if natural_kind(solution, Focus()) not in ("curves", "heatmap"):
         return None
-    if natural_kind(solution, Focus()) == "heatmap":
-        plane = plane_of(solution.model, 2)
-        if plane.position.size <= _MOST_LIVE_CELLS:
-            return slider.live_grid(symbolic, plane)
-    elif graph.fits_a_slide(solution.model) and _moves_only_the_discount(symbolic):
-        return attempt(partial(_live_graph, solution), "the graph")
-    return None
+    try:
+        return plane_of(solution.model, natural_dimensions(solution.model), position)
+    except SpecError:  # the variables span too many values
+        return None
+
+
+def _claims(checker: Checker) -> Html:
+    """A claim that cannot be decided, as for an unknown state, says why in its own row."""
+
+    def decided(node: ClaimNode) -> Outcome:
+        try:
+            return checker.decide(node)
+        except MdpcError as error:
+            return Outcome(node.span, "inconclusive", reason=error.diagnostics[0].message)
+
+    document = ClaimsDocument(list(map(decided, checker.spec.claims)))
+    return joined(html_of(section.blocks) for section in document.html_sections())
+
+
+def _pictures(
+    solution: Solution, focus: Focus, plane: Plane | None, live: graph.Live, has_graph: bool
+) -> Html:
+    """With a slider, only a graph that is asked for, since still pictures would not follow it."""
+    if live is not None:
+        if focus.depth is None:
+            return Html()
+        position = locate(solution, focus.state)
+        draw = partial(graph.neighbourhood, solution, position, focus.depth, live)
+        return attempt(partial(_inline, draw), "the graph")
+    figures = []
+    if plane is not None:
+        kind = "curves" if len(plane.axes) == 1 else "heatmap"
+        figures.append(Figure(partial(picture_of, solution, kind, focus), "the picture of V"))
+    if not has_graph or focus.state is not None:
+        figures.append(Figure(partial(graph_of, solution, focus), "the graph"))
+    return html_of(figures)
 
 
 def _moves_only_the_discount(symbolic: SymbolicSolution) -> bool:
@@ -141,9 +189,9 @@ def _moves_only_the_discount(symbolic: SymbolicSolution) -> bool:
     return degree_in(spec.program, name) == 0
 
 
-def _live_graph(solution: Solution) -> Html:
-    svg = graph.whole_graph(solution.model, solution, is_live=True)._repr_svg_()
-    return tag("figure", Html(svg), class_="live")
+def _inline(draw: Callable[[], Diagram]) -> Html:
+    """A graph whose nodes the scripts can reach."""
+    return tag("figure", Html(draw()._repr_svg_()), class_="live")
 
 
 def _q_figure(symbolic: SymbolicSolution, position: int, has_cursor: bool) -> Html:
@@ -162,7 +210,9 @@ def _q_figure(symbolic: SymbolicSolution, position: int, has_cursor: bool) -> Ht
     )
 
 
-def _page(model: Model, sections: Sequence[tuple[str, Html]], script: Html | None) -> Report:
+def _page(
+    model: Model, subtitle: Html, control: Html | None, sections: Sequence[tuple[str, Html]]
+) -> Report:
     title = captions.name_of(model) or "Markov decision process"
     head = tag(
         "head",
@@ -178,12 +228,11 @@ def _page(model: Model, sections: Sequence[tuple[str, Html]], script: Html | Non
     body = tag(
         "body",
         tag("h1", title),
-        remark(
-            "; ".join(filter(None, [describe(model), ", ".join(captions.parameters_in(model))]))
-        ),
+        subtitle,
         tag("nav", *(tag("a", name, href=f"#{anchor}") for anchor, (name, _) in pairs)),
+        control,
         *(tag("section", tag("h2", name), content, id=x) for x, (name, content) in pairs),
-        script,
+        tag("script", *(asset(name, "mdpc.visualization") for name in _SCRIPTS)),
         class_="mdpc",
     )
     return Report(f"<!DOCTYPE html>\n{tag('html', head, body, lang='en')}\n")

@@ -98,7 +98,7 @@ def save_report(document: Document, model: Model, path: PathLike) -> None:
 def _of_document(document: Document, kind: str | None, focus: Focus) -> Picture:
     _check_kind(kind, document.kinds)
     if kind == "report" and isinstance(document, ReportDocument) and document.exact is not None:
-        return report_of(document.exact, focus.state, findings=document.findings(focus))
+        return report_of(document.exact, focus, findings=document.findings(focus))
     return document.picture(kind, focus)
 
 
@@ -140,7 +140,7 @@ def _of_model(
             except MdpcError as error:
                 remarks.append(f"There is no slider: {error.diagnostics[0].message}.")
     named = policy if isinstance(policy, str) and policy in model.policies else None
-    return report_of(solution, focus.state, symbolic=forms, policy_name=named, remarks=remarks)
+    return report_of(solution, focus, symbolic=forms, policy_name=named, remarks=remarks)
 
 
 def _natural_parameter(model: Model) -> str | None:

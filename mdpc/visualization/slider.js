@@ -1,13 +1,14 @@
-// Moves the report's values and policy with its slider. Formulas are evaluated in integers, since
-// floats lose every digit in a polynomial of high degree. Only text is ever written to the page.
-"use strict";
-(() => {
-  const data = JSON.parse(document.getElementById("closed-forms").textContent);
-  const slider = document.getElementById("slider");
-  const scale = 10 ** data.decimals;
-  const SHADES = [[0, 34, 78], [67, 78, 108], [125, 124, 120], [188, 174, 108], [254, 232, 56]];
-  const each = (selector, act) => document.querySelectorAll(selector).forEach(act);
+// Moves the whole report with its slider. Formulas are evaluated in integers, since floats lose
+// every digit in a polynomial of high degree.
+function connectSlider(explorer) {
+  const data = JSON.parse(byId("closed-forms").textContent);
+  const [slider, menu, scale] = [byId("slider"), byId("breakpoints"), 10 ** data.decimals];
   const abs = (x) => (x < 0n ? -x : x);
+  const SNAP_PIXELS = 7;
+  const [setting, ...breakpoints] = data.points.map(({ fraction: [n, d], ...rest }) => (
+    { n: BigInt(n), d: BigInt(d), value: Number(n) / Number(d), ...rest }));
+  const solvedTexts = ["[data-start]", "[data-method]"].map((x) => document.querySelector(x).textContent);
+  let current, isDragging;
 
   // A polynomial at n/d, times d to the given degree.
   function polynomial(coefficients, n, d, degree) {
@@ -18,87 +19,106 @@
     return sum;
   }
 
-  function evaluate(form, { n, d, isExact }) {
-    if (typeof form === "string") return { value: NaN, text: () => form };
+  // An integer or a short decimal as it is; anything else rounded, but not before the point.
+  function evaluate(form, { n, d, isExact }, most) {
+    if (typeof form === "string") return form;
     const degree = Math.max(...form.map((part) => part.length)) - 1;
     const [top, bottom] = form.map((part) => polynomial(part, n, d, degree));
-    if (bottom === 0n) return { value: NaN, text: () => "no value" };
+    if (bottom === 0n) return "no value";
+    const isKnown = isExact || degree === 0;
+    if (isKnown && top % bottom === 0n && abs(top / bottom) < 10n ** 21n) return String(top / bottom);
     const shift = 20 + abs(bottom).toString().length - abs(top).toString().length;
     const [above, below] = [shift, -shift].map((power) => 10n ** BigInt(Math.max(power, 0)));
     const digits = (top * above) / (bottom * below);
     const value = Number(`${digits}e${-shift}`);
-    const ends = (isExact || degree === 0) && (top * above) % (bottom * below) === 0n;
-    const length = abs(digits).toString().replace(/0+$/, "").length;
-    const text = (most) =>
-      (ends && length <= most ? "" : "≈ ") + String(Number(value.toPrecision(most))).replace("-", "−");
-    return { value, text };
+    const ends = isKnown && (top * above) % (bottom * below) === 0n;
+    if (ends && abs(digits).toString().replace(/0+$/, "").length <= (most < 6 ? most : 15)) return String(value);
+    const whole = Math.floor(Math.log10(Math.abs(value))) + 1;
+    return `≈ ${Number(value.toPrecision(Math.min(Math.max(most, whole), 15)))}`;
   }
 
-  function shade(cell, share) {
-    const place = Number.isFinite(share) ? share * (SHADES.length - 1) : 2;
-    const low = Math.min(Math.floor(place), SHADES.length - 2);
-    const mixed = SHADES[low].map((x, at) => x + (SHADES[low + 1][at] - x) * (place - low));
-    cell.style.background = `rgb(${mixed})`;
-    cell.style.color = place > 2.1 ? "#1a1a1a" : "white";
-  }
-
-  // The last line of a node holds its value, which is centred anew.
-  function relabel(node, letter, number, prefix) {
-    const line = [...node.querySelectorAll("text")].pop();
+  // The last lines of a node hold its numbers, which are centred anew.
+  function relabel(node, texts) {
     const box = node.querySelector("ellipse, polygon").getBBox();
-    const text = number.text(4);
-    line.textContent = `${prefix}${letter} ${text.startsWith("≈") ? "" : "= "}${text}`;
-    line.setAttribute("text-anchor", "middle");
-    line.setAttribute("x", box.x + box.width / 2);
+    [...node.querySelectorAll("text")].slice(-texts.length).forEach((line, at) => {
+      line.textContent = texts[at];
+      line.setAttribute("text-anchor", "middle");
+      line.setAttribute("x", box.x + box.width / 2);
+    });
   }
 
-  function show(region, point, text) {
-    const known = new Map();
-    const of = (form) => known.get(form) ?? known.set(form, evaluate(data.forms[form], point)).get(form);
-    const best = region.best && new Set(region.best.map(String));
-    document.getElementById("setting").textContent = text;
-    document.getElementById("region").textContent = region.text;
-    slider.setAttribute("aria-valuetext", text);
-    each("[data-start]", (x) => (x.textContent = of(region.start).text(6)));
-    each("[data-v]", (x) => (x.textContent = of(region.v[x.dataset.v]).text(6)));
-    each("[data-q]", (x) => (x.textContent = of(region.q[x.dataset.q]).text(6)));
-    each("[data-brief]", (x) => (x.textContent = of(region.v[x.dataset.brief]).text(3).replace("≈ ", "")));
-    if (best) {
-      each("[data-choice]", (x) => x.classList.toggle("best", best.has(x.dataset.choice)));
-      each("[data-mark]", (x) => (x.textContent = best.has(x.dataset.mark) ? data.mark : ""));
-    }
+  function show(point) {
+    const [region, known] = [data.regions[point.region], new Map()];
+    const compute = (form, digits) => evaluate(data.forms[form], point, digits).replaceAll("-", "−");
+    const text = (form) => known.get(form) ?? known.set(form, compute(form, data.digits)).get(form);
+    const best = region.best && new Set(region.best);
+    const live = {
+      ...explorer.solved,
+      sign: "=",
+      v: (column, state) => text(region.v[column][state]),
+      q: (column, choice) => text(region.q[column][choice]),
+      ...(best && { mark: (choice) => (best.has(choice) ? data.mark : ""), isDrawn: (choice) => best.has(choice) }),
+      movesRewards: data.movesRewards,
+    };
+    const view = point === setting ? explorer.solved : live;
+    const [start, method] = point === setting ? solvedTexts : [text(region.start), "from the closed form"];
+    current = point;
+    slider.value = point.value;
+    slider.setAttribute("aria-valuetext", point.text);
+    if (menu) menu.selectedIndex = 1 + breakpoints.indexOf(point);
+    each("[data-setting]", (x) => (x.textContent = equals(point.text)));
+    each("[data-start]", (x) => (x.textContent = start));
+    each("[data-method]", (x) => (x.textContent = method));
+    byId("region").textContent = region.text;
+    explorer.show(view);
 
-    const cells = [...document.querySelectorAll("[data-shade]")];
-    const values = cells.map((cell) => of(region.v[cell.dataset.shade]).value);
-    const [least, most] = [Math.min, Math.max].map((pick) => pick(...values.filter(Number.isFinite)));
-    cells.forEach((cell, at) => shade(cell, (values[at] - least) / (most - least)));
-
-    each(".live [id^=state-]", (x) => relabel(x, "V", of(region.v[x.id.split("-")[1]]), ""));
+    const labels = (names, forms, at) => names.map((x, column) => x.replace("its ", "") + equals(compute(forms[column][at], 4)));
+    const [ofState, ofChoice] = explorer.data.headings;
+    each(".live [id^=state-]", (x) => relabel(x, labels(ofState, region.v, x.id.split("-")[1])));
     each(".live [id^=choice-]", (node) => {
-      const choice = node.id.split("-")[1];
-      relabel(node, "Q", of(region.q[choice]), best.has(choice) ? "★ " : "");
-      each(`#${node.id}, .live .of-${choice}`, (x) => x.classList.toggle("best", best.has(choice)));
+      const choice = Number(node.id.split("-")[1]);
+      const [first, ...rest] = labels(ofChoice, region.q, choice);
+      relabel(node, [(view.mark(choice) ? "★ " : "") + first, ...rest]);
+      each(`#${node.id}, .live .of-${choice}`, (x) => x.classList.toggle("best", Boolean(view.mark(choice))));
     });
-
     each(".cursor", (cursor) => {
       const { low, high, left, right } = cursor.dataset;
-      const share = (Number(point.n) / Number(point.d) - low) / (high - low);
-      cursor.style.left = `${100 * (Number(left) + share * (right - left))}%`;
+      cursor.style.left = `${100 * (Number(left) + ((point.value - low) / (high - low)) * (right - left))}%`;
     });
   }
 
-  function slide() {
-    const stop = Math.round(slider.valueAsNumber * scale);
-    const point = { n: BigInt(stop), d: 10n ** BigInt(data.decimals), isExact: true };
-    show(data.regions.find((region) => stop < region.end), point, String(stop / scale).replace("-", "−"));
+  function atStop(wanted) {
+    const [least, most] = [slider.min, slider.max].map((x) => Math.round(x * scale));
+    const stop = Math.min(Math.max(wanted, least), most);
+    const [n, d] = [BigInt(stop), 10n ** BigInt(data.decimals)];
+    const region = data.regions.findIndex((x) => stop < x.end);
+    const text = String(stop / scale).replace("-", "−");
+    return [setting, ...breakpoints].find((x) => x.isExact && x.n * d === n * x.d) ?? { n, d, value: stop / scale, isExact: true, region, text };
   }
 
-  function jump({ text, fraction: [n, d], isExact, region }) {
-    slider.value = Number(n) / Number(d);
-    show(data.regions[region], { n: BigInt(n), d: BigInt(d), isExact }, text);
-  }
+  const beyond = (way) => (way > 0 ? breakpoints.find((x) => x.value > current.value) : breakpoints.findLast((x) => x.value < current.value));
 
-  slider.addEventListener("input", slide);
-  each("[data-point]", (x) => x.addEventListener("click", () => jump(data.points[x.dataset.point])));
-  jump(data.points[0]);
-})();
+  // A drag snaps to a breakpoint nearby, and an arrow key stops at any that it would pass.
+  slider.addEventListener("input", () => {
+    const distance = (point) => Math.abs(point.value - slider.valueAsNumber);
+    const reach = (SNAP_PIXELS * (slider.max - slider.min)) / slider.clientWidth;
+    const near = breakpoints.filter((x) => isDragging && distance(x) <= reach).sort((a, b) => distance(a) - distance(b));
+    show(near[0] ?? atStop(Math.round(slider.valueAsNumber * scale)));
+  });
+  slider.addEventListener("pointerdown", () => (isDragging = true));
+  slider.addEventListener("keydown", (event) => {
+    const way = { ArrowLeft: -1, ArrowDown: -1, ArrowRight: 1, ArrowUp: 1 }[event.key];
+    isDragging = false;
+    if (!way || event.altKey || event.metaKey) return;
+    event.preventDefault();
+    const place = Number((current.value * scale).toFixed(6));
+    const [next, mark] = [atStop(way > 0 ? Math.floor(place) + 1 : Math.ceil(place) - 1), beyond(way)];
+    show(mark && way * mark.value < way * next.value ? mark : next);
+  });
+  each("[data-way]", (x) => (x.onclick = () => show(beyond(Number(x.dataset.way)) ?? current)));
+  menu?.addEventListener("change", () => show(breakpoints[menu.selectedIndex - 1]));
+  byId("reset").onclick = () => show(setting);
+  // After Back, a browser may put the controls where they were left.
+  addEventListener("pageshow", () => setTimeout(() => show(current)));
+  show(setting);
+}

@@ -11,19 +11,22 @@ from mdpc.base.numbers.derived import Derived, Number
 from mdpc.base.numbers.numerals import from_python, show
 from mdpc.base.numbers.rational_functions import Formula
 from mdpc.base.numbers.reals import Infinite
-from mdpc.render.grid import Plane, short_name
-from mdpc.render.markup import Html, asset, joined, remark, tag
-from mdpc.solvers.views.html import mark_text
+from mdpc.render.columns import counted
+from mdpc.render.markup import Html, joined, tag
+from mdpc.render.numbers import brief, equation
+from mdpc.solvers.views.html import BEST
+from mdpc.solvers.views.numbers import digits_for
 from mdpc.symbolic.notation import PlainNotation
+from mdpc.symbolic.pieces import Quantity
 from mdpc.symbolic.solution import Region, SymbolicSolution
-from mdpc.symbolic.views import formula_text
 
 _MOST_BYTES = 20_000_000
-_MOST_BUTTONS, _LONGEST_BUTTON = 12, 16
+_LONGEST_LABEL, _LONGEST_FORMULA = 16, 80
 
 
-def slider(solution: SymbolicSolution) -> Html:
-    """The control and its data. The slider stops at the multiples of a power of 10."""
+def slider(solution: SymbolicSolution, tolerance: float, moves_rewards: bool) -> Html:
+    """The control and its data. The slider stops at the multiples of a power of 10, and at the
+    breakpoints."""
     plain, (low, high) = PlainNotation(solution.names), solution.plot_range()
     decimals = max(0, 3 - math.floor(math.log10(float(high - low) * 3)))
     step = fmpq(1, 10**decimals)
@@ -31,11 +34,13 @@ def slider(solution: SymbolicSolution) -> Html:
     valid = [region for region in solution.regions if region.problem is None]
     stops = range(_first_stop(valid[0], stops, step), _end_stop(valid[-1], stops, step))
     now, forms = solution.point[0], _Forms()
-    marks = solution.exact_breakpoints[:_MOST_BUTTONS]
+    marks = solution.exact_breakpoints
     points = [_point(solution, point, plain) for point in [now, *marks]]
     data = {
         "decimals": decimals,
-        "mark": mark_text(solution.current),
+        "digits": digits_for(tolerance),
+        "mark": BEST,
+        "movesRewards": moves_rewards,
         "regions": [
             _region(solution, x, forms, _end_stop(x, stops, step)) for x in solution.regions
         ],
@@ -47,53 +52,39 @@ def slider(solution: SymbolicSolution) -> Html:
         "input",
         type="range",
         id="slider",
+        autocomplete="off",
         **{k: f"{float(x):.{decimals}f}" for k, x in ends.items()},
     )
-    buttons = [tag("button", x["text"], data_point=nth) for nth, x in enumerate(points)]
+    least, length = float(ends["min"]), float(ends["max"] - ends["min"]) or 1
+    ticks = (
+        tag("i", style=f"left: {min(max((float(x) - least) / length, 0), 1):.2%}") for x in marks
+    )
+    menu = tag(
+        "select",
+        tag("option", counted(len(marks), "breakpoint"), disabled=""),
+        *(tag("option", x["text"]) for x in points[1:]),
+        id="breakpoints",
+        autocomplete="off",
+        aria_label="Breakpoints",
+    )
+    back = tag("button", "‹", data_way=-1, aria_label="Previous breakpoint")
+    forth = tag("button", "›", data_way=1, aria_label="Next breakpoint")
     bar = tag(
         "div",
-        tag("label", f"{plain.symbols[0]} = ", tag("output", id="setting"), for_="slider"),
-        control,
-        tag("span", id="region"),
-        tag(
-            "div",
-            "as set: ",
-            buttons[0],
-            " breakpoints: " * bool(marks),
-            *buttons[1:],
-            class_="remark",
-        ),
-        class_="slider",
+        tag("label", setting(solution), for_="slider"),
+        tag("div", tag("div", *ticks, class_="ticks"), control, class_="track"),
+        tag("div", *[back, menu, forth] * bool(marks), tag("button", "Reset", id="reset")),
+        class_="slider scripted",
     )
     # In a script element, only a `<` could end the data.
     text = Html(json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"))
     return joined([bar, tag("script", text, type="application/json", id="closed-forms")])
 
 
-def script() -> Html:
-    return tag("script", asset("slider.js", "mdpc.visualization"))
-
-
-def live_grid(solution: SymbolicSolution, plane: Plane) -> Html:
-    """A heat map of cells that slider.js fills in."""
-    model, (down, along) = solution.model, plane.axes
-    signs = plane.signs or [short_name(model, action) + " " for action in model.actions]
-
-    def cell(at: int) -> Html:
-        choices = model.graph.choices(at) if at >= 0 else range(0)
-        if not choices:
-            return tag("td", class_="terminal" if at >= 0 else None)
-        marks = (tag("i", signs[model.action_of_choice[x]], data_choice=x) for x in choices)
-        return tag("td", tag("div", data_brief=at), *marks, data_shade=at)
-
-    names = along.labels(range(len(along.values)))
-    rows = [tag("tr", *(tag("th", x) for x in [f"{down.name}\\{along.name}", *names]))]
-    for name, row in zip(
-        down.labels(range(len(down.values))), plane.position.tolist(), strict=True
-    ):
-        rows.append(tag("tr", tag("th", name), *map(cell, row)))
-    key = remark("; ".join(filter(None, [plane.key(model), plane.held])))
-    return joined([tag("div", tag("table", *rows, class_="grid"), class_="scrolls"), key])
+def setting(solution: SymbolicSolution) -> Html:
+    """The parameter and its value, which follows the slider."""
+    value = equation("", brief(solution.point[0], 8))
+    return joined([PlainNotation(solution.names).symbols[0], tag("span", value, data_setting="")])
 
 
 def _first_stop(region: Region, stops: range, step: fmpq) -> int:
@@ -112,12 +103,12 @@ def _end_stop(region: Region, stops: range, step: fmpq) -> int:
 
 
 def _point(solution: SymbolicSolution, point: Number, plain: PlainNotation) -> dict[str, object]:
-    """A button's data. An irrational point is evaluated at its float, but keeps its own region."""
+    """A stop. An irrational point is evaluated at its float, but keeps its own region."""
     is_exact = not isinstance(point, Derived)
     rational = fmpq(point if is_exact else from_python(float(point)))
     text = show(point) if is_exact and point not in solution.exact_breakpoints else plain(point)
     return {
-        "text": text if len(text) <= _LONGEST_BUTTON else f"≈ {float(point):.6g}",
+        "text": text if len(text) <= _LONGEST_LABEL else f"≈ {float(point):.6g}",
         "fraction": [str(rational.p), str(rational.q)],
         "isExact": is_exact,
         "region": next(n for n, x in enumerate(solution.regions) if x.interval.holds(point)),
@@ -156,12 +147,20 @@ def _region(
 ) -> dict[str, object]:
     model, piece, plain = solution.model, region.piece, PlainNotation(solution.names)
     best = None if piece.is_best is None else piece.is_best.nonzero()[0].tolist()
-    start = piece.closed_form("start", 0)
+    start, columns = piece.closed_form("start", 0), 1 + model.objective.is_per_step
+    formula = plain(start) if region.problem is None else ""
+    about = region.problem or f"start = {formula}" * (len(formula) <= _LONGEST_FORMULA)
+
+    def numbered(quantities: list[Quantity], count: int) -> list[list[int]]:
+        return [
+            [forms(piece.closed_form(x, at)) for at in range(count)] for x in quantities[:columns]
+        ]
+
     return {
         "end": end,
-        "text": f"{region}: {region.problem or 'start = ' + formula_text(plain, start)}",
+        "text": f"{region}: {about}" if about else str(region),
         "start": forms(start),
-        "v": [forms(piece.closed_form("V", at)) for at in range(model.state_count)],
-        "q": [forms(piece.closed_form("Q", at)) for at in range(model.graph.choice_count)],
-        "best": [] if region.problem and solution.current.evaluated is None else best,
+        "v": numbered(["V", "bias"], model.state_count),
+        "q": numbered(["Q", "bias_Q"], model.graph.choice_count),
+        "best": None if solution.current.evaluated else [] if region.problem else best,
     }

@@ -142,9 +142,18 @@ def test_an_error_map_shows_the_one_wrong_entry():
     assert texts.pop((1, 2)) == "9" and set(texts.values()) == {"0"}
 
 
+@pytest.mark.parametrize(("agent", "optimal"), [("mc-control", 0), ("q-learning", 2)])
+def test_only_an_optimal_seed_is_drawn_on_the_optimum(agent, optimal):
+    plot = mdpc.show(mdpc.learn(load("cliff_walking"), agent=agent, steps=60_000, seeds=2))
+    assert f"optimal in {optimal} of 2 seeds" in plot.get_suptitle()
+    regret = plot.axes[0]
+    *seeds, optimum = (curve.get_ydata()[-1] for curve in regret.lines)
+    assert sum(abs(x - optimum) < np.ptp(regret.get_ylim()) / 10 for x in seeds) == optimal
+
+
 def test_learning_curves_and_sweeps_draw_their_numbers():
     run = mdpc.learn(load("invest"), steps=2000, seeds=2)
-    estimate = mdpc.show(run).axes[0]
+    estimate = mdpc.show(run).axes[2]
     assert set(line(estimate, "exact")[1]) == {4.5}
     assert line(estimate, "estimate")[1][-1] == pytest.approx(run.final.start_estimate)
     swept = mdpc.sweep(load("invest"), {"gamma": "1,0,0.5"}, states=["A"], workers=1)

@@ -10,7 +10,7 @@ import pytest
 
 import mdpc
 from mdpc.explanation.bellman import BellmanSystem, Extremum
-from mdpc.explanation.mathml import MathMlPrinter
+from mdpc.explanation.html import HtmlPrinter
 from mdpc.explanation.typesetting import TextPrinter
 
 pytest.importorskip("pandas")
@@ -29,7 +29,7 @@ def words(subject):
 
 
 def test_results_display_themselves(invest):
-    assert "V ( B ) = 5" in words(invest)
+    assert "V (B) = 5" in words(invest)
     assert "invest 4.5 ★ best" in words(mdpc.solve(invest))
     assert "3/5 &lt; γ ≤ 1 5γ invest" in words(mdpc.solve(invest, symbolic="gamma"))
     assert "✗ fail" in words(mdpc.verify(invest, policy="uniform"))
@@ -40,13 +40,13 @@ def test_results_display_themselves(invest):
 def test_typeset_equations_read_as_the_plain_ones(name):
     model = mdpc.load(REPOSITORY / "specs" / f"{name}.mdp")
     bellman, step = BellmanSystem(model, None, True), model.objective.horizon and 0
-    text, mathml = TextPrinter(bellman.names), MathMlPrinter(bellman.names)
+    text, html = TextPrinter(bellman.names), HtmlPrinter(bellman.names)
     for state in model.states.values(range(model.state_count)):
         (equation,) = bellman.equations(state, "V", step)
         right = equation.sides[1]
         for part in right.parts if isinstance(right, Extremum) else [right]:
-            typeset = re.sub("<[^>]*>", "", mathml(part)).replace("⋅", "·")
-            assert typeset == re.sub("[ _]", "", text(part))
+            typeset = re.sub("<[^>]*>", "", html(part))
+            assert typeset == text(part).replace("V_", "V")
 
 
 def test_a_solution_is_a_tidy_frame():

@@ -31,6 +31,9 @@ _NEAR_CHOICES, _NEAR_ARROWS = 5, 20
 _FONT = 'fontname="Helvetica,Arial,Noto Sans CJK SC,sans-serif"'
 _PLAIN = f'fillcolor=white, color="{palette.GREY}", penwidth=1'
 _MARKED = f'fillcolor="{palette.PALE_BLUE}", color="{palette.BLUE}", penwidth=2.6'
+# What a report's slider moves: the values, which its script rewrites, or the probabilities and
+# rewards too, which are then left out.
+Live = Literal["values", "all"] | None
 
 
 class _Arrow(NamedTuple):
@@ -121,12 +124,12 @@ def fits_a_slide(model: Model) -> bool:
     return len(model.graph.successor) <= most and model.state_count <= _SLIDE_STATES
 
 
-def whole_graph(model: Model, solution: Solution | None = None, is_live: bool = False) -> Diagram:
-    """With values and best actions, given a solution. If live, a report's script marks those."""
+def whole_graph(model: Model, solution: Solution | None = None, live: Live = None) -> Diagram:
+    """With values and best actions, given a solution."""
     if len(model.graph.successor) > MOST_BRANCHES:
         message = f"a graph of over {MOST_BRANCHES:,} branches cannot be read"
         raise LimitError(Diagnostic(message, notes=("draw one state's part, with --state",)))
-    dot, starts = _DotWriter(model, solution, is_live), model.start.graph.successor
+    dot, starts = _DotWriter(model, solution, live), model.start.graph.successor
     distances = _distances(model, starts[:1].tolist(), model.state_count)
     distances |= {at: len(distances) for at in range(model.state_count) if at not in distances}
     dot.network(distances, list(distances))
@@ -137,15 +140,15 @@ def whole_graph(model: Model, solution: Solution | None = None, is_live: bool = 
     return dot.finish("states and actions")
 
 
-def neighbourhood(solution: Solution, position: int, depth: int = 1) -> Diagram:
+def neighbourhood(solution: Solution, position: int, depth: int = 1, live: Live = None) -> Diagram:
     """The states within `depth` steps of one. A single step is drawn as a backup diagram."""
     if depth < 1:
         raise SpecError(f"the depth must be at least 1, but is {depth}")
     dot, name = (
-        _DotWriter(solution.model, solution),
+        _DotWriter(solution.model, solution, live),
         shortened(solution.model.states.name(position)),
     )
-    if depth == 1:
+    if depth == 1 and live is None:
         dot.tree(position, solution)
         return dot.finish(f"one step from {name}")
     distances = _distances(solution.model, [position], depth)
@@ -180,10 +183,11 @@ def _wrapped(name: str) -> list[str]:
 class _DotWriter:
     """A state's node has the id `state-POSITION`, and a choice's `choice-NUMBER`."""
 
-    def __init__(self, model: Model, solution: Solution | None, is_live: bool = False) -> None:
-        self._model, self._solution, self._is_live = model, solution, is_live
+    def __init__(self, model: Model, solution: Solution | None, live: Live = None) -> None:
+        self._model, self._solution = model, solution
+        self._is_live, self._is_bare = live is not None, live == "all"
         self._marks, self._lines = np.zeros(model.graph.choice_count, bool), list[str]()
-        if solution is not None and not is_live:
+        if solution is not None and live is None:
             self._marks = marked_choices(solution)
         self._notes = [setting_of(model)]
         self._fresh = (f"n{number}" for number in count())
@@ -247,10 +251,17 @@ class _DotWriter:
         alike: dict[object, _ActionNode] = {}
         for choice in choices:
             outcomes = _outcome_arrows(self._model, choice, most_arrows)
+            if self._is_bare:
+                targets = dict.fromkeys(arrow.successor for arrow in outcomes.arrows)
+                outcomes = _Outcomes("", tuple(_Arrow(x, "", "") for x in targets))
             family, has_arguments, _ = str(self._model.action(choice)).partition("(")
             # Arrows are rounded, so only the exact outcomes can show that two choices are alike.
             is_plain = has_arguments and len(choices) > 4 and len(outcomes.arrows) == 1
-            key = (family, repr(self._model.law.of(choice))) if is_plain else choice
+            key = (
+                (family, repr(self._model.law.of(choice)))
+                if is_plain and not self._is_bare
+                else choice
+            )
             alike.setdefault(
                 (key, bool(self._marks[choice])), _ActionNode([], outcomes)
             ).choices.append(choice)
@@ -259,7 +270,7 @@ class _DotWriter:
     def _value_label(self, solution: Solution, name: Literal["V", "Q"], at: int) -> str:
         """Gains are mostly equal, and only the bias then shows why an action is best."""
         text = for_pictures(getattr(solution, name).vector, at)
-        if solution.relative is None or self._is_live:
+        if solution.relative is None:
             return equation(name, text)
         bias = solution.reported(solution.relative[name == "Q"])
         return f"{equation('gain', text)}<br/>{equation('bias', for_pictures(bias, at))}"
@@ -309,7 +320,7 @@ class _DotWriter:
         return node
 
     def _policy_label(self, choice: int) -> str:
-        if self._solution is None or (policy := self._solution.evaluated) is None:
+        if self._solution is None or self._is_bare or (policy := self._solution.evaluated) is None:
             return ""
         weights = policy.weights.exact_at(np.flatnonzero(policy.choices == choice))
         return "".join(equation("π", brief(weight, 3)) for weight in weights if weight != 1)
