@@ -63,6 +63,8 @@ def heading(model: Model, subject: str) -> str:
 
 
 def size_of(model: Model) -> str:
+    if model.is_continuous:
+        return "real variables"
     if model.states.horizon:
         from mdpc.model.time_expansion import distinct_counts
 
