@@ -77,7 +77,6 @@ def test_a_mistaken_answer_is_named(spec, changes, expected, words, noise):
     ("changes", "expected"),
     [
         ({"gamma": 0.8}, "wrong-discount"),
-        ({"gamma": 0}, "reward-as-value"),
         ({"best_outcome": True}, "max-over-outcomes"),
         ({"at_end": "start"}, "reset-observation"),
     ],

@@ -152,7 +152,8 @@ class Decision(NamedTuple):
     def notes(self) -> Iterator[str]:
         """What can be said where no mistake is named."""
         if self.best is None:
-            yield "no known mistake explains this"
+            if self.fits:
+                yield "no known mistake explains this"
         elif self.best.kind == "pattern":
             yield f"no mistake is named, but the values are {self.best.phrases[0]}"
         elif self.best.kind == "mistake" and self.rivals:

@@ -341,9 +341,14 @@ _register(
     "reset-observation",
     "Bootstrap from the true last observation, which a vector environment keeps in `info`, "
     "and multiply by (1 − terminated).",
-    TargetChange(f"{_RESET} when an episode terminates", partial(_from_next_episode, False, True)),
     _experienced(f"{_RESET} at a time limit", partial(_from_next_episode, True, False)),
-    _experienced(f"{_RESET} whenever an episode ends", partial(_from_next_episode, True, True)),
+    # These two lack the mask as well, which is the name to give where the evidence fits both.
+    TargetChange(
+        f"{_RESET} when an episode terminates", partial(_from_next_episode, False, True), rarity=4
+    ),
+    _experienced(
+        f"{_RESET} whenever an episode ends", partial(_from_next_episode, True, True), rarity=4
+    ),
 )
 _register(
     "timeout-own-value",

@@ -31,7 +31,7 @@ from mdpc.verification.values.regret import greedy_regret
 from mdpc.verification.values.soft import diagnose_temperature
 from mdpc.verification.values.tables import Submission, read_runs, read_visit_counts
 from mdpc.verification.values.td_errors import MOST_OUTCOMES, Case, Experience, Transitions
-from mdpc.verification.values.undertraining import beyond_undertraining
+from mdpc.verification.values.undertraining import beyond_undertraining, may_be_optimistic
 from mdpc.verification.verdict import Diagnosis, Verdict
 
 _WORST_SHOWN, _MOST_NAMED, _MOST_MISSING_STEPS = 5, 6, 30
@@ -227,7 +227,9 @@ class _TableCheck:
                 f"discounts by γ = {gamma:.4g}, where the spec has {self.answer.model.discount:.9g}"
             )
             decision = decision._replace(best=best._replace(phrases=[does]))
-        return decision.diagnoses(subject)
+        return decision.diagnoses(
+            f"In the sampled states, t{subject[1:]}" if self.case.is_large else subject
+        )
 
     def _within_bands(self, acceptance: Acceptance) -> Verdict:
         answer = self.answer
@@ -267,6 +269,8 @@ class _TableCheck:
         if not answer.has_update or not (wrong & answer.is_finite).any():
             return failure(notes=("no cause was looked for",))
         case, decision = self.case, self._diagnose()
+        if self.noise is not None and may_be_optimistic(case, self.allowance, bool(decision.named)):
+            decision = Decision(None, [], [])
         if diagnoses := self._named(decision):
             return failure(*diagnoses)
         if found := divergence(answer, table):

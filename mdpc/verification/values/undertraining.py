@@ -119,6 +119,14 @@ def least_progress(case: Case) -> float:
     return 0.0 if progress is None or case.is_sample else _USEFUL_VISITS**2 * float(progress.max())
 
 
+def may_be_optimistic(case: Case, band: Band, needs_sign: bool) -> bool:
+    """Whether the table may still be coming down from a high start, by a path of any shape. With
+    `needs_sign`, its spare entries must show such a start."""
+    is_above = (case.table >= case.exact - band.below)[case.trusted].all()
+    has_sign = case.spare.values.max(initial=0) > case.table[case.judged].max(initial=0)
+    return bool(is_above and (has_sign or not needs_sign))
+
+
 def beyond_undertraining(case: Case, band: Band) -> Array:
     """The entries that no right learner with the stated training could hold, from any start.
 
