@@ -12,6 +12,7 @@ from mdpc.solvers.request import DEFAULT_TOLERANCE, Request
 from mdpc.solvers.solution import Solution
 
 if TYPE_CHECKING:
+    from mdpc.control.solution import ControlSolution
     from mdpc.solvers.constrained.frontier import Frontier
     from mdpc.symbolic.solution import SymbolicSolution
 
@@ -54,7 +55,7 @@ def solve(
     risk: bool = False,
     rules: bool = False,
     frontier: str | None = None,
-) -> "Solution | SymbolicSolution | Frontier":
+) -> "Solution | SymbolicSolution | Frontier | ControlSolution":
     """Compute the optimal values, all optimal actions, and a policy that attains the values.
 
     Args:
@@ -73,7 +74,8 @@ def solve(
 
     Returns:
         A `Solution`, with `V`, `Q`, `best`, `policy`, `start_value`, `measures` and `prices`. With
-        `frontier`, a `Frontier` with its `vertices`.
+        `frontier`, a `Frontier` with its `vertices`. With real variables, a `ControlSolution` with
+        its `feedback`.
 
     Raises:
         InfeasibleError: If no policy meets the model's requirements.
@@ -85,6 +87,9 @@ def solve(
     """
     model = with_entropy(as_model(model), entropy)
     wanted = {"occupancy": occupancy, "risk": risk, "rules": rules}
+    if model.is_continuous:
+        options = wanted | {"frontier": frontier is not None}
+        return _regulator(model, None, options, mode, symbolic, step, tolerance, relative)
     if frontier is not None:
         from mdpc.solvers.constrained.frontier import find_frontier
 
@@ -121,7 +126,7 @@ def evaluate(
     occupancy: bool = False,
     risk: bool = False,
     rules: bool = False,
-) -> "Solution | SymbolicSolution":
+) -> "Solution | SymbolicSolution | ControlSolution":
     """Compute the values of a given policy.
 
     Args:
@@ -142,11 +147,26 @@ def evaluate(
 
     model = with_entropy(as_model(model), entropy)
     wanted = {"occupancy": occupancy, "risk": risk, "rules": rules}
+    if model.is_continuous:
+        return _regulator(model, policy, wanted, mode, symbolic, step, tolerance, relative)
     if symbolic and policy is not None:
         return _symbolically(model, policy, mode, symbolic, step, time_limit).analysed(**wanted)
     given = read_policy(model, policy)
     solution = answer(model, given, mode=mode, tolerance=tolerance, relative=relative, step=step)
     return solution.analysed(**wanted)
+
+
+def _regulator(
+    model: Model,
+    policy: object,
+    unfit: dict[str, bool],
+    *how: *tuple[str | None, Names | None, int, float, bool],
+) -> "ControlSolution":
+    from mdpc.control.solution import solve_regulator
+
+    for name in filter(unfit.get, unfit):
+        model.require_finite(f"--{name}")
+    return solve_regulator(model, policy, *how)
 
 
 def _symbolically(

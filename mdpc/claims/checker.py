@@ -119,6 +119,11 @@ def check(
     model = as_model(model)
     if claim is None and not isinstance(model.origin, Spec):
         return []
+    if model.is_continuous:
+        from mdpc.claims.continuous import ContinuousChecker
+
+        real = ContinuousChecker(model)
+        return list(map(real.decide, real.spec.claims if claim is None else [parse_claim(claim)]))
     checker = Checker(model)
     nodes = checker.spec.claims if claim is None else [parse_claim(claim)]
     return [checker.decide(node, time_limit) for node in nodes]

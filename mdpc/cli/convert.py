@@ -31,5 +31,6 @@ def execute(options: Namespace) -> int:
         raise SpecError(f"{target} is the file being converted; write to another")
     model = load_model(options)
     save(model, target, flat=options.flat)
-    tell(f"wrote {target}: {counted(model.state_count, 'state')}")
+    size = "real variables" if model.is_continuous else counted(model.state_count, "state")
+    tell(f"wrote {target}: {size}")
     return DONE

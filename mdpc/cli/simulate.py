@@ -46,13 +46,20 @@ def execute(options: Namespace) -> int:
     if options.output is not None:
         checked_suffix(options.output, SUFFIXES)
     model = load_model(options)
+    record = None
+    if options.output and model.is_continuous:
+        from mdpc.simulation.continuous_episodes import write_real_transitions
+
+        record = partial(write_real_transitions, options.output, model)
+    elif options.output:
+        record = partial(write_transitions, options.output, Simulator.of(model))
     result = simulate(
         model,
         options.policy,
         episodes=options.episodes,
         seed=options.seed,
         max_steps=options.max_steps,
-        record=options.output and partial(write_transitions, options.output, Simulator.of(model)),
+        record=record,
     )
     write_document(result.document(), options.format)
     return console.DONE

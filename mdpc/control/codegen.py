@@ -4,9 +4,10 @@ The source has one operation to a line, so that a line's number locates an error
 holds no text of the spec: constants and functions are passed by numbered names.
 """
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import count
 from traceback import walk_tb
 
@@ -112,10 +113,11 @@ def _register(local: Local) -> str:
     return f"r{local.number}".replace("-", "_")
 
 
-def _check(check: Within, value: Value) -> None:
+def _check(check: Within, value: Value) -> Value:
     values = np.ravel(value)
     for wrong in values[~((values >= check.low) & (values <= check.high))][:1].tolist():
         raise Fault(check.complaint(int(wrong) if isinstance(check.low, int) else wrong))
+    return value
 
 
 class _ScalarWriter:
@@ -246,7 +248,7 @@ def _masked(mask: Array, function: Callable[..., Value], *operands: Value) -> Ar
     result = np.zeros(len(mask))
     if mask.any():
         result[mask] = function(
-            *(x[mask] if np.ndim(x) and type(x) is not tuple else x for x in operands)
+            *(x[mask] if isinstance(x, np.ndarray) and x.ndim else x for x in operands)
         )
     return result
 
@@ -256,12 +258,20 @@ def _are_numbers(values: Sequence[object]) -> bool:
 
 
 class _ArrayWriter(_ScalarWriter):
-    """Runs every branch, on the copies that take it. Loops and collections are not implemented."""
+    """Runs every branch, on the copies that take it. Loops are not implemented, and nor are lists,
+    except where they are written out, set once and indexed by constants."""
 
     def __init__(self) -> None:
         super().__init__()
         self._mask: str | None = None
         self._assigned: set[str] = set()
+        # The items of each list, by a name that must never reach the code.
+        self._lists: dict[str, list[str]] = {}
+
+    def emit(self, line: str, span: Span | None = None) -> None:
+        if self._lists and not self._lists.keys().isdisjoint(re.findall(r"\w+", line)):
+            raise NotImplementedError
+        super().emit(line, span)
 
     def constant(self, value: Value) -> str:
         if not _are_numbers([value]):
@@ -269,6 +279,9 @@ class _ArrayWriter(_ScalarWriter):
         return self.named(np.float64(in_floats(value)))
 
     def assign(self, name: str, value: str) -> None:
+        if value in self._lists and name not in self._lists and name not in self._assigned:
+            self._lists[name] = self._lists[value]
+            return
         if self._mask:
             if name not in self._assigned and name not in self.lines[0].strip("):").split(", "):
                 self.lines[1] += f"; {name} = 0.0"
@@ -299,6 +312,14 @@ class _ArrayWriter(_ScalarWriter):
         match operation, operands:
             case "index", [Const(tuple(items)), place] if _are_numbers(items):
                 values = [self.named(in_floats(items)), self.value(place)]
+            case "index", [items, Const(int(place))]:
+                if not 0 <= place < len(known := self._lists.get(self.value(items), [])):
+                    raise NotImplementedError
+                return known[place]
+            case "pack", _:
+                copies = list(map(self.computed, self.values(operands)))
+                self._lists[name := next(self._temporaries)] = copies
+                return name
             case _ if operation in ON_ARRAYS and operation != "index":
                 values = self.values(operands)
             case _:
@@ -306,7 +327,7 @@ class _ArrayWriter(_ScalarWriter):
         return self._call(ON_ARRAYS[operation], values, span)
 
     def check(self, check: Within, value: str) -> None:
-        self._call(lambda values: _check(check, values) or 0, [value], check.span)
+        self._call(partial(_check, check), [value], check.span)
 
     def draw(self, distribution: Expr, span: Span) -> str:
         match distribution:

@@ -73,7 +73,7 @@ def _uniform_real(low: Value, high: Value) -> Sampler:
 
 def _uniform(items: Sequence[Value]) -> Sampler:
     _require(len(items) > 0, "there is nothing to draw from: this range or list is empty")
-    return lambda generator, _: items[generator.integers(len(items))]
+    return lambda generator, _: items[int(generator.integers(len(items)))]
 
 
 def _binomial(trials: int, chance: float) -> Sampler:
@@ -105,7 +105,7 @@ def _whole(number: float) -> int:
 
 
 def _normalize(weights: Value) -> Value:
-    numbers = list(weights.values() if isinstance(weights, Table) else weights)
+    numbers: list[Value] = list(weights.values() if isinstance(weights, Table) else weights)
     _require(min(numbers) >= 0, "a weight is negative")
     total = sum(numbers)
     shares = tuple(weight / total for weight in numbers)

@@ -7,6 +7,7 @@ horizon. An *action* is a row too: the number of a discrete choice, and then eve
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property, lru_cache
 from itertools import count, product
 from typing import NamedTuple
@@ -70,6 +71,7 @@ class System:
         self.choices = list(self._choices())
         if not self.choices:
             raise SpecError(Diagnostic("the spec has no action", self.checked.real_span))
+        self.has_choice = len(self.choices) > 1 or not self.arguments
         self._choice = next(self._registers)._replace(whole=True)
         self._action = [self._choice, *(next(self._registers) for _ in self.arguments)]
         domains = [x.domain for x in self.arguments]
@@ -253,8 +255,8 @@ class System:
             self.checked.observation, self.spec.observed_types(), strict=True
         ):
             is_list = kind.kind == "list"
-            parts, kind = _items(each) if is_list else [each], kind.item if is_list else kind
-            if parts is None or not (kind and (kind.is_numeric or kind.is_whole)):
+            parts, item = (_items(each), kind.item) if is_list else ([each], kind)
+            if parts is None or not (item and (item.is_numeric or item.is_whole)):
                 message = (
                     "with real variables, only numbers and lists of a fixed length are observed"
                 )
@@ -321,6 +323,24 @@ class System:
         if not low <= to_float(number) <= high or (slot.whole and not isinstance(number, int)):
             raise SpecError(f"`{self.names[slot.number]}` cannot be {given}")
         return number
+
+    def action_rows(self, actions: Value, copies: int) -> Array:
+        """From an environment's actions. Real arguments are clipped to their bounds."""
+        rows = np.zeros((copies, 1 + len(self.arguments)))
+        with suppress(TypeError, ValueError):
+            choices, reals = (actions, ()) if self.has_choice else ([0] * copies, actions)
+            if self.has_choice and self.arguments:
+                choices, reals = actions
+            rows[:, 0] = np.reshape(choices, copies)
+            rows[:, 1:] = np.clip(np.reshape(reals, rows[:, 1:].shape), self.low, self.high)
+            if np.isfinite(rows).all() and np.isin(choices, range(len(self.choices))).all():
+                return rows
+        parts = [f"a choice from 0 to {len(self.choices) - 1}"] * self.has_choice
+        parts += [f"finite numbers for [{listing(x.name for x in self.arguments)}]"] * bool(
+            self.arguments
+        )
+        each = "" if copies == 1 else f", for each of {copies} environments"
+        raise SpecError(f"expected as the action {' and '.join(parts)}{each}, not {actions!r}")
 
     def action_row(self, action: tuple[Value, ...]) -> list[float]:
         """From an action as the language has it: its number, and then all its arguments."""

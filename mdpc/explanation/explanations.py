@@ -63,6 +63,12 @@ def explain(
         True
     """
     model = as_model(model)
+    if model.is_continuous:
+        from mdpc.explanation.continuous import explain_continuous
+
+        if not isinstance(symbolic, bool):
+            model.require_finite("`explain --symbolic`")
+        return explain_continuous(model, policy, state, step)
     explainer = _Explainer(model, policy, state, symbolic, step, everything)
     with at_other_values():
         sections = [

@@ -44,6 +44,8 @@ def save(model: Model | PathLike, path: PathLike, *, flat: bool = False) -> None
     model = as_model(model)
     write = WRITERS[format_of(path)]
     spec = model.origin if isinstance(model.origin, Spec) and not flat else None
+    if flat or format_of(path) != ".mdp":
+        model.require_finite("`convert --flat`" if flat else f"a {format_of(path)} file")
     with replacing(path) as file:
         notes = write(model, spec, file)
     for note in notes:

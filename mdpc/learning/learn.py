@@ -214,6 +214,7 @@ def learn(
         'invest'
     """
     model = as_model(model)
+    model.require_finite("`learn`")
     kind = AGENTS[one_of("the agent", agent, AGENTS)]
     options = agent_options(kind, options)
     if policy is not None and kind.goal != "policy":
@@ -234,7 +235,10 @@ def learn(
     simulator = Simulator.of(model)
     followed = Policy.uniform(model.graph) if policy is None else read_policy(model, policy)
     settings = Hyperparameters(
-        budget, step_limit(simulator, max_steps), BehaviourPolicy.of(followed), **options
+        budget,
+        step_limit(simulator.horizon or simulator.states.horizon, simulator.discount, max_steps),
+        BehaviourPolicy.of(followed),
+        **options,
     )
     scorer = Scorer(model, kind, settings.epsilon, followed)
     answer = scorer.answer

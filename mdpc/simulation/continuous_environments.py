@@ -11,7 +11,6 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 
 from mdpc.base.arguments import one_of
-from mdpc.base.diagnostics import SpecError
 from mdpc.control.codegen import FAULTS
 from mdpc.control.floats import Value, in_floats
 from mdpc.control.system import system_of
@@ -46,7 +45,7 @@ class ContinuousCore:
         check_measure_names(system.measures)
         low, high = np.array([system.bounds(x) for x in system.features], np.float32).T
         self.observation_space = spaces.Box(low, high)
-        self.has_choice = len(system.choices) > 1 or not system.arguments
+        self.has_choice = system.has_choice
         parts: list[spaces.Space[Any]] = [spaces.Discrete(len(system.choices))] * self.has_choice
         if system.arguments:
             parts.append(spaces.Box(system.low.astype(np.float32), system.high.astype(np.float32)))
@@ -57,23 +56,9 @@ class ContinuousCore:
         self.observation_at = self.reward_at + 2 + len(system.measures)
 
     def action_rows(self, actions: Any, states: Array) -> Array:
-        """From a batch of the action space. Real arguments are clipped to their bounds."""
+        """From a batch of the action space."""
         system, copies = self.system, len(states)
-        rows = np.zeros((copies, 1 + len(system.arguments)))
-        try:
-            choices, reals = (actions, ()) if self.has_choice else ([0] * copies, actions)
-            if self.has_choice and system.arguments:
-                choices, reals = actions
-            rows[:, 0] = np.reshape(choices, copies)
-            rows[:, 1:] = np.clip(np.reshape(reals, rows[:, 1:].shape), system.low, system.high)
-            is_valid = (
-                np.isfinite(rows).all() and np.isin(choices, range(len(system.choices))).all()
-            )
-        except (TypeError, ValueError):
-            is_valid = False
-        if not is_valid:
-            each = "" if copies == 1 else f", one for each of {copies} environments"
-            raise SpecError(f"expected an action in {self.action_space}{each}, not {actions!r}")
+        rows = system.action_rows(actions, copies)
         if self.replaces:
             masks = system.masks(states)
             wrong = masks[np.arange(copies), rows[:, 0].astype(int)] == 0

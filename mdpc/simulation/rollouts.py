@@ -111,12 +111,11 @@ class BehaviourPolicy(NamedTuple):
         return cls(Categorical.of(first, weights), choices, stride)
 
 
-def step_limit(simulator: Simulator, given: int | None) -> int:
+def step_limit(horizon: int | None, discount: float, given: int | None) -> int:
     """The steps after which an episode is truncated.
 
     By default this is the horizon, or else the t at which γᵗ falls to 1e-6, from 100 to 10,000.
     """
-    horizon, discount = simulator.horizon or simulator.states.horizon, simulator.discount
     if given is not None:
         given = whole("max_steps", given, most="EPISODE_STEPS")
         return min(given, horizon or given)

@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -27,6 +28,9 @@ from mdpc.solvers.solution import Solution
 from mdpc.solvers.solve import solve_model
 from mdpc.solvers.vectors import Bounds
 
+if TYPE_CHECKING:
+    from mdpc.control.solution import ControlSolution
+
 CONFIDENCE = 0.95
 LARGEST_SEED = 2**63
 
@@ -47,7 +51,7 @@ class Simulation(Result):
     lengths: Array
     terminated: Array
     expected: Bounds | None
-    solution: Solution | None
+    solution: "Solution | ControlSolution | None"
     notes: list[str]
     policy_name: str
     measures: dict[str, "Simulation"] = field(default_factory=dict)
@@ -112,8 +116,13 @@ def simulate(
     """
     model = as_model(model)
     episodes = whole("episodes", episodes, most="EPISODES")
-    seed, simulator = whole("the seed", seed, 0, LARGEST_SEED), Simulator.of(model)
-    max_steps, notes = step_limit(simulator, max_steps), []
+    seed = whole("the seed", seed, 0, LARGEST_SEED)
+    max_steps = step_limit(model.horizon, model.discount, max_steps)
+    if model.is_continuous:
+        from mdpc.simulation.continuous_episodes import simulate_continuous
+
+        return simulate_continuous(model, policy, episodes, seed, max_steps, record)
+    simulator, notes = Simulator.of(model), []
     followed, solution = policy_to_follow(model, policy)
     if solution is None:
         try:

@@ -76,6 +76,18 @@ def verify(
     if sum(given is not None for given in (q, v, policy, transitions, markov or None)) != 1:
         raise SpecError("give exactly one of q, v, policy, transitions and markov")
     model = as_model(model)
+    if model.is_continuous:
+        from mdpc.verification.continuous import verify_continuous
+
+        unfit = {"transitions": transitions, "markov": markov or None, "visits": visits}
+        unfit |= {"learning_rate": learning_rate, "decay": decay, "everywhere": everywhere or None}
+        unfit |= {"max_episode_steps": max_episode_steps, "false_alarm_rate": false_alarm_rate}
+        unfit |= {"observation": None if observation == "vector" else observation}
+        for name in (
+            x for x, given in (unfit | {"allow": allow or None}).items() if given is not None
+        ):
+            model.require_finite(f"verifying with `{name}`")
+        return verify_continuous(model, q, v, policy, of, tolerance)
     if transitions is None and (false_alarm_rate is not None or allow):
         raise SpecError("a false-alarm rate and `allow` are for transitions")
     if transitions is not None or markov:

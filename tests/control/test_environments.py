@@ -136,7 +136,7 @@ def test_a_fault_has_its_place(step, message, copies):
 def test_a_bad_action_is_refused(action):
     env = mdpc.make_env(mdpc.parse(PENDULUM))
     env.reset(seed=0)
-    with pytest.raises(mdpc.SpecError, match="expected an action in Box"):
+    with pytest.raises(mdpc.SpecError, match="expected as the action"):
         env.step(action)
 
 

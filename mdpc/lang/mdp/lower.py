@@ -6,6 +6,7 @@ from functools import partial
 from itertools import count
 
 from mdpc.base.diagnostics import Span
+from mdpc.base.numbers.derived import Number
 from mdpc.base.numbers.numerals import to_float
 from mdpc.lang.ir import statements as ir
 from mdpc.lang.ir.expressions import FALSE, TRUE, Apply, Const, Expr, Local, Within
@@ -233,8 +234,8 @@ class _BlockLowering:
         variable = self._layout.slots[slot].variable
         if domain := self._spec.real_slots.get(slot):
             lowest = checked.UNSET / 2 if self._is_start else -sys.float_info.max
-            low = max(to_float(domain.low), lowest)
-            high = min(to_float(domain.high), sys.float_info.max)
+            low: Number = max(to_float(domain.low), lowest)
+            high: Number = min(to_float(domain.high), sys.float_info.max)
             say = partial(_outside_domain, self._layout, slot, domain)
             return value if deferred else Within(value, low, high, say, span)
         if variable.labels is not None and not self._is_start:

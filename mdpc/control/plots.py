@@ -1,0 +1,67 @@
+"""Draws a regulator's V and its policy, along one variable or over two."""
+
+import numpy as np
+
+from mdpc.base.arguments import one_of
+from mdpc.base.diagnostics import SpecError
+from mdpc.control.riccati import floats
+from mdpc.control.solution import ControlSolution
+from mdpc.render import captions
+from mdpc.render.document import Focus
+from mdpc.render.plots import palette
+from mdpc.render.plots.figures import Plot, legend_beside, new_plot, series_style, styled
+
+_POINTS, _MOST_MAPS = 101, 2
+
+
+@styled
+def draw(solution: ControlSolution, kind: str | None, focus: Focus) -> Plot:
+    """The other variables are held at `focus.state`, or else at the mean start."""
+    system, model, regulator = solution.system, solution.model, solution.regulator
+    names = [system.names[slot] for slot in regulator.slots]
+    count = {"curves": 1, "heatmap": 2}.get(kind or "", len(focus.axes) or min(len(names), 2))
+    axes = [names.index(one_of("an axis", x, names)) for x in focus.axes or names[:count]]
+    if len(set(axes)) != count or count > 2 or focus.depth is not None:
+        raise SpecError("curves run along one variable and a heatmap over two, with no depth")
+    moments = floats(regulator.start)
+    center = moments[-1].copy()
+    if focus.state is not None:
+        center[:-1] = floats(np.array(solution.read_state(focus.state), object))
+    reach = np.maximum(2 * np.sqrt(np.diagonal(moments)), 1.5 * np.abs(center))
+    grids = np.meshgrid(*(np.linspace(-1, 1, _POINTS) * (reach[at] or 1) for at in axes))
+    points = np.tile(center, (*grids[0].shape, 1))
+    points[..., axes] = np.stack(grids, axis=-1)
+    values = np.einsum("...i,ij,...j", points, floats(solution.form), points)
+    acts = solution.step != model.horizon and bool(system.arguments)
+    actions = np.moveaxis(points @ floats(solution.backup.policy.gain).T, -1, 0) if acts else []
+    arguments = [x.name for x in system.arguments] if acts else []
+
+    held = [f"{x} = {center[at]:.4g}" for at, x in enumerate(names) if at not in axes]
+    step = [f"step {solution.step}"] * bool(model.horizon)
+    subtitle = ", ".join(filter(None, [captions.setting_of(model), *step, *held[:4]]))
+    subject = "optimal " * (solution.given is None) + f"{model.value_noun} and policy"
+    plot = new_plot(captions.heading(model, subject), subtitle, 11, 4.8)
+    if count == 2:
+        maps = [("V", values), *list(zip(arguments, actions, strict=True))[:_MOST_MAPS]]
+        for at, (panel, (name, numbers)) in enumerate(
+            zip(plot.subplots(1, len(maps), squeeze=False)[0], maps, strict=True)
+        ):
+            shading = panel.contourf(*grids, numbers, 14, cmap="cividis" if at else "viridis")
+            plot.colorbar(shading, ax=panel)
+            panel.set(title=name, xlabel=names[axes[0]], ylabel=names[axes[1]])
+        return plot
+    left, *rest = plot.subplots(1, 1 + acts, squeeze=False)[0]
+    left.plot(grids[0], values, color=palette.BLUE)
+    left.set(xlabel=names[axes[0]], title="V")
+    for right in rest:
+        deviations = np.sqrt(np.diagonal(solution.covariance))
+        for at, (name, mean) in enumerate(zip(arguments, actions, strict=True)):
+            [line] = right.plot(grids[0], mean, label=name, **series_style(at))
+            band = mean - deviations[at], mean + deviations[at]
+            right.fill_between(grids[0], *band, color=line.get_color(), alpha=0.2, linewidth=0)
+        title = "action" + ", ± one standard deviation" * bool(deviations.any())
+        right.set(xlabel=names[axes[0]], title=title)
+        legend_beside(right)
+    for panel in left, *rest:
+        panel.grid()
+    return plot
