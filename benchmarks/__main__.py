@@ -20,6 +20,7 @@ SUITES = (
     "prism_exact",
     "prism_small",
     "simulation",
+    "control",
     "sweeps",
     "policies",
     "verify",

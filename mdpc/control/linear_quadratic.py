@@ -195,17 +195,18 @@ class Regulator:
             name = node.name.text if isinstance(node, syntax.VarDecl) else ""
             if any(x.name == name and x.size > 1 for x in spec.layout.variables):
                 refuse("this part of the state is discrete", node.name.span)
-        for domain in spec.real_slots.values():
-            if not (isinstance(domain.low, Infinite) and isinstance(domain.high, Infinite)):
-                refuse("these bounds on the state might bind", domain.span)
         if len(spec.actions) > 1 or len(self.system.choices) > 1:
             refuse("a choice among discrete actions is not linear-quadratic", spec.actions[-1].span)
         if spec.terminal != FALSE:
             span = tree.find(syntax.TerminalDecl, syntax.StateDecl)[0].span
             refuse("terminal states are not linear-quadratic", span)
-        for node in tree.find(syntax.ObserveDecl):
+        self.stage(0)
+        for domain in spec.real_slots.values():
+            if not (isinstance(domain.low, Infinite) and isinstance(domain.high, Infinite)):
+                refuse("these bounds on the state might bind", domain.span)
+        for seen in tree.find(syntax.ObserveDecl):
             if not {self.system.slots[slot] for slot in self.slots} <= set(spec.observation):
-                refuse("this may hide part of the state, which Riccati's equation needs", node.span)
+                refuse("this may hide part of the state, which Riccati's equation needs", seen.span)
 
     @cached_property
     def reads_step(self) -> bool:

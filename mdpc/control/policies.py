@@ -34,8 +34,10 @@ def behaviour(model: Model, policy: object) -> tuple[Behaviour, ControlSolution 
         solution = ControlSolution(model, policy)
     except LimitError as error:
         solution = error
-    if name in system.checked.policies:
-        return _named(system, name), solution
+    if name and name in system.checked.policies:
+        return follow(solution) if isinstance(solution, ControlSolution) else _named(
+            system, name
+        ), solution
     if name == "uniform":
         return lambda states, _, generator: _uniform(system, states, generator), solution
     if callable(policy):

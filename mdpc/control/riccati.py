@@ -143,7 +143,7 @@ def is_definite(form: Array) -> bool:
 def _solved(matrix: Array, right: Array) -> Array:
     """x with A x = b, for an invertible A, as the minimum of |A x − b|²."""
     if len(matrix) == 1:
-        return right * _reciprocal(matrix[0, 0])
+        return np.asarray(right * _reciprocal(matrix[0, 0]))
     joined = np.column_stack([-right, matrix])
     return eliminate(joined.T @ joined, 1)[1][1:, 0]
 

@@ -31,7 +31,7 @@ from mdpc.native.kernels import Array
 from mdpc.render.captions import DISCOUNT_NAMES
 from mdpc.render.document import USUAL, Detail, Document, Result
 from mdpc.solvers.request import DEFAULT_TOLERANCE, NO_STEPS
-from mdpc.solvers.vectors import Bounds
+from mdpc.solvers.vectors import Bounds, Vector
 
 if TYPE_CHECKING:
     from sympy import Expr
@@ -303,7 +303,7 @@ class ControlSolution(Result):
         number = self.start_number
         return Bounds(*np.array([[to_float(number), *bounds_of(number)]]).T)
 
-    def reported(self, vector: Bounds) -> Bounds:
+    def reported(self, vector: Vector) -> Vector:
         """As for a finite `Solution`; here the sign is applied already."""
         return vector
 

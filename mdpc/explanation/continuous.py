@@ -29,6 +29,7 @@ _IN_LATEX = {
     "π": r"\pi",
     "|": r"\mid",
     "−": "-",
+    ",  ": r",\quad ",
     "⁻¹": "^{-1}",
     "ᵀ": r"^\top ",
     "ₜ₊₁": "_{t+1}",
@@ -147,11 +148,12 @@ def _riccati(solution: ControlSolution, document: ControlDocument) -> Section:
             f"{now} = M − N K − Kᵀ Nᵀ + Kᵀ R K + γ (A − B K)ᵀ {then} (A − B K)"
         ]  # fmt: skip
     words = (
-        "With V(x) = xᵀ P x + pᵀ x + c, the integral needs only the mean and the covariance W of "
-        "the next state, and noise adds γ tr(P W) to each step. The dynamics have the linear part "
-        f"A x + B u, and the {model.objective.noun} has the quadratic part xᵀ M x + 2 xᵀ N u + "
-        "uᵀ R u. With u = −K x + k, matching the quadratic terms gives:"
+        f"The dynamics have the linear part A x + B u, and the {model.objective.noun} has the "
+        "quadratic part with the blocks M, N and R. Since V is quadratic, its integral needs only "
+        "the mean and the covariance W of the next state, and noise adds γ tr(P W) to each step. "
+        "Matching the quadratic terms gives:"
     )
+    formulas.insert(0, "V(x) = xᵀ P x + pᵀ x + c,  u = −K x + k")
     if survival != 1:
         chance = numeral(survival, _DIGITS)
         words = f"An episode goes on with probability {chance}, which is part of γ here. {words}"

@@ -50,10 +50,10 @@ def simulate_continuous(
     record: Callable[[Iterator[Steps]], object] | None,
 ) -> Simulation:
     system, objective, notes = system_of(model), model.objective, []
-    act, solution = behaviour(model, policy)
-    if isinstance(solution, LimitError):
-        notes.append(f"no exact value is given: {solution.diagnostics[0].message}")
-        solution = None
+    act, found = behaviour(model, policy)
+    solution = found if isinstance(found, ControlSolution) else None
+    if isinstance(found, LimitError):
+        notes.append(f"no exact value is given: {found.diagnostics[0].message}")
     weight = to_float(objective.temperature)
     if weight and solution is None:
         objective.refuse_entropy("simulating a policy that is not linear and Gaussian")

@@ -121,7 +121,8 @@ def _judge_values(
 
     def allowance(values: Array) -> Array:
         sizes = np.maximum(np.abs(values), np.abs(values).mean())
-        return _ROUNDING * (1 + sizes) + (_SHARE * sizes if tolerance is None else tolerance)
+        allowed: Array = _ROUNDING * (1 + sizes)
+        return allowed + (_SHARE * sizes if tolerance is None else tolerance)
 
     def fits(values: Array) -> bool:
         return bool((np.abs(given - values) <= allowance(values)).all())
@@ -223,7 +224,8 @@ def _judge_function(optimum: ControlSolution, policy: object, tolerance: float |
 
     def losses(states: Array, steps: Array, actions: Array) -> Array:
         best = _exact(optimum, states, steps, _mean_actions(optimum, states, steps))
-        return np.abs(_exact(optimum, states, steps, actions[:, 1:]) - best)
+        lost: Array = np.abs(_exact(optimum, states, steps, actions[:, 1:]) - best)
+        return lost
 
     actions, notes = act(states, 0, generator), [_sampling_note(optimum)]
     if model.objective.temperature != 0:
