@@ -200,7 +200,7 @@ class Regulator:
         if spec.terminal != FALSE:
             span = tree.find(syntax.TerminalDecl, syntax.StateDecl)[0].span
             refuse("terminal states are not linear-quadratic", span)
-        self.stage(0)
+        _ = self.stage(0), self.start
         for domain in spec.real_slots.values():
             if not (isinstance(domain.low, Infinite) and isinstance(domain.high, Infinite)):
                 refuse("these bounds on the state might bind", domain.span)

@@ -79,6 +79,12 @@ def _uniform(system: System, states: Array, generator: np.random.Generator) -> A
     return np.column_stack([choices, reals])
 
 
+def _is_forced(system: System, state: Array) -> bool:
+    """Whether a state has only one action, so that a policy needs no line for it."""
+    offered = np.flatnonzero(system.masks(state))
+    return len(offered) < 2 and not any(system.choices[at].places for at in offered)
+
+
 def _named(system: System, name: str) -> Behaviour:
     policy, picked = system.checked.policies[name], Local(~system.checked.register_count, False)
     rules = [(x.condition, (ir.Assign(picked, x.choice),)) for x in policy.rules]
@@ -90,7 +96,7 @@ def _named(system: System, name: str) -> Behaviour:
         rows = np.zeros((len(states), 1 + len(system.arguments)))
         for at, (choice,) in enumerate(routine.each(generator, states)):
             state = states[at : at + 1]
-            if choice == () and (system.arguments or system.masks(state).sum() > 1):
+            if choice == () and not _is_forced(system, state):
                 message = (
                     f"no line of this policy applies in {system.state_name(state[0].tolist())}"
                 )

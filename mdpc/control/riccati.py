@@ -25,6 +25,8 @@ from mdpc.native.kernels import Array
 
 _PRECISION = 256
 _NEWTON_STEPS, _FILTER_STEPS, _LARGEST_EXACT_LYAPUNOV = 8, 2000, 4
+_UNSTABLE_LOOP = "the closed loop is unstable: the state outgrows the discount"
+_UNSTABLE_SYSTEM = "the system is unstable: no action keeps the state from outgrowing the discount"
 
 
 class Unsolvable(Exception):
@@ -80,8 +82,14 @@ def in_numbers(matrix: Array) -> Array:
     return _each(number, matrix)
 
 
+def nearest(number: Number) -> float:
+    """A float, even for a number whose bounds leave its sign open."""
+    number = current_value(number)
+    return float(number) if isinstance(number, arb | Real) else to_float(number)
+
+
 def floats(matrix: Array) -> Array:
-    return _each(lambda x: float(x) if isinstance(x, arb) else to_float(x), matrix).astype(float)
+    return _each(nearest, matrix).astype(float)
 
 
 def _reciprocal(number: Number) -> Number:
@@ -270,12 +278,14 @@ def _between(lower: Array, upper: Array) -> Array:
 def fixed_point(operator: Operator, is_exact: bool) -> Array:
     """The stationary V. It is in exact numbers if `is_exact` and there is a closed form."""
     size, inputs = operator.size, len(operator.stage.cost) - operator.size - 1
-    if not inputs and operator.policy is None:
-        operator = operator.following(LinearPolicy(np.zeros((0, size + 1), object)))
+    is_myopic = all(map(is_zero, operator.stage.dynamics[:, size + 1 :].flat))
     if not size or is_zero(operator.discount):
         quadratic = operator.quadratic(np.zeros((size, size), object))
     elif operator.policy is not None:
-        operator, quadratic = _of_policy(operator, is_exact)
+        operator, quadratic = _of_policy(operator, is_exact, _UNSTABLE_LOOP)
+    elif is_myopic:
+        greedy = operator(np.zeros((size + 1,) * 2, object)).policy
+        operator, quadratic = _of_policy(operator.following(greedy), is_exact, _UNSTABLE_SYSTEM)
     else:
         try:
             if size == inputs == 1:
@@ -309,10 +319,7 @@ def _scalar_riccati(operator: Operator) -> Array:
     linear = square * q + r * (discount * a * a - 1) - 2 * discount * s * a * b
     if not _is_positive(discriminant := linear * linear + 4 * square * constant):
         raise Unsolvable
-    if is_zero(square):
-        root = arithmetic.divide(-constant, linear)
-    else:
-        root = arithmetic.divide(linear + arithmetic.sqrt(discriminant), 2 * square)
+    root = arithmetic.divide(linear + arithmetic.sqrt(discriminant), 2 * square)
     [[loop]] = operator.closed_loop(form := np.array([[root]], object))
     if not (_is_positive(r + square * root) and _is_positive(1 - discount * loop * loop)):
         raise Unsolvable
@@ -331,15 +338,13 @@ def _riccati_guess(operator: Operator) -> Array:
     return guess
 
 
-def _of_policy(operator: Operator, is_exact: bool) -> tuple[Operator, Array]:
+def _of_policy(operator: Operator, is_exact: bool, if_unstable: str) -> tuple[Operator, Array]:
     """The solution of Lyapunov's equation, and the operator in the same kind of number."""
     size, rounded = operator.size, operator.in_balls()
     try:
         quadratic = _enclosure(rounded, np.zeros((size, size)))
     except Unsolvable:
-        raise Unsolvable(
-            "the closed loop is unstable: the state does not shrink against the discount"
-        ) from None
+        raise Unsolvable(if_unstable) from None
     if not is_exact or size > _LARGEST_EXACT_LYAPUNOV:
         return rounded, quadratic
     loop = operator.closed_loop(zero := np.zeros((size, size), object)).T
@@ -431,9 +436,7 @@ def _diagnosis(operator: Operator) -> Unsolvable:
     for mode in np.linalg.eigvals(moves[:, :size]):
         shifted = moves - mode * np.eye(*moves.shape)
         if abs(mode) > 1 - 1e-9 and np.linalg.matrix_rank(shifted, rtol=1e-9) < size:
-            return Unsolvable(
-                "the system is unstable: no action keeps the state from outgrowing the discount"
-            )
+            return Unsolvable(_UNSTABLE_SYSTEM)
     # An action that no cost to go can restrain is unbounded outright.
     free = [size + at for at, column in enumerate(dynamics.T[size:]) if all(map(is_zero, column))]
     for at in (x for x in free if _is_positive(-cost[x, x])):

@@ -24,7 +24,7 @@ from mdpc.base.numbers.rational_functions import Formula
 from mdpc.base.numbers.reals import Infinite, Real
 from mdpc.control import riccati
 from mdpc.control.linear_quadratic import LinearPolicy, Regulator, is_zero, refuse
-from mdpc.control.riccati import Backup, Operator, floats, in_numbers
+from mdpc.control.riccati import Backup, Operator, floats, in_numbers, nearest
 from mdpc.control.system import System, read_number, system_of
 from mdpc.model.model import Model
 from mdpc.native.kernels import Array
@@ -60,6 +60,11 @@ def bounds_of(number: Number) -> tuple[float, float]:
         return enclose(ball.lower().fmpq())[0], enclose(ball.upper().fmpq())[1]
 
 
+def _plain(number: Number) -> Fraction | float:
+    number = current_value(number)
+    return nearest(number) if isinstance(number, Real) else to_python(number)
+
+
 class StateFunction:
     """V or Q. A state is given as `x=1`, as text, as a mapping or as its numbers in order, and an
     action as "push(0.5)", by its arguments' names, or as its numbers."""
@@ -68,7 +73,7 @@ class StateFunction:
         self._solution, self._has_action = solution, has_action
 
     def __call__(self, /, *given: object, **named: object) -> Fraction | float:
-        return to_python(self._number(given, named))
+        return _plain(self._number(given, named))
 
     def __getitem__(self, key: object) -> Fraction | float:
         return self(*key) if self._has_action and isinstance(key, tuple) else self(key)
@@ -296,12 +301,12 @@ class ControlSolution(Result):
     @property
     def start_value(self) -> Fraction | float:
         """The mean of V over the start."""
-        return to_python(current_value(self.start_number))
+        return _plain(self.start_number)
 
     @property
     def start(self) -> Bounds:
         number = self.start_number
-        return Bounds(*np.array([[to_float(number), *bounds_of(number)]]).T)
+        return Bounds(*np.array([[nearest(number), *bounds_of(number)]]).T)
 
     def reported(self, vector: Vector) -> Vector:
         """As for a finite `Solution`; here the sign is applied already."""

@@ -12,6 +12,7 @@ from mdpc.base.numbers.derived import Derived, Number
 from mdpc.base.numbers.numerals import exact_text, json_float, show, to_float
 from mdpc.base.numbers.parametric import Parameter, Parametric, current_value
 from mdpc.base.numbers.reals import sympy_operation, to_sympy
+from mdpc.control.riccati import nearest
 from mdpc.control.solution import ControlSolution, bounds_of
 from mdpc.native.kernels import Array
 from mdpc.render.blocks import Block, Figure, Lines, Picture, Section, Table
@@ -53,7 +54,7 @@ def numeral(number: Number, digits: int) -> str:
     number = current_value(number)
     if not isinstance(number, Derived) and not (text := show(number)).startswith("≈"):
         return text.partition(" ")[0]
-    return "0" if is_negligible(number) else rounded(to_float(number), digits)
+    return "0" if is_negligible(number) else rounded(nearest(number), digits)
 
 
 def polynomial(terms: Sequence[tuple[Number, str]], digits: int) -> str:
@@ -79,7 +80,7 @@ def quadratic(form: Array, names: Sequence[str], digits: int) -> str:
 
 def _fields(number: Number, is_exact: bool) -> dict[str, object]:
     number = current_value(number)
-    value = {"value": json_float(to_float(number) + 0.0)}
+    value = {"value": json_float(nearest(number) + 0.0)}
     if is_exact and not isinstance(number, Derived):
         return value | {"exact": exact_text(number)}
     return value | dict(zip(("lower", "upper"), map(json_float, bounds_of(number)), strict=True))
@@ -115,8 +116,9 @@ class ControlDocument(Document):
             heading = "closed forms, with V(x) = P x^2 + p x + c and the action -K x + k:"
             blocks.append(Lines([heading, *forms] if forms else []))
         start = solution.start_number
-        line = f"start {model.value_noun}: {show(start)}"
-        if solution.mode != "exact":
+        if solution.mode == "exact":
+            line = f"start {model.value_noun}: {show(start)}"
+        else:
             lower, upper = bounds_of(start)
             line = f"start {model.value_noun}: {numeral(start, digits)}"
             line += f", between {lower!r} and {upper!r}"

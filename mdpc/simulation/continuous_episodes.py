@@ -110,7 +110,7 @@ def _within(solution: ControlSolution, steps: int) -> Bounds | None:
         nothing = np.zeros_like(regulator.start)
         values = riccati.backward_induction(following * (steps // len(following)), nothing, False)
     number = (riccati.in_numbers(values[0]) * regulator.start).sum() * -model.objective.sign
-    return Bounds(*np.array([[to_float(number), *bounds_of(number)]]).T)
+    return Bounds(*np.array([[riccati.nearest(number), *bounds_of(number)]]).T)
 
 
 def write_real_transitions(path: PathLike, model: Model, batches: Iterator[Steps]) -> None:

@@ -140,6 +140,7 @@ class Worker:
             if reused is not None:
                 return reused
         model = build(spec)
+        model.require_finite("`sweep`")
         is_reusable = self._job.reuse and model.states.horizon is None
         if self._models is None and is_reusable and setting.is_number:
             degree, explore = self._degree(spec), partial(self._explore, point)

@@ -126,6 +126,8 @@ def test_closed_forms_in_parameters():
         ("x' = x / 2, cost u^2 - 2 * x * u", "discount 0.5", -8 / 7),
         ("cost x^2 + (u - 1)^2\n0.5: end\notherwise: stay", "discount 1", 2),
         ("cost (u - x)^2 + x, end", "discount 0.9", 1),
+        ("x' = x / 2, cost x^2", "discount 0.8", 1.25),
+        ("x' ~ normal(0, 2), cost (u - x)^2 + x^2", "discount 0.5", 5),
     ],
 )
 def test_degenerate_costs(steps, head, value):
@@ -146,6 +148,7 @@ def test_a_cost_that_sees_the_state_only_over_time(cost):
         ("x' = 2 * x, cost x^2 + u^2", "real", "system is unstable", "push"),
         ("x' = x + u, cost x^2 - u^2", "real", "unbounded", "push"),
         ("x' = x + u, cost u^2 - x^2", "real", "unbounded", "push"),
+        ("x' = x / 2, cost x^2 + u", "real", "is unbounded", "push"),
         ("x' = 2 * x + u, cost u^2", "real", "unstable or unbounded", "push"),
         ("x' = x + u, cost x^2 + u^2", "real(-2, 2)", "might bind", "real(-2, 2)"),
         ("cost u", "real(-2, 2)", "might bind", "real(-2, 2)"),
@@ -167,6 +170,24 @@ def test_what_cannot_be_solved_says_why_and_where(steps, domain, message, place)
     with pytest.raises(mdpc.LimitError, match=message) as refusal:
         mdpc.solve(scalar(steps, domain=domain))
     assert refusal.value.diagnostics[0].span.text == place
+
+
+def test_a_variable_that_does_not_matter_is_worth_nothing():
+    text = "discount 0.9\nvar x[2] in real\nstart x = [0, 1]\n"
+    text += "action go(u in real) { x' = [x[0] + u, x[1] / 2], cost x[0]^2 + u^2 }"
+    solution = mdpc.solve(mdpc.parse(text))
+    assert solution.start_value == pytest.approx(0)
+    assert "V(x[0], x[1]) = -1.5884 x[0]^2\n" in solution.document().text()
+
+
+def test_a_policy_of_the_spec_is_followed_where_nothing_can_be_solved():
+    model = mdpc.parse("""discount 0.9
+    start A
+    state A { action go(u in real(0, 1)) { u: goto B
+      otherwise: reward 1 } }
+    state B { action leave { reward 3, end } }
+    policy half { A: {go(0.25): 0.5, go(0.75): 0.5} }""")
+    assert mdpc.simulate(model, "half").mean_return == pytest.approx(1.85 / 0.55, rel=0.03)
 
 
 def test_bounds_that_cannot_bind_are_no_obstacle():

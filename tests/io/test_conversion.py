@@ -15,7 +15,11 @@ from mdpc.base import limits
 from mdpc.cli import main
 
 ROOT = Path(__file__).parents[2]
-SMALL = [path for path in sorted((ROOT / "specs").glob("*.mdp")) if path.stem != "car_rental"]
+SMALL = [
+    path
+    for path in sorted((ROOT / "specs").glob("*.mdp"))
+    if path.stem not in ("car_rental", "regulator")
+]
 CASES = [
     ROOT / "tests" / "cases" / f"{name}.mdp"
     for name in (

@@ -16,7 +16,7 @@ REPO = Path(__file__).parents[2]
 SMALL = [
     path
     for path in sorted([*REPO.glob("specs/*.mdp"), *REPO.glob("tests/cases/*.mdp")])
-    if path.stem != "car_rental"
+    if path.stem not in ("car_rental", "regulator")
 ]
 DICE = """
 discount 0.5

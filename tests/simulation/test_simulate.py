@@ -12,7 +12,9 @@ from mdpc.io.agent_tables import read_q, read_v, read_visits
 
 REPO = Path(__file__).parents[2]
 SPECS = REPO / "specs"
-SMALL = [path for path in sorted(SPECS.glob("*.mdp")) if path.stem != "car_rental"]
+SMALL = [
+    path for path in sorted(SPECS.glob("*.mdp")) if path.stem not in ("car_rental", "regulator")
+]
 ONE_A_STEP = "state A { action a { reward 1 } }"
 
 
