@@ -6,12 +6,25 @@ from mdpc.base.arguments import one_of
 from mdpc.base.diagnostics import SpecError
 from mdpc.control.riccati import floats
 from mdpc.control.solution import ControlSolution
+from mdpc.native.kernels import Array
 from mdpc.render import captions
 from mdpc.render.document import Focus
 from mdpc.render.plots import palette
 from mdpc.render.plots.figures import Plot, legend_beside, new_plot, series_style, styled
 
-_POINTS, _MOST_MAPS = 101, 2
+_POINTS, _MOST_MAPS, _FOLLOWED_STEPS = 101, 2, 100
+
+
+def _mean_path(solution: ControlSolution, first: Array) -> Array:
+    """Where this step's policy and dynamics take (x, 1), which is the range to draw."""
+    model, path = solution.model, [first]
+    if solution.step != model.horizon:
+        lifted = np.vstack([np.eye(len(first)), floats(solution.backup.policy.gain)])
+        loop = floats(solution.regulator.stage(solution.step).dynamics) @ lifted
+        is_stable = np.abs(np.linalg.eigvals(loop[:-1, :-1])).max() < 1
+        for _ in range(_FOLLOWED_STEPS if is_stable else 1):
+            path.append(loop @ path[-1])
+    return np.array(path)
 
 
 @styled
@@ -27,8 +40,11 @@ def draw(solution: ControlSolution, kind: str | None, focus: Focus) -> Plot:
     center = moments[-1].copy()
     if focus.state is not None:
         center[:-1] = floats(np.array(solution.read_state(focus.state), object))
-    reach = np.maximum(2 * np.sqrt(np.diagonal(moments)), 1.5 * np.abs(center))
-    grids = np.meshgrid(*(np.linspace(-1, 1, _POINTS) * (reach[at] or 1) for at in axes))
+    path = _mean_path(solution, center)
+    deviations = np.sqrt(np.maximum(np.diagonal(moments) - moments[-1] ** 2, 0))
+    reach = 1.5 * np.abs(path - path[-1]).max(axis=0) + 2 * deviations
+    line = np.linspace(-1, 1, _POINTS)
+    grids = np.meshgrid(*(path[-1, at] + line * (reach[at] or 1) for at in axes))
     points = np.tile(center, (*grids[0].shape, 1))
     points[..., axes] = np.stack(grids, axis=-1)
     values = np.einsum("...i,ij,...j", points, floats(solution.form), points)
@@ -56,9 +72,9 @@ def draw(solution: ControlSolution, kind: str | None, focus: Focus) -> Plot:
     for right in rest:
         deviations = np.sqrt(np.diagonal(solution.covariance))
         for at, (name, mean) in enumerate(zip(arguments, actions, strict=True)):
-            [line] = right.plot(grids[0], mean, label=name, **series_style(at))
+            [curve] = right.plot(grids[0], mean, label=name, **series_style(at))
             band = mean - deviations[at], mean + deviations[at]
-            right.fill_between(grids[0], *band, color=line.get_color(), alpha=0.2, linewidth=0)
+            right.fill_between(grids[0], *band, color=curve.get_color(), alpha=0.2, linewidth=0)
         title = "action" + ", ± one standard deviation" * bool(deviations.any())
         right.set(xlabel=names[axes[0]], title=title)
         legend_beside(right)
