@@ -90,6 +90,17 @@ def test_random_regulators_agree_with_simulation(seed, head):
     assert abs(run.mean_return - run.expected_return) < high - low
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_the_balls_hold_the_exact_answer(seed):
+    finite, endless = (random_regulator(seed, x)[0] for x in ("horizon 8", "discount 0.9"))
+    rough = [x.round(3) for x in mdpc.solve(endless).feedback]
+    for model, policy in (finite, "optimal"), (endless, tuple(rough)):
+        exact, balls = (mdpc.evaluate(model, policy, mode=x).form for x in ("exact", "numeric"))
+        for number, found in zip(exact.flat, balls.flat, strict=True):
+            middle, radius = found.ball.mid().fmpq(), found.ball.rad().fmpq()
+            assert abs(number - middle) <= radius and float(radius) < 1e-30
+
+
 def test_a_horizon_is_exact_and_may_vary_with_the_step():
     solution = mdpc.solve(scalar("x' = x + u, cost u^2", "horizon 3\nfinal reward -x^2"))
     assert [solution.at_step(t).V(x=1) for t in range(4)] == [Fraction(1, n) for n in (4, 3, 2, 1)]
