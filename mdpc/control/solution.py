@@ -253,7 +253,7 @@ class ControlSolution(Result):
     @cached_property
     def form(self) -> Array:
         """V as it is reported, as a form in (x, 1) of exact numbers or bounds."""
-        return in_numbers(self._values[self.step] * -self.model.objective.sign)
+        return in_numbers(self._values[self.step]) * -self.model.objective.sign
 
     def at_step(self, step: int) -> "ControlSolution":
         """The same solution after so many decisions."""
