@@ -2,15 +2,18 @@
 
 Run it after changing a grammar; a test fails until you do. Importing Lark takes longer than solving
 a small spec, so only this script uses it. `mdpc.lang.parsing.Tables` describes the format.
+It also writes the grammar by which VS Code colours a spec.
 """
 
 import json
+import re
 from pathlib import Path
 
 from lark import Lark
 from lark.parsers.lalr_analysis import Shift
 
 ROOT = Path(__file__).parents[1]
+TEXTMATE = ROOT / "grammar" / "vscode" / "mdp.tmLanguage.json"
 START_RULES = {
     "mdp": ["spec", "lone_claim", "lone_value"],
     "prism": ["model", "entry", "lone_value"],
@@ -72,6 +75,26 @@ def _rule(rule):
     return _symbol(name), len(rule.expansion), str(rule.alias or name), collapses, children
 
 
+def textmate_grammar():
+    """The colours that VS Code shows before the language server has parsed a spec."""
+    tables = json.loads(generate("mdp"))
+    keywords = "|".join(sorted(word for word in tables["strings"] if word.isidentifier()))
+    signs = [re.escape(x) for x in tables["strings"] if re.fullmatch(r"[^\w()\[\]{},]+", x)]
+    patterns = {
+        "comment.line.number-sign": "#.*",
+        "string.quoted.double": tables["patterns"]["STRING"],
+        "constant.language": r"\b(?:true|false)\b",
+        "keyword.control": rf"\b(?:{keywords})\b(?![(']|\s*=[^=])",
+        "entity.name.function": r"[^\W\d]\w*(?=\()",
+        "variable.other": r"[^\W\d]\w*",
+        "constant.numeric": tables["patterns"]["NUMBER"],
+        "keyword.operator": "|".join(sorted(signs, key=lambda x: (-len(x), x))),
+    }
+    rules = [{"name": f"{scope}.mdp", "match": match} for scope, match in patterns.items()]
+    return json.dumps({"scopeName": "source.mdp", "patterns": rules}, indent=2) + "\n"
+
+
 if __name__ == "__main__":
     for language in START_RULES:
         path_of_tables(language).write_text(generate(language), encoding="utf-8", newline="\n")
+    TEXTMATE.write_text(textmate_grammar(), encoding="utf-8", newline="\n")

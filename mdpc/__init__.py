@@ -11,6 +11,8 @@ __version__ = "0.1.0"
 # As in `typing`, which the command must not import before it forks.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
     from mdpc.api import evaluate as evaluate
     from mdpc.api import solve as solve
     from mdpc.base.diagnostics import InfeasibleError as InfeasibleError
@@ -53,6 +55,13 @@ def _document_of(model: "Model") -> "models.ModelDocument":
     from mdpc.visualization import models
 
     return models.ModelDocument(model)
+
+
+def load_ipython_extension(shell: "InteractiveShell") -> None:
+    """Called by `%load_ext mdpc`, to add the cell magic `%%mdp`."""
+    from mdpc.editor.magic import register
+
+    register(shell)
 
 
 Displayed.document_of = _document_of

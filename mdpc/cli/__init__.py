@@ -27,6 +27,8 @@ COMMANDS = {
     "show": "draw a picture of a model and its solution, or write an HTML report",
     "sweep": "solve a spec at many values of its parameters, here or on a cluster",
     "convert": "write a model as .mdp, .npz, .prism or .graphml",
+    "fmt": "rewrite specs in one style",
+    "lsp": "serve an editor, by the Language Server Protocol on standard input and output",
 }
 
 _EXIT_CODES = "exit codes: 0 done or passed, 1 failed, 2 bad input, 3 inconclusive or over a limit"

@@ -10,9 +10,6 @@ from mdpc.cli.options import add_format, add_model, add_time_limit, load_model, 
 from mdpc.io.loading import PRISM, front_end_of
 from mdpc.render.captions import describe, size_of
 
-# With several outcomes, the first of these that applies is the exit code.
-_GRAVEST_FIRST = (console.BAD_INPUT, console.FAILED, console.INCONCLUSIVE, console.DONE)
-
 
 def add_options(parser: ArgumentParser) -> None:
     add_model(parser, several=True)
@@ -54,4 +51,4 @@ def execute(options: Namespace) -> int:
     if options.format != "table":
         write_document(document, options.format)
     codes = [console.EXIT_CODE_OF_VERDICT[document.verdict]]
-    return min(codes + list(map(console.exit_code_of, errors)), key=_GRAVEST_FIRST.index)
+    return console.gravest([*codes, *map(console.exit_code_of, errors)])

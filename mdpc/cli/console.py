@@ -90,6 +90,11 @@ def exit_code_of(error: MdpcError) -> int:
     return INCONCLUSIVE if isinstance(error, LimitError) else BAD_INPUT
 
 
+def gravest(codes: Iterable[int]) -> int:
+    """The exit code of a command that has several outcomes."""
+    return min(codes, key=(BAD_INPUT, FAILED, INCONCLUSIVE, DONE).index)
+
+
 def guarded(work: Callable[[], int]) -> int:
     """Run a command, and turn whatever stops it into a message and an exit code."""
     listening = progress.listener.set(_bar.update if sys.stderr.isatty() else None)

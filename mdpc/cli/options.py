@@ -42,6 +42,10 @@ def add_model(parser: ArgumentParser, *, several: bool = False) -> None:
         help="for a PRISM model: a property, or its name or number in --properties",
     )
     parser.add_argument("--properties", metavar="FILE", help="a PRISM properties file")
+    add_limit(parser)
+
+
+def add_limit(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--limit",
         action="append",

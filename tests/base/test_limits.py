@@ -36,7 +36,7 @@ def test_every_limit_is_used_and_every_named_one_exists():
     assert {*used, "SPEC_BYTES"} - {"NAME"} == limits.DEFAULTS.keys()
 
 
-@pytest.mark.parametrize("name", COMMANDS)
+@pytest.mark.parametrize("name", [name for name in COMMANDS if name != "lsp"])
 def test_every_command_takes_the_flag(command, name, tmp_path):
     needs = {
         "verify": ["--policy", "uniform"],

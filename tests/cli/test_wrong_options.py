@@ -50,7 +50,7 @@ def options_of(name):
 
 def command_line(seed):
     random = Random(seed)
-    name = random.choice([*COMMANDS])
+    name = random.choice([name for name in COMMANDS if name not in ("fmt", "lsp")])
     line = [name, random.choice(["m.mdp"] * 100 + FILES), *NEEDED.get(name, [])]
     for option in random.sample(options_of(name), random.choice([1, 1, 2, 3])):
         flag = option.option_strings[-1]

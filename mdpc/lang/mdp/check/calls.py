@@ -48,10 +48,10 @@ _SIGNATURES: dict[str, tuple[list[Type], Type | None]] = {
         for name, (_, parameters, draws) in DISTRIBUTIONS.items()
     },
 }
-_PARAMETER_NAMES = CONTINUOUS | {name: tuple(x.parameters) for name, x in DISTRIBUTIONS.items()}
-_PARAMETER_NAMES["normal_cdf"] = "x", "mean", "sd"
-_BUILT_IN = (*_REDUCERS, *_SIGNATURES, *QUERIES, *CONTINUOUS, *DATA_FUNCTIONS)
-_BUILT_IN += "len", "uniform", "normalize"
+PARAMETER_NAMES = CONTINUOUS | {name: tuple(x.parameters) for name, x in DISTRIBUTIONS.items()}
+PARAMETER_NAMES["normal_cdf"] = "x", "mean", "sd"
+BUILT_IN_FUNCTIONS = (*_REDUCERS, *_SIGNATURES, *QUERIES, *CONTINUOUS, *DATA_FUNCTIONS)
+BUILT_IN_FUNCTIONS += "len", "uniform", "normalize"
 _FROM_PYTHON = {
     "range": "a range is written `0..5`, with both ends included",
     "round": "write `floor(x + 1/2)`",
@@ -79,7 +79,7 @@ def _call(node: syntax.CallExpr, scope: Scope) -> Typed:
         return check_query(node, scope)
     if name in DATA_FUNCTIONS:
         return check_data_call(node, scope)
-    if name not in _BUILT_IN:
+    if name not in BUILT_IN_FUNCTIONS:
         _unknown_function(node.function, scope)
     arguments = positional_arguments(node, scope)
     if name in _SIGNATURES:
@@ -104,7 +104,7 @@ def positional_arguments(call: syntax.CallExpr, scope: Scope) -> list[syntax.Exp
     name = call.function.text
     function = scope.context.function(name)
     own = function.parameters if function else ()
-    parameters = [x.text for x in own] if function else list(_PARAMETER_NAMES.get(name, ()))
+    parameters = [x.text for x in own] if function else list(PARAMETER_NAMES.get(name, ()))
     if scope.namespace == "action":
         parameters = []
     elif not function and "max" in parameters and len(call.arguments) == 1:
@@ -139,7 +139,9 @@ def _unknown_function(name: syntax.Identifier, scope: Scope) -> NoReturn:
         advice = f"index it with `{word}[…]`, or multiply with `{word} * (…)`"
         scope.fail(f"`{word}` is not a function", name.span, advice)
     own = context.names_of(syntax.FunctionDecl)
-    notes = [_FROM_PYTHON[word]] if word in _FROM_PYTHON else suggest(word, [*own, *_BUILT_IN])
+    notes = (
+        [_FROM_PYTHON[word]] if word in _FROM_PYTHON else suggest(word, [*own, *BUILT_IN_FUNCTIONS])
+    )
     scope.undeclared(f"unknown function `{word}`", name, *notes)
 
 
@@ -194,7 +196,7 @@ def _with_signature(
 @checks(syntax.ReductionExpr)
 def _reduction(node: syntax.ReductionExpr, scope: Scope) -> Typed:
     name = node.function.text
-    if name not in _BUILT_IN and not scope.context.function(name):
+    if name not in BUILT_IN_FUNCTIONS and not scope.context.function(name):
         _unknown_function(node.function, scope)
     if name not in _REDUCERS or scope.context.function(name):
         advice = f"those that do are {', '.join(_REDUCERS)}; `[… for …]` makes a list"

@@ -39,7 +39,7 @@ from mdpc.lang.mdp.types import (
 )
 from mdpc.render.columns import counted
 
-_BUILT_IN = {
+BUILT_IN_VALUES = {
     "true": Typed(TRUE, BOOL),
     "false": Typed(FALSE, BOOL),
     "bool": Typed(Const(range(2)), Type("range", BOOL)),
@@ -90,7 +90,7 @@ def _name(node: syntax.NameExpr, scope: Scope) -> Typed:
         return Typed(Const(INFINITY), NUMBER)
     if name == "step" and scope.namespace != "state" and name not in context.past_locals:
         return _step(node, scope)
-    known = None if name == "pi" and name in context.past_locals else _BUILT_IN.get(name)
+    known = None if name == "pi" and name in context.past_locals else BUILT_IN_VALUES.get(name)
     return known or _unknown_name(node, scope)
 
 
@@ -175,7 +175,7 @@ def _unknown_name(node: syntax.NameExpr, scope: Scope) -> NoReturn:
         scope.undeclared(f"there is no state `{name}`", node, *notes)
     if name == "inf":
         scope.fail("`inf` may stand only in a claim", node.span)
-    notes = suggest(name, [*scope.locals, *context.declarations, *_BUILT_IN])
+    notes = suggest(name, [*scope.locals, *context.declarations, *BUILT_IN_VALUES])
     if past := context.past_locals.get(name):
         lasts = f"the local `{name}` of line {past.line} lasts only to the end of its block"
         notes = (lasts, f"to use it later, write `let {name} = …` before that block")

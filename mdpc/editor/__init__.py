@@ -1,0 +1,1 @@
+"""Help with writing specs: the formatter, the language server, highlighting and `%%mdp`."""
