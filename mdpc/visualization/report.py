@@ -7,8 +7,11 @@ from mdpc import __version__
 from mdpc.base.diagnostics import LimitError, MdpcError, SpecError
 from mdpc.base.files import PathLike, checked_suffix, replacing
 from mdpc.claims.checker import Checker, Outcome
+from mdpc.claims.continuous import ContinuousChecker
 from mdpc.claims.views import ClaimsDocument
+from mdpc.control.solution import ControlSolution
 from mdpc.explanation.bellman import BellmanSystem
+from mdpc.explanation.continuous import explain_continuous
 from mdpc.explanation.html import equations_of
 from mdpc.explore.interpolation import degree_in
 from mdpc.lang.mdp.spec import Spec
@@ -129,6 +132,24 @@ def report_of(
     return _page(model, subtitle, control, [section for section in sections if section[1]])
 
 
+def regulator_report(
+    solution: ControlSolution, focus: Focus, findings: Iterable[Section] = ()
+) -> Report:
+    """The report of a spec with real variables."""
+    model, document = solution.model, solution.document()
+    sections = [(x.title, html_of(x.blocks)) for x in findings]
+    sections += (("Values and policy", html_of(x.blocks)) for x in document.sections())
+    if solution.regulator.size:
+        figure = Figure(partial(document.picture, None, focus), "V and the policy")
+        sections.append(("Pictures", html_of([figure])))
+    _, *parts = explain_continuous(model, solution.given, None, solution.step).sections()
+    sections.append(("Equations", joined(html_of(x.blocks) for x in parts[:-1])))
+    if (checker := ContinuousChecker(model)).spec.claims:
+        sections.append(("Claims", _claims(checker)))
+    sections.append(("Spec", tag("pre", checker.spec.source.text[:_LONGEST_SPEC])))
+    return _page(model, _subtitle(model, None), None, sections, scripts=())
+
+
 def _subtitle(model: Model, sliding: SymbolicSolution | None) -> Html:
     parts = [captions.size_of(model), captions.setting_of(model, sliding and sliding.names[0])]
     if model.question is not None and model.question.text not in parts[1]:
@@ -149,7 +170,7 @@ def _plane(solution: Solution, focus: Focus, position: int) -> Plane | None:
         return None
 
 
-def _claims(checker: Checker) -> Html:
+def _claims(checker: Checker | ContinuousChecker) -> Html:
     """A claim that cannot be decided, as for an unknown state, says why in its own row."""
 
     def decided(node: ClaimNode) -> Outcome:
@@ -211,7 +232,11 @@ def _q_figure(symbolic: SymbolicSolution, position: int, has_cursor: bool) -> Ht
 
 
 def _page(
-    model: Model, subtitle: Html, control: Html | None, sections: Sequence[tuple[str, Html]]
+    model: Model,
+    subtitle: Html,
+    control: Html | None,
+    sections: Sequence[tuple[str, Html]],
+    scripts: Sequence[str] = _SCRIPTS,
 ) -> Report:
     title = captions.name_of(model) or "Markov decision process"
     head = tag(
@@ -232,7 +257,9 @@ def _page(
         tag("nav", *(tag("a", name, href=f"#{anchor}") for anchor, (name, _) in pairs)),
         control,
         *(tag("section", tag("h2", name), content, id=x) for x, (name, content) in pairs),
-        tag("script", *(asset(name, "mdpc.visualization") for name in _SCRIPTS)),
+        tag("script", *(asset(name, "mdpc.visualization") for name in scripts))
+        if scripts
+        else None,
         class_="mdpc",
     )
     return Report(f"<!DOCTYPE html>\n{tag('html', head, body, lang='en')}\n")

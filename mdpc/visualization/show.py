@@ -9,13 +9,15 @@ from mdpc.api import Names, evaluate, solve
 from mdpc.base.diagnostics import Diagnostic, MdpcError, SpecError, listing
 from mdpc.base.files import PathLike, checked_suffix
 from mdpc.base.numbers.parametric import Parameter
+from mdpc.control.solution import ControlSolution
+from mdpc.control.views import ControlDocument
 from mdpc.io.loading import load
 from mdpc.model.model import Model
 from mdpc.render.blocks import Picture
 from mdpc.render.document import Document, Focus, Result
 from mdpc.solvers.views.document import ReportDocument, SolutionDocument
 from mdpc.symbolic.closed_forms import is_too_large
-from mdpc.visualization.report import report_of
+from mdpc.visualization.report import regulator_report, report_of
 
 SUFFIXES = (".html", ".htm", ".svg", ".png", ".pdf", ".dot")
 # What may be spent on closed forms for a slider that nobody asked for.
@@ -89,7 +91,9 @@ def kind_for(path: PathLike | None, kind: str | None) -> str | None:
 def save_report(document: Document, model: Model, path: PathLike) -> None:
     """For `--report`. Findings with no exact solution of their own go beside the optimum."""
     kind = kind_for(path, None)
-    if kind == "report" and isinstance(document, ReportDocument) and document.exact is None:
+    if kind == "report" and isinstance(document, ReportDocument) and model.is_continuous:
+        regulator_report(ControlSolution(model), Focus(), document.findings(Focus())).save(path)
+    elif kind == "report" and isinstance(document, ReportDocument) and document.exact is None:
         report_of(solve(model), findings=document.findings(Focus())).save(path)
     else:
         _of_document(document, kind, Focus()).save(path)
@@ -99,6 +103,8 @@ def _of_document(document: Document, kind: str | None, focus: Focus) -> Picture:
     _check_kind(kind, document.kinds)
     if kind == "report" and isinstance(document, ReportDocument) and document.exact is not None:
         return report_of(document.exact, focus, findings=document.findings(focus))
+    if kind == "report" and isinstance(document, ControlDocument):
+        return regulator_report(document.solution, focus)
     return document.picture(kind, focus)
 
 
@@ -127,7 +133,7 @@ def _of_model(
     if kind == "q" and not symbolic:
         symbolic = _natural_parameter(model) or "discount"
     solution = solver(symbolic=symbolic, **how)
-    if kind != "report":
+    if kind != "report" or model.is_continuous:
         return _of_document(solution.document(), kind, focus)
     forms, remarks = None, []
     if not symbolic and (name := _natural_parameter(model)):

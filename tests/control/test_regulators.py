@@ -255,6 +255,8 @@ def test_commands(capsys, tmp_path):
     assert (tmp_path / "log.csv").read_text().startswith("episode,step,state.x,action.u,reward")
     assert run("convert", "-o", tmp_path / "copy.mdp", "--discount", 0.5)[0] == 0
     assert mdpc.load(tmp_path / "copy.mdp").discount == 0.5
+    assert run("show", "-o", tmp_path / "report.html")[0] == 0
+    assert "1.5884 x^2" in (tmp_path / "report.html").read_text()
     for words in ["learn"], ["solve", "--risk"], ["convert", "-o", tmp_path / "a.npz"]:
         code, (_, said) = run(*words)
         assert code == 2 and "needs finitely many states" in said
