@@ -25,6 +25,7 @@ SUITES = (
     "policies",
     "verify",
     "transitions",
+    "editor",
 )
 
 

@@ -12,7 +12,12 @@ from mdpc.lang.mdp.parser import expected_after, parse
 
 _ENDS_IN_TEXT = re.compile(r'(?:[^"#]|"(?:[^"\\]|\\.)*")*+["#]')
 # After these words, the only roles of name that make sense.
-_ROLES_AFTER = {"under": ("policy",), "all": ("parameter",), "with": ("constant", "parameter")}
+_ROLES_AFTER = {
+    "action": ("action",),
+    "under": ("policy",),
+    "all": ("parameter",),
+    "with": ("constant", "parameter"),
+}
 _HEAD_OF_LIST = re.compile(r"\b(\w+)\s+(?:\w+\s*,\s*)*$")
 # A line that does not parse yet binds its names in these ways.
 _BINDERS = re.compile(r"(?:\bfor\s+|[(,]\s*)([^\W\d]\w*)\s+in\b|\blet\s+(\w+)|(\w+)\s*~")

@@ -6,7 +6,6 @@ from typing import NoReturn
 
 from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
-from IPython.display import display
 
 from mdpc.api import solve
 from mdpc.base.diagnostics import MdpcError
@@ -41,9 +40,9 @@ def register(shell: InteractiveShell) -> None:
             if options.name:
                 shell.user_ns[options.name] = model
             if not options.quiet:
-                _show(solve(model).document())
+                _show(shell, solve(model).document())
                 if outcomes := check(model):
-                    _show(ClaimsDocument(outcomes, options.name or "<spec>"))
+                    _show(shell, ClaimsDocument(outcomes, options.name or "<spec>"))
         except MdpcError as error:
             raise UsageError(f"\n{error}") from None
 
@@ -63,5 +62,5 @@ def _read_options(line: str) -> tuple[argparse.Namespace, dict[str, str]]:
     return options, dict(setting.split("=", 1) for setting in options.set)
 
 
-def _show(document: Document) -> None:
-    display({"text/plain": document.text(), "text/html": document.html()}, raw=True)
+def _show(shell: InteractiveShell, document: Document) -> None:
+    shell.display_pub.publish({"text/plain": document.text(), "text/html": document.html()})

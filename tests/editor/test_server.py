@@ -224,9 +224,8 @@ def test_data_files_are_read_beside_the_spec_and_again_when_they_change(editor, 
 
 
 def test_a_heavy_model_is_given_up(editor, path):
-    claim = "expect all(V(x=0) > -i - j for i in 1..900 for j in 1..900)\n"
-    editor.open(path, WALK + claim * 100)
-    assert editor.hints()[-1][1] == "some claims are not decided within 1 s"
+    editor.open(path, WALK.replace("N = 3", "N = 10^8"))
+    assert [label for _, label in editor.hints()] == ["not solved within 1 s"]
 
 
 def test_a_heavy_constant_holds_nothing_up(editor, path):

@@ -54,8 +54,9 @@ def parse_expression(source: Source) -> syntax.Expression:
 def expected_after(source: Source) -> list[str]:
     """The kinds of token that may follow the text: none if its last line has a syntax error."""
     # With a name in the next place, the words before it are read as they will be.
-    reader, at = _SpecParser(Source(source.name, source.text + " x"), "spec"), 0
+    reader = _SpecParser(Source(source.name, source.text + " x"), "spec")
     last = len(reader.tokens) - 4
+    at = next(filter(reader._starts_declaration, range(last, 0, -1)), 0)
     while at < last:
         at = at + 1 if reader._take(at) else reader._resume(at)
     return reader.parser.expected() if at == last else []
