@@ -246,9 +246,9 @@ def test_it_says_what_a_spec_cannot_reveal():
 def test_a_large_table_is_diagnosed_on_a_sample():
     text = """
         discount 0.9
-        var x in 0..49
+        var x in 0..50
         var y in 0..49
-        action east  { 0.7: x' = (x + 1) % 50, reward (x * y) % 7
+        action east  { 0.7: x' = (x + 1) % 51, reward (x * y) % 7
                        0.3: cost 1 }
         action north { y' = (y + 1) % 50, reward (x + y) % 3 }
     """

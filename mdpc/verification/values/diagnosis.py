@@ -175,6 +175,8 @@ def decide(fits: list[Fit]) -> Decision:
     def is_rival(fit: Fit) -> bool:
         if best.kind == fit.kind == "mistake" and best.hypothesis.ids <= fit.hypothesis.ids:
             return False
+        if any({x.effect.implies} == best.hypothesis.ids for x in fit.hypothesis.mistakes):
+            return False
         needed = DECISIVE / 2 if fit.kind == "mistake" and not fit.explains else DECISIVE
         return fit is not best and best.lead_over(fit) < needed - 1e-6
 

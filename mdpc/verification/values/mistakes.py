@@ -35,7 +35,8 @@ class TargetChange(NamedTuple):
 
     `does` completes "a learner that", with `{}` for the parameter or for what `detail` says.
     `rarity` is minus the log of how common this form is, relative to the plainest. The effect may
-    depend on the experience, or change only the form of the table that is handed in.
+    depend on the experience, or change only the form of the table that is handed in. It is no
+    rival to a mistake that it `implies`.
     """
 
     does: str
@@ -45,6 +46,7 @@ class TargetChange(NamedTuple):
     needs_experience: bool = False
     is_form: bool = False
     shows_in_policy: bool = True
+    implies: str | None = None
     detail: Callable[[Transitions, float], str] = lambda _, value: f"{value:.3g}"
 
 
@@ -344,10 +346,16 @@ _register(
     _experienced(f"{_RESET} at a time limit", partial(_from_next_episode, True, False)),
     # These two lack the mask as well, which is the name to give where the evidence fits both.
     TargetChange(
-        f"{_RESET} when an episode terminates", partial(_from_next_episode, False, True), rarity=4
+        f"{_RESET} when an episode terminates",
+        partial(_from_next_episode, False, True),
+        rarity=1,
+        implies="no-terminal-mask",
     ),
     _experienced(
-        f"{_RESET} whenever an episode ends", partial(_from_next_episode, True, True), rarity=4
+        f"{_RESET} whenever an episode ends",
+        partial(_from_next_episode, True, True),
+        rarity=1,
+        implies="no-terminal-mask",
     ),
 )
 _register(
@@ -472,7 +480,9 @@ _register(
 _register(
     "not-markov",
     _MARKOV_FIX,
-    _in_values("has the same entries for different states", _averaged(_over_equal_states)),
+    _in_values(
+        "has the same entries for different states", _averaged(_over_equal_states), rarity=4
+    ),
 )
 
 
