@@ -73,9 +73,9 @@ class ProgramLaw(Law):
     @cached_property
     def left(self) -> Array:
         graph, words = self._graph, self._states.words
-        ends = reduce_rows(np.logical_or, graph.successor == len(words), graph.first_branch, False)
-        if not ends.any():
+        if not graph.has_end():
             return words[:0]
+        ends = reduce_rows(np.logical_or, graph.successor == len(words), graph.first_branch, False)
         tracker = RewardTracker(self._program, rewards=False, noise=False)
         sources = np.unique(self._owners(np.flatnonzero(ends)))
         arrivals = tracker.read(self._explore(tracker, sources).words[len(sources) :]).words
@@ -101,6 +101,8 @@ class ProgramLaw(Law):
 
     @cached_property
     def table(self) -> Outcomes | None:
+        if self._dynamics.shared and self._dynamics.shared.is_vast:
+            return None
         if self._is_in_dynamics:
             return ListedLaw.from_dynamics(self._states, self._dynamics).table
         room, parts = self._room, list[Outcomes]()

@@ -230,7 +230,7 @@ class Model(Frozen, Displayed):
         return {str(number): number for number in range(len(self.actions))} | by_name
 
     def __repr__(self) -> str:
-        return (
-            f"<Model: {self.state_count:,} states, {self.graph.choice_count:,} choices, "
-            f"{len(self.graph.successor):,} branches>"
-        )
+        sizes = f"{self.state_count:,} states, {self.graph.choice_count:,} choices"
+        if self.dynamics.shared and self.dynamics.shared.is_vast:
+            return f"<Model: {sizes}>"
+        return f"<Model: {sizes}, {len(self.graph.successor):,} branches>"

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 # REWARD_ERRORS is over twice that error. Code 0 is no error, and 255 is no bound.
 ERROR_EXPONENT_SHIFT = 1023 - 150
 REWARD_ERRORS = np.array([0, *2.0 ** (np.arange(1, 255) - 150 + 2 - 52), np.inf])
-FEW_BRANCHES = 20_000
+FEW_BRANCHES, VAST_BRANCHES = 20_000, 400_000_000
 
 
 class Product(NamedTuple):
@@ -59,6 +59,8 @@ class Draws(NamedTuple):
         rounding: Bounds the error of a mean, as a share of the mean of the magnitudes.
         least_probability: Bounds the probability of a path from below, but may have underflowed.
         typical_length: An estimate of the number of successors of a row.
+        choice_count: Of the whole model, all of which has to be listed for any part of it.
+        can_end: Whether some outcome ends the episode.
     """
 
     size: int
@@ -68,6 +70,13 @@ class Draws(NamedTuple):
     rounding: float
     least_probability: float
     typical_length: float
+    choice_count: int
+    can_end: bool
+
+    @property
+    def listed_size(self) -> float:
+        """An estimate of the whole model's branches."""
+        return self.choice_count * self.typical_length
 
 
 class SharedRows(NamedTuple):
@@ -80,10 +89,15 @@ class SharedRows(NamedTuple):
     error_code: Array
     draws: Draws
 
+    @property
+    def is_vast(self) -> bool:
+        """Whether a job that can do without listing the branches should."""
+        return self.draws.listed_size > VAST_BRANCHES
+
     def is_worth_using(self) -> bool:
         """A small model is better listed, since it then gets nearly every digit for free. And each
         reward must have an error bound in range, which makes it far too small to overflow a sum."""
-        if len(self.row) * self.draws.typical_length <= FEW_BRANCHES:
+        if self.draws.listed_size <= FEW_BRANCHES:
             return False
         after, most = self.draws.reward, REWARD_ERRORS[-2]
         is_coded = REWARD_ERRORS[self.error_code.max(initial=0)] <= most
@@ -172,6 +186,9 @@ class SharedGraph(Graph):
     @property
     def choice_count(self) -> int:
         return len(self.shared.row)
+
+    def has_end(self) -> bool:
+        return self.shared.draws.can_end and super().has_end()
 
     def __iter__(self) -> Iterator[Array]:
         return iter(self.expansion.listed.graph)

@@ -157,11 +157,11 @@ def solve_shared(
     if operator.one_minus_gamma < EPSILON:
         return None
     acts = np.diff(shared.first_choice) > 0
-    can_end = not acts.all() or _has_end(operator)
+    can_end = not acts.all() or shared.draws.can_end
     start_sign = 0 if _has_both_signs(*operator.reward_range) else 1
     factor = operator.discount / operator.one_minus_gamma
-    branches = len(shared.row) * shared.draws.typical_length
-    budget = _TERMS_PER_BRANCH * branches / (operator.terms + 4 * size + _TERMS_PER_SWEEP)
+    sweep = operator.terms + 4 * size + _TERMS_PER_SWEEP
+    budget = _TERMS_PER_BRANCH * shared.draws.listed_size / sweep
     values = np.zeros(size) if hint is None else np.nan_to_num(hint, posinf=0, neginf=0) * acts
     earlier = np.full(size, -1)
 
@@ -187,19 +187,13 @@ def solve_shared(
         goal = max((most - least) * reduction, allowed * operator.one_minus_gamma, noise / 8)
         goal, values, earlier = min(goal, (most - least) / 2), above, policy
         step = _policy_step(operator, policy)
-        budget -= len(shared.row) / (operator.terms + 4 * size + _TERMS_PER_SWEEP)
+        budget -= len(shared.row) / sweep
         while (budget := budget - 1) > 0:
             values, before = step(values), values
             if not np.ptp(extremes(values - before)) > goal:
                 break
         progress.report("solving")
     return None
-
-
-def _has_end(operator: SharedOperator) -> bool:
-    stages = operator.shared.draws.stages
-    reached = (x.successors if isinstance(x, Product) else x.successor for x in stages)
-    return any((places == operator.size).any() for places in reached)
 
 
 def _shifted(values: Array, shift: float, side: int) -> Array:

@@ -140,3 +140,13 @@ def test_savings_is_solved_and_printed_without_listing_its_branches():
     solution = mdpc.solve("specs/savings.mdp")
     assert solution.start_value == pytest.approx(-0.1301357, abs=1e-5)
     assert "save(" in solution.document().text() and not is_listed(solution.model)
+
+
+def test_a_vast_model_is_simulated_but_not_listed(monkeypatch, tmp_path):
+    monkeypatch.setattr(shared_rows, "VAST_BRANCHES", 0)
+    model = compile_with("shared", spec("savings", "horizon 5"))
+    run = mdpc.simulate(model, episodes=4000, seed=0)
+    assert run.returns.mean() == pytest.approx(mdpc.solve(model).start_value, abs=0.05)
+    with mdpc.set_limits(BRANCHES=5000), pytest.raises(mdpc.LimitError, match="about 5,184"):
+        mdpc.save(model, tmp_path / "model.npz")
+    assert not is_listed(model)

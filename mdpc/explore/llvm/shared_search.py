@@ -6,9 +6,11 @@ from functools import partial
 import numpy as np
 
 from mdpc.base import limits, progress
+from mdpc.base.diagnostics import Diagnostic, LimitError
 from mdpc.explore.blocks import Block, basic_blocks
 from mdpc.explore.emitters import with_search
 from mdpc.explore.faults import NeedsPython, NotShared
+from mdpc.explore.interpreter import Expander
 from mdpc.explore.llvm import arrays
 from mdpc.explore.llvm import shared_kernel as native
 from mdpc.explore.llvm.emitter import NativeMachine
@@ -31,7 +33,8 @@ from mdpc.native.kernels import Array
 from mdpc.native.threads import run_parallel
 
 _FIRST_CAPACITY, _FIRST_CHOICES = 4096, 1 << 20
-_BYTES_PER_CHOICE = 15
+_BYTES_PER_CHOICE, _BYTES_PER_BRANCH = 15, 12
+_SAMPLE = 16
 # The choices of so many states may share nothing, since the first to come to a row never does.
 _FIRST_STATES, _FEWEST_NODES = 5_000, 50_000
 
@@ -135,8 +138,9 @@ class SharedSearch:
         arrays.resize(self._choice_count, *choices[1:-1])
         arrays.resize(count + 1, choices.first)
         own = choices.first, choices.row, choices.reward, choices.error_code
-        shared = SharedRows(*own, arrange(self._rows, self._draws, self._lists, count))
-        expansion = Expansion(partial(_every_row, self._program, words), self._memos.is_rational)
+        shared = SharedRows(*own, arrange(self._rows, self._draws, self._lists, count, choices.row))
+        expand = partial(_every_row, self._program, words, choices.first, shared.is_vast)
+        expansion = Expansion(expand, self._memos.is_rational)
         return Explored(words, self._start, expansion.dynamics(shared), self._actions())
 
     def _actions(self) -> Coded:
@@ -170,8 +174,10 @@ def _with_room(nodes: Nodes, count: int) -> Nodes:
 
 
 @deep_recursion()
-def _every_row(program: Program, words: Array) -> Dynamics:
+def _every_row(program: Program, words: Array, first_choice: Array, is_vast: bool) -> Dynamics:
     """The same model from a plain search, so that its numbers are the same to the last bit."""
+    if is_vast:
+        _check_listing(program, words, first_choice)
 
     def explore(search: Search) -> Dynamics:
         search.run()
@@ -182,3 +188,20 @@ def _every_row(program: Program, words: Array) -> Dynamics:
         return explored.dynamics
 
     return with_search(program, Code.of(program), "native", False, explore)
+
+
+def _check_listing(program: Program, words: Array, first_choice: Array) -> None:
+    """Refuse at once what a search would refuse only after filling the memory. A sample of the
+    choices tells how many branches there are."""
+    expander, count = Expander(program), int(first_choice[-1])
+    choices = np.linspace(0, count - 1, _SAMPLE).astype(INDEX)
+    positions = np.searchsorted(first_choice, choices, "right") - 1
+    pairs = zip(
+        program.layout.unpack(words[positions]), choices - first_choice[positions], strict=True
+    )
+    branches = count * sum(len(expander.choice(*pair).successors) for pair in pairs) // _SAMPLE
+    why = f"this job needs every branch listed, and there are about {branches:,}"
+    advice = "solving, checking claims and simulating need no such list"
+    if branches > limits.BRANCHES:
+        raise LimitError(Diagnostic(why, notes=(advice,)), limit="BRANCHES")
+    limits.check_memory(2 * _BYTES_PER_BRANCH * branches, why, advice)

@@ -15,11 +15,14 @@ from mdpc.native.kernels import Array
 _LONGEST_CHAIN = 64
 # How many times quicker a term of a matrix product is, at least, than one of a sparse sum.
 _DENSE_GAIN = 4
+_SAMPLED_OUTCOMES, _SAMPLED_CHOICES = 4, 4099
 
 
-def arrange(rows: Nodes, draws: Nodes, lists: Lists, state_count: int) -> Draws:
+def arrange(
+    rows: Nodes, draws: Nodes, lists: Lists, state_count: int, row_of_choice: Array
+) -> Draws:
     """Uses up `lists`. Raises NotShared if a step may draw too many times."""
-    return _Arranger(rows, draws, lists, state_count).result()
+    return _Arranger(rows, draws, lists, state_count).result(row_of_choice)
 
 
 class _Arranger:
@@ -37,20 +40,25 @@ class _Arranger:
         self._base = self._size = state_count + 1
         self._first_row = self._base + int(draws.frames.size[0])
         np.subtract(state_count, targets, out=targets, where=targets < 0)
-        targets[targets == ENDED] = state_count
+        targets[is_end := targets == ENDED] = state_count
+        self._can_end = bool(is_end.any())
         self._targets = targets
         self._places = np.arange(self._base + len(links), dtype=INDEX)
         self._stages: list[Product | Sums] = []
 
-    def result(self) -> Draws:
-        heights, rounding, least_chance, outcomes = self._heights(), 0.0, 1.0, 1.0
+    def result(self, row_of_choice: Array) -> Draws:
+        heights, rounding, least_chance = self._heights(), 0.0, 1.0
+        # The successors from each node, estimated from those of a few of its outcomes.
+        reach, shares = np.ones(len(self._places)), np.linspace(0, 1, _SAMPLED_OUTCOMES)
         for height in range(1, int(heights.max(initial=0)) + 1):
             level = np.flatnonzero(heights == height)
             lengths, is_left = self._lengths[level], np.ones(len(level), bool)
             # A probability is off by under 2 EPSILON, and a sum by half of one for each term.
             rounding += (int(lengths.max()) + 4) * EPSILON
             least_chance *= float(self._chances.min())
-            outcomes *= float(lengths.mean())
+            sample = self._first[self._list[level], None] + (lengths[:, None] - 1) * shares
+            following = reach[self._targets[np.rint(sample).astype(np.intp)]].mean(axis=1)
+            reach[self._base + level] = np.minimum(lengths * following, self._base)
             for length in np.flatnonzero(np.bincount(lengths) > _DENSE_GAIN**2).tolist():
                 if length > 1:
                     is_left[lengths == length] = ~self._add_product(
@@ -62,8 +70,13 @@ class _Arranger:
         if self._rewards.any():
             paid = Rounded(np.zeros(self._size), 0.0, errors := np.zeros(self._size))
             paid.values[places], errors[places] = self._rewards.T
-        of_rows, most = self._places[self._first_row :].astype(np.intp), min(outcomes, self._base)
-        return Draws(self._size, tuple(self._stages), of_rows, paid, rounding, least_chance, most)
+        of_rows, count = self._places[self._first_row :].astype(np.intp), len(row_of_choice)
+        some = row_of_choice[
+            np.linspace(0, count - 1, min(count, _SAMPLED_CHOICES)).astype(np.intp)
+        ]
+        typical = float(reach[self._first_row :][some].sum()) / max(len(some), 1)
+        parts = self._size, tuple(self._stages), of_rows, paid, rounding, least_chance
+        return Draws(*parts, typical, count, self._can_end)
 
     def _heights(self) -> Array:
         """The length of the longest chain of nodes from each."""
