@@ -7,10 +7,12 @@ from contextlib import suppress
 from typing import Literal, TypeVar
 
 from mdpc.base import cache
+from mdpc.base.diagnostics import Fault
 from mdpc.explore.faults import NeedsPython, NotShared
 from mdpc.explore.interpreter import Expander, OutOfFuel, PythonSearch
 from mdpc.explore.search import Code, Search
-from mdpc.lang.ir.statements import Program
+from mdpc.lang.ir.expressions import Const
+from mdpc.lang.ir.statements import Act, Body, Choose, Program
 from mdpc.lang.nesting import deep_recursion
 from mdpc.native.kernels import native_available
 
@@ -43,15 +45,20 @@ def with_search(
     `with_dormant` also follows outcomes that have probability 0 at the current parameter values.
 
     With `may_share`, native code looks for shared rows if the interpreter found the states costly.
+    One such state is enough to tell, where the start has many.
     """
     is_costly = emitter == "shared"
     if emitter is None:
         fuel = _fuel(program, code)
         probe = PythonSearch(Expander(program, code, with_dormant, fuel))
+        many_starts = may_share and _start_count(program.start) * _COSTLY_STATE > 2 * fuel
+        is_costly = many_starts and _is_costly(program, code)
         try:
-            return use(probe)
+            if not is_costly:
+                return use(probe)
         except OutOfFuel:
-            is_costly = fuel > _COSTLY_STATE * probe.expanded
+            has_judged = many_starts and not probe.expanded
+            is_costly = not has_judged and fuel > _COSTLY_STATE * probe.expanded
     if may_share and is_costly and native_available():
         from mdpc.explore.llvm.shared_search import SharedSearch
 
@@ -65,6 +72,24 @@ def with_search(
         except NeedsPython:
             pass
     return use(PythonSearch(Expander(program, code, with_dormant)))
+
+
+def _start_count(start: Body) -> int:
+    """The number of start states if they are all that some ranges allow, and otherwise 0."""
+    match start:
+        case [Choose(_, Const(int(low)), Const(int(high)), body)]:
+            return (high - low + 1) * _start_count(body)
+    return int(len(start) == 1 and isinstance(start[0], Act))
+
+
+def _is_costly(program: Program, code: Code) -> bool:
+    """Judged by the state in the middle of the variables' ranges."""
+    middle = tuple([(x.variable.low + x.variable.high) // 2 for x in program.layout.slots])
+    try:
+        Expander(program, code, False, _COSTLY_STATE).choices(middle)
+    except (OutOfFuel, Fault) as stop:
+        return isinstance(stop, OutOfFuel)
+    return False
 
 
 def _fuel(program: Program, code: Code) -> int:

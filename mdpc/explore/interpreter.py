@@ -18,7 +18,7 @@ from mdpc.explore.blocks import Block, Branch, Fork, Offer, Step, Stop, kept_ove
 from mdpc.explore.search import MOST_FAULTS, Code, Coded, Explored, check_size
 from mdpc.lang.ir.closures import Registers, closure
 from mdpc.lang.ir.distributions import Distribution
-from mdpc.lang.ir.expressions import Const, locals_read
+from mdpc.lang.ir.expressions import Apply, Const, locals_read, may_be_irrational, subexpressions
 from mdpc.lang.ir.statements import Accumulate, Arrive, Assign, Change, Program, Reward
 from mdpc.model.dynamics import Dynamics
 from mdpc.model.graph import INDEX, Graph, offsets
@@ -29,7 +29,7 @@ State = tuple[int, ...]
 
 _REPORT_EVERY = 1024
 _BYTES_PER_ENTRY = 300
-_FUEL_PER_DERIVED_PATH = 15
+_FUEL_PER_DERIVED_PATH, _FUEL_PER_FUNCTION = 15, 20
 
 
 class OutOfFuel(Exception):
@@ -78,7 +78,7 @@ class PythonMachine:
         self._next: list[int] = []
         self._offers: list[Offered] = []
         self._compiled: dict[
-            int, tuple[list[Callable[..., None]], Callable[[Registers], _Next]]
+            int, tuple[list[Callable[..., None]], Callable[[Registers], _Next], int]
         ] = {}
 
     def menu(self, state: State) -> list[Offered] | None:
@@ -99,13 +99,13 @@ class PythonMachine:
     def _run(self, at: _Next) -> Paused | Arrived | Stop:
         registers, compiled = self.registers, self._compiled
         while isinstance(at, int):
-            self.fuel -= 1
-            if self.fuel < 0:
-                raise OutOfFuel
             if at not in compiled:
                 block = self.blocks[at]
-                compiled[at] = [self._step(step) for step in block.steps], self._exit(block)
-            steps, leave = compiled[at]
+                compiled[at] = list(map(self._step, block.steps)), self._exit(block), _cost(block)
+            steps, leave, cost = compiled[at]
+            self.fuel -= cost
+            if self.fuel < 0:
+                raise OutOfFuel
             for step in steps:
                 step(registers)
             at = leave(registers)
@@ -167,6 +167,19 @@ class PythonMachine:
             return Arrived(tuple(self._next), ends(registers))
 
         return arrive
+
+
+def _cost(block: Block) -> int:
+    """The fuel that it takes. A function with an irrational value is as slow as many blocks."""
+    nodes = [x.amount for x in block.steps if isinstance(x, Reward)]
+    nodes += [x.value for x in block.steps if isinstance(x, Assign)]
+    nodes += [block.exit.selector] if isinstance(block.exit, Branch) else []
+    cost = 1
+    for node in nodes:
+        nodes += subexpressions(node)
+        if isinstance(node, Apply) and may_be_irrational(node):
+            cost += _FUEL_PER_FUNCTION
+    return cost
 
 
 def _saver(target: int, needed: set[int]) -> Callable[[Registers], Frame]:

@@ -188,8 +188,8 @@ def solve_shared(
         goal, values, earlier = min(goal, (most - least) / 2), above, policy
         step = _policy_step(operator, policy)
         budget -= len(shared.row) / sweep
-        while (budget := budget - 1) > 0:
-            values, before = step(values), values
+        while (budget := budget - 3) > 0:
+            values = step(before := step(step(values)))
             if not np.ptp(extremes(values - before)) > goal:
                 break
         progress.report("solving")

@@ -142,6 +142,11 @@ def test_savings_is_solved_and_printed_without_listing_its_branches():
     assert "save(" in solution.document().text() and not is_listed(solution.model)
 
 
+def test_a_costly_start_state_sends_the_search_to_shared_rows_at_once(monkeypatch):
+    monkeypatch.setattr("mdpc.explore.interpreter.PythonSearch.run", None)
+    assert mdpc.load("specs/savings.mdp").dynamics.shared is not None
+
+
 def test_a_vast_model_is_simulated_but_not_listed(monkeypatch, tmp_path):
     monkeypatch.setattr(shared_rows, "VAST_BRANCHES", 0)
     model = compile_with("shared", spec("savings", "horizon 5"))

@@ -19,7 +19,7 @@ from mdpc.explore.llvm import elementary
 from mdpc.explore.llvm.builder import FLOAT, WORD, Integer, LlvmBuilder, Value, real
 from mdpc.explore.llvm.memos import Memos, address_of, float_bits
 from mdpc.explore.llvm.ratios import as_quotient, fits
-from mdpc.lang.ir.expressions import Apply, Const, Expr, Let, Select, locals_read
+from mdpc.lang.ir.expressions import Apply, Const, Expr, Let, Select, locals_read, may_be_irrational
 from mdpc.lang.ir.inlining import ARITHMETIC
 from mdpc.lang.ir.operations import OPERATIONS
 
@@ -151,11 +151,8 @@ class FloatEmitter:
                     return self._or_exact(expression, lambda: self._rounded(entry()), True)
                 return self._rounded(entry())
             case Apply(operation, operands) if operation in ARITHMETIC:
-                may_be_irrational = operation in ("log", "exp", "sqrt") or (
-                    operation == "power" and not operands[1].whole
-                )
                 quick = partial(self._function, operation, operands)
-                return self._or_exact(expression, quick, may_be_irrational)
+                return self._or_exact(expression, quick, may_be_irrational(expression))
         return self._exact(expression)
 
     def _numbers_in(self, expression: Expr) -> Sequence[object]:
@@ -203,7 +200,7 @@ class FloatEmitter:
         return self._merged(emit)
 
     def _or_exact(
-        self, expression: Apply, quick: Callable[[], FloatTerm], may_be_irrational: bool
+        self, expression: Apply, quick: Callable[[], FloatTerm], is_suspect: bool
     ) -> FloatTerm:
         """Only exact arithmetic can tell whether a model is rational, so it is used for numbers
         that may not be, until one is not."""
@@ -213,7 +210,7 @@ class FloatEmitter:
 
         def emit(give: Callable[[FloatTerm], None]) -> None:
             def in_floats() -> None:
-                if may_be_irrational:
+                if is_suspect:
                     b.require(b.read(address_of(self._memos.met_irrational)))
                 give(term := quick())
                 b.require(b.compare("olt", term.size, real(1 / _LEAST_SIZE)))

@@ -82,6 +82,12 @@ Expr: TypeAlias = Const | Local | Apply | Select | Let | Fold | Within
 TRUE, FALSE = Const(True), Const(False)
 
 
+def may_be_irrational(call: Apply) -> bool:
+    """Whether its value may be, although its operands are rational."""
+    is_root = call.operation == "power" and not call.operands[1].whole
+    return is_root or call.operation in ("log", "exp", "sqrt")
+
+
 def subexpressions(expression: Expr) -> tuple[Expr, ...]:
     match expression:
         case Apply(_, operands):
