@@ -17,6 +17,7 @@ from mdpc.render.columns import shortened
 _ARROWS = ("↖↑↗", "←•→", "↙↓↘")
 _UPWARD = ("up", "north")
 _LEAST_MEAN_STEP = 0.2
+_DIRECTIONS = 9
 _FEWEST_WITH_DIAGONALS = 6
 _MOST_CELLS, _MOST_VARIABLES = 20_000_000, 4
 
@@ -45,10 +46,13 @@ def as_grid(model: Model) -> Grid | None:
     if [variable.name for variable in variables] == ["x", "y"]:
         variables, places = variables[::-1], places[::-1].copy()
     rows, columns = (range(x.low, x.high + 1) for x in variables)
-    moves = _usual_moves(model, places)
     upward = [
         n for n, action in enumerate(model.actions) if short_name(model, action).lower() in _UPWARD
     ]
+    # More actions than directions are no moves, and finding that out reads every branch.
+    moves = np.zeros((len(model.actions), 2), int)
+    if upward or len(moves) <= _DIRECTIONS:
+        moves = _usual_moves(model, places)
     is_flipped = moves[upward[0], 0] > 0 if upward else variables[0].name == "y"
     if is_flipped:
         rows, places[0], moves[:, 0] = rows[::-1], len(rows) - 1 - places[0], -moves[:, 0]
