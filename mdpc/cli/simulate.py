@@ -26,6 +26,7 @@ def add_options(parser: ArgumentParser) -> None:
         "--episodes", type=int, default=1000, metavar="N", help="default: %(default)s"
     )
     add_sampling(parser)
+    parser.add_argument("--time-limit", type=float, metavar="SECONDS", help="for solving a POMDP")
     parser.add_argument(
         "-o", "--output", metavar="FILE", help="write the transitions: .csv, .jsonl or .npz"
     )
@@ -60,6 +61,7 @@ def execute(options: Namespace) -> int:
         seed=options.seed,
         max_steps=options.max_steps,
         record=record,
+        time_limit=options.time_limit,
     )
     write_document(result.document(), options.format)
     return console.DONE

@@ -15,6 +15,7 @@ from mdpc.cli.options import (
     write_document,
 )
 from mdpc.render.document import Detail
+from mdpc.solvers.request import DEFAULT_TOLERANCE
 from mdpc.solvers.views.numbers import digits_for
 
 
@@ -40,9 +41,9 @@ def add_options(parser: ArgumentParser) -> None:
 
 def execute(options: Namespace) -> int:
     model = load_model(options)
-    how = how_to_solve(options)
+    how = how_to_solve(options) | {"time_limit": options.time_limit}
     if options.symbolic is not None:
-        how |= {"symbolic": options.symbolic.split(","), "time_limit": options.time_limit}
+        how |= {"symbolic": options.symbolic.split(",")}
     if options.frontier is not None:
         if options.policy is not None:
             raise SpecError("--frontier ranges over all policies, so it does not go with --policy")
@@ -53,4 +54,7 @@ def execute(options: Namespace) -> int:
         solution = evaluate(model, options.policy, **how)
     detail = Detail(options.summary, options.all, digits_for(options.tolerance))
     write_document(solution.document(detail), options.format)
-    return console.DONE
+    # argparse leaves the default object itself in place unless the option is given.
+    is_asked = options.tolerance is not DEFAULT_TOLERANCE
+    is_missed = is_asked and not getattr(solution, "is_within_tolerance", True)
+    return console.INCONCLUSIVE if is_missed else console.DONE

@@ -48,6 +48,7 @@ def add_options(parser: ArgumentParser) -> None:
         action="store_true",
         help="judge a policy in every state, not from the start",
     )
+    parser.add_argument("--time-limit", type=float, metavar="SECONDS", help="for solving a POMDP")
     log = parser.add_argument_group("for transitions")
     log.add_argument(
         "--false-alarm-rate", type=float, metavar="P", help="of right dynamics (default: 0.001)"
@@ -86,6 +87,7 @@ def execute(options: Namespace) -> int:
         everywhere=options.everywhere,
         false_alarm_rate=options.false_alarm_rate,
         allow=options.allow,
+        time_limit=options.time_limit,
     )
     write_document(verdict.document(), options.format)
     write_report(verdict.document(), model, options)

@@ -195,6 +195,7 @@ def policy_iteration(
     if model.objective.horizon is not None:
         raise SpecError("with a horizon the policy depends on the step; use value iteration")
     model.refuse_requirements("policy iteration")
+    model.refuse_hidden_state("policy iteration on states")
     model.objective.refuse_entropy("a trace of policy iteration, unlike one of value iteration,")
     if policy is None:
         structure, graph = Structure(model.graph), model.graph
@@ -269,6 +270,7 @@ def _operator(model: Model, policy: Policy | None, mode: str | None) -> Textbook
     _refuse_average_reward(model)
     if policy is None:
         model.refuse_requirements("value iteration")
+        model.refuse_hidden_state("value iteration on states")
     return TextbookOperator(model, policy, _is_exact(model, policy, mode))
 
 

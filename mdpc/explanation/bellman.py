@@ -134,6 +134,7 @@ class BellmanSystem:
     def __init__(self, model: Model, policy: PolicyOrName, symbolic: object) -> None:
         if policy is None:
             model.refuse_requirements("the Bellman optimality equation")
+            model.refuse_hidden_state("the Bellman optimality equation on states")
         known = list(model.parameters)
         self.names = known * symbolic if isinstance(symbolic, bool) else read_names(model, symbolic)
         self.model, self.policy, self.transitions = (

@@ -44,6 +44,7 @@ def explain(
     symbolic: object = True,
     step: int = 0,
     everything: bool = False,
+    fully_observed: bool = False,
 ) -> "Explanation":
     """The equations for V and for Q, their matrix form, and the same with the numbers put in.
 
@@ -54,6 +55,7 @@ def explain(
         symbolic: The parameters that stay symbols: True for all, False for none, or their names.
         step: The step of a horizon whose numbers are shown.
         everything: Whether to show a large model in full.
+        fully_observed: Let the policy see the state, whatever `observe` shows.
 
     Returns:
         A document that prints as text, and has `text()`, `markdown()` and `latex()`.
@@ -62,13 +64,19 @@ def explain(
         >>> "V(A) = max(3, 4.5, 3.2) = 4.5" in mdpc.explain("specs/invest.mdp").text()
         True
     """
-    model = as_model(model)
+    model = as_model(model).fully_observed(fully_observed)
     if model.is_continuous:
         from mdpc.explanation.continuous import explain_continuous
 
         if not isinstance(symbolic, bool):
             model.require_finite("`explain --symbolic`")
         return explain_continuous(model, policy, state, step)
+    if policy is None and model.hides_state:
+        from mdpc.explanation.beliefs import belief_sections
+
+        if state is not None or step or not isinstance(symbolic, bool):
+            model.refuse_hidden_state("--state, --step or --symbolic")
+        return Explanation(list(belief_sections(model, everything)), ())
     explainer = _Explainer(model, policy, state, symbolic, step, everything)
     with at_other_values():
         sections = [

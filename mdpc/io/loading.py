@@ -81,7 +81,7 @@ def load(
     """Read a model, and explore its reachable states.
 
     Args:
-        path: A `.mdp` spec, a PRISM model, a `.csv` of transitions, an `.npz` file, or `gym:ID`.
+        path: A `.mdp` spec, a PRISM model, a `.pomdp`, `.csv` or `.npz` file, or `gym:ID`.
         settings: New values for constants and parameters, as `--set` gives them, or as NumPy or
             pandas objects. For `gym:ID`, they are the environment's arguments.
         discount: Overrides the model's discount.
@@ -222,7 +222,7 @@ def front_end_of(name: str) -> FrontEnd | None:
 
 
 def readable_formats() -> str:
-    """For help: "a .mdp, PRISM, .csv or .npz file, or gym:ID"."""
+    """For help: "a .mdp, PRISM, .pomdp, .csv or .npz file, or gym:ID"."""
     *files, last = (x.label for x in FRONT_ENDS if x.suffixes)
     others = [x.label for x in FRONT_ENDS if not x.suffixes]
     return ", or ".join([f"a {', '.join(files)} or {last} file", *others])
@@ -290,6 +290,7 @@ PRISM = FrontEnd("PRISM", _lazy("prism"), (".prism", ".pm", ".nm", ".sm"), takes
 FRONT_ENDS = (
     SPEC,
     PRISM,
+    FrontEnd(".pomdp", _lazy("cassandra"), (".pomdp",)),
     FrontEnd(".csv", _lazy("data.transition_table"), (".csv",)),
     FrontEnd(".npz", _load_archive, (".npz",)),
     FrontEnd("gym:ID", _load_gym, prefix="gym:"),

@@ -10,6 +10,7 @@ from mdpc.base.files import PathLike, replacing
 from mdpc.io.archive import ArchiveWriter
 from mdpc.io.graphs import GraphmlWriter
 from mdpc.io.loading import as_model
+from mdpc.io.writers.cassandra import CassandraWriter
 from mdpc.io.writers.mdp import SpecWriter
 from mdpc.io.writers.prism import PrismWriter
 from mdpc.lang.mdp.spec import Spec
@@ -31,7 +32,7 @@ def save(model: Model | PathLike, path: PathLike, *, flat: bool = False) -> None
 
     Args:
         model: A model, or a path for `load`.
-        path: Its extension picks the format: `.mdp`, `.npz`, `.prism` or `.graphml`.
+        path: Its extension picks the format: `.mdp`, `.npz`, `.prism`, `.pomdp` or `.graphml`.
         flat: List every state, even where the text of the model's spec could be kept.
 
     Example:
@@ -61,7 +62,7 @@ def format_of(path: PathLike) -> str:
 
 
 def writable_formats() -> str:
-    """For help: "a .mdp, .npz, .prism or .graphml file"."""
+    """For help: "a .mdp, .npz, .prism, .pomdp or .graphml file"."""
     *others, last = WRITERS
     return f"a {', '.join(others)} or {last} file"
 
@@ -118,5 +119,6 @@ WRITERS: dict[str, Writer] = {
     ".mdp": _as_spec,
     ".npz": _as_archive,
     ".prism": _as_prism,
+    ".pomdp": _by_lines(CassandraWriter),
     ".graphml": _by_lines(GraphmlWriter),
 }

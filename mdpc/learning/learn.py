@@ -185,6 +185,7 @@ def learn(
     seeds: int | None = None,
     checkpoints: int = 10,
     trace: bool = False,
+    fully_observed: bool = False,
     executor: Executor | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
@@ -201,6 +202,7 @@ def learn(
         seed: The first of `seeds` consecutive seeds, with one run for each.
         checkpoints: The number of points on the learning curve.
         trace: Whether to keep the first updates.
+        fully_observed: Count regret against a policy that sees the state, despite `observe`.
         executor: Where the runs happen, as do `workers` and `scheduler`. By default, long runs
             use local processes. The results are the same either way.
         options: The agent's hyperparameters, such as `epsilon`, `learning_rate` and `decay`.
@@ -213,7 +215,7 @@ def learn(
         >>> result.policy()["A"]
         'invest'
     """
-    model = as_model(model)
+    model = as_model(model).fully_observed(fully_observed)
     model.require_finite("`learn`")
     kind = AGENTS[one_of("the agent", agent, AGENTS)]
     options = agent_options(kind, options)

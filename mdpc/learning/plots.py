@@ -76,7 +76,11 @@ def _return(axes: Axes, result: Learning) -> None:
         returns["greedy_return"] = "greedy, exactly"
     _curves(axes, result, returns)
     if result.kind.goal != "policy":
-        optimum = result.answer if result.kind.goal != "epsilon-greedy" else solve_model(model)
+        optimum = (
+            result.answer
+            if result.kind.goal != "epsilon-greedy"
+            else solve_model(model.fully_observed())
+        )
         best = optimum.reported(optimum.start).floats[0]
         axes.axhline(best, color=palette.INK, linestyle=":", linewidth=1.5, label="optimum")
     axes.set_title("cost" if model.is_in_costs else "return")

@@ -62,6 +62,14 @@ class Scorer:
     def __init__(
         self, model: Model, kind: Algorithm, epsilon: float, policy: Policy | Sequence[Policy]
     ) -> None:
+        self._start_by_observation = None
+        if model.hides_state and kind.goal != "policy":
+            from mdpc.pomdp.solve import enclosed, solve_pomdp
+
+            # Regret is counted from the proved lower bound, so it is never overstated.
+            lower = enclosed(solve_pomdp(model).start).lower
+            self._start_by_observation = Bounds(lower, lower, lower)
+        model = model.fully_observed(model.hides_state)
         self._model, self._kind, self._epsilon, self._policy = model, kind, epsilon, policy
         self._owners, self._greedy_values = model.graph.owners(), dict[bytes, tuple[float, float]]()
 
@@ -102,7 +110,13 @@ class Scorer:
             [
                 *(now.steps, now.episodes, len(errors) / entries, *sizes),
                 self._start_estimate(now.values[0]),
-                float(answer.start.floats[0]),
+                float(
+                    (
+                        answer.start
+                        if now.actor is not None
+                        else self._start_by_observation or answer.start
+                    ).floats[0]
+                ),
                 earned / episodes if episodes else math.nan,
                 *self._greedy_value(self.greedy(now)),
             ]
@@ -132,7 +146,10 @@ class Scorer:
                 start = solve_model(self._model, policy, mode=mode).start
             except SpecError:  # it cycles through rewards such as +1, −1, …, which have no total
                 return math.nan, math.nan
-            own, top = (x if isinstance(x, Bounds) else x.enclosed() for x in (start, best.start))
+            own, top = (
+                x if isinstance(x, Bounds) else x.enclosed()
+                for x in (start, self._start_by_observation or best.start)
+            )
             value, could_be_best = float(own.floats[0]), own.upper[0] >= top.lower[0]
             self._greedy_values[key] = value, 0.0 if could_be_best else float(top.floats[0]) - value
         return self._greedy_values[key]

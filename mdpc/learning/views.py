@@ -230,7 +230,12 @@ def _notes(result: Learning) -> list[str]:
         notes.append(f"with {counted(stuck, 'seed')} the greedy policy may never end its episode")
     if math.isinf(final.max_error):
         notes.append("some exact values are infinite, and no agent can converge to those")
-    if Simulator.of(result.model).observed:
+    if result.model.hides_state and result.kind.goal != "policy":
+        notes.append(
+            "regret is against the best policy by observation, which may have a memory; "
+            "errors are against the values of seeing the state"
+        )
+    elif Simulator.of(result.model).observed:
         notes.append("the agent sees only what `observe` shows; the exact values use the state")
     if result.settings.traced and result.model.objective.minimize:
         notes.append("the updates are in rewards, which have the opposite sign to the other values")

@@ -48,6 +48,7 @@ if TYPE_CHECKING:
         action_terms: Sequence[object]
         measures: Mapping[str, Measure]
         requirements: Sequence[Requirement]
+        is_fully_observed: bool
 
     class _Changes(_Optional, total=False):
         states: StateSpace
@@ -73,6 +74,7 @@ class Model(Frozen, Displayed):
         action_terms: Each action as a value of the origin's language.
         measures: Further reward streams, by name.
         requirements: The constraints on their totals, which the optimum must meet.
+        is_fully_observed: Whether policies may see the state, in spite of any `observe`.
     """
 
     states: StateSpace
@@ -91,6 +93,7 @@ class Model(Frozen, Displayed):
     action_terms: Sequence[object] = ()
     measures: Mapping[str, Measure] = MappingProxyType({})
     requirements: Sequence[Requirement] = ()
+    is_fully_observed: bool = False
     # True of a `ContinuousModel`, which has none of the arrays.
     is_continuous = False
 
@@ -127,6 +130,36 @@ class Model(Frozen, Displayed):
             advice = "`solve`, `check`, `simulate`, `sweep`, `show` and `convert` take requirements"
             message = f"{what} does not go with `require`"
             raise SpecError(Diagnostic(message, first.span, (why, advice)))
+
+    def fully_observed(self, is_wanted: bool = True) -> "Model":
+        """The same model for policies that see the state. Environments still show `observe`."""
+        return self.replace(is_fully_observed=True) if is_wanted else self
+
+    @property
+    def has_observe(self) -> bool:
+        if self.is_continuous or self.joint_law is None:
+            return False
+        program = getattr(self.origin, "program", None)
+        return bool(program.observation if program else self.law.observed)
+
+    @cached_property
+    def hides_state(self) -> bool:
+        """Whether this is a POMDP: policies see only an observation, which is not Markov."""
+        if self.is_fully_observed or not self.has_observe:
+            return False
+        from mdpc.model.aliasing import find_aliasing
+
+        return find_aliasing(self) is not None
+
+    def refuse_hidden_state(self, what: str) -> None:
+        """Raise if this is a POMDP, for a job that would answer as if the state were seen."""
+        if self.hides_state:
+            notes = (
+                "the best policy here acts on what it has observed, and `solve` finds it",
+                "--fully-observed, or fully_observed=True, lets a policy see the state",
+            )
+            message = f"{what} does not go with a state that `observe` hides"
+            raise SpecError(Diagnostic(message, notes=notes))
 
     def with_warnings(self, *warnings: Diagnostic) -> "Model":
         return self.replace(warnings=[*self.warnings, *warnings])

@@ -30,6 +30,7 @@ from mdpc.solvers.vectors import Bounds
 
 if TYPE_CHECKING:
     from mdpc.control.solution import ControlSolution
+    from mdpc.pomdp.solution import PomdpSolution
 
 CONFIDENCE = 0.95
 LARGEST_SEED = 2**63
@@ -94,6 +95,8 @@ def simulate(
     seed: int = 0,
     max_steps: int | None = None,
     record: Callable[[Iterator[Steps]], object] | None = None,
+    fully_observed: bool = False,
+    time_limit: float | None = None,
 ) -> Simulation:
     """Samples episodes under a policy, and gives their exact expected return to compare with.
 
@@ -105,6 +108,7 @@ def simulate(
         max_steps: Where to truncate an episode. By default the horizon, or else enough for the
             discount to fade, from 100 to 10,000.
         record: Called once, with an iterator over batches of the transitions.
+        fully_observed, time_limit: As for `solve`. The optimum of a POMDP is its controller.
 
     Returns:
         Each episode's return and length, a confidence interval for the mean, and the exact mean.
@@ -114,7 +118,7 @@ def simulate(
         >>> len(result.returns), round(result.expected_return, 6)
         (100, 4.5)
     """
-    model = as_model(model)
+    model = as_model(model).fully_observed(fully_observed)
     episodes = whole("episodes", episodes, most="EPISODES")
     seed = whole("the seed", seed, 0, LARGEST_SEED)
     max_steps = step_limit(model.horizon, model.discount, max_steps)
@@ -122,6 +126,23 @@ def simulate(
         from mdpc.simulation.continuous_episodes import simulate_continuous
 
         return simulate_continuous(model, policy, episodes, seed, max_steps, record)
+    name = str(policy) if isinstance(policy, str | os.PathLike) else "given"
+    if model.has_observe:
+        from mdpc.pomdp.policies import as_controller, keyed_by_state
+        from mdpc.pomdp.solve import evaluate_controller, solve_pomdp
+
+        controller = as_controller(policy)
+        if (
+            controller is None
+            and name == "optimal"
+            and name not in model.policies
+            and model.hides_state
+        ):
+            controller = solve_pomdp(model, time_limit=time_limit).controller
+        if controller is not None:
+            worth = evaluate_controller(model, controller)
+            return _simulate_controller(worth, name, episodes, seed, max_steps, record)
+        policy = keyed_by_state(model, policy)
     simulator, notes = Simulator.of(model), []
     followed, solution = policy_to_follow(model, policy)
     if solution is None:
@@ -152,7 +173,6 @@ def simulate(
             "lower that limit, or raise TRUNCATED_RETURN_BACKUPS"
         )
     returns = (run.returns + bonuses) * scale + 0.0
-    name = str(policy) if isinstance(policy, str | os.PathLike) else "given"
     result = Simulation(
         model, max_steps, returns, run.lengths, run.terminated, expected, solution, notes, name
     )
@@ -163,6 +183,31 @@ def simulate(
             stream, max_steps, total * scale, run.lengths, run.terminated, exact, None, [], name
         )
     return result
+
+
+def _simulate_controller(
+    solution: "PomdpSolution",
+    name: str,
+    episodes: int,
+    seed: int,
+    max_steps: int,
+    record: Callable[[Iterator[Steps]], object] | None,
+) -> Simulation:
+    from mdpc.pomdp.controller import controlled_chain
+    from mdpc.pomdp.reduction import Pomdp
+    from mdpc.simulation.controllers import ControllerRunner
+
+    model, sign = solution.model, solution.model.objective.sign
+    run = ControllerRunner(model, solution.controller, episodes, max_steps, seed)
+    pieces = iter(run)
+    if record is not None:
+        record(pieces)
+    for _ in pieces:
+        pass
+    chain = controlled_chain(Pomdp.of(model), solution.controller)
+    expected = _truncated_return(chain, Policy.uniform(chain.graph), max_steps, sign)
+    episodic = run.returns * sign + 0.0, run.lengths, run.terminated
+    return Simulation(model, max_steps, *episodic, expected, solution, solution.notes, name)
 
 
 def _adding_measures(

@@ -30,6 +30,7 @@ def epsilon_greedy_fixed_point(
     """
     model.objective.refuse_entropy("the limit of ε-greedy control")
     model.refuse_requirements("the limit of ε-greedy control")
+    model.refuse_hidden_state("the limit of ε-greedy control")
     share = _read_epsilon(epsilon)
     best = solve_model(_with_exploration(model, share), mode=mode, tolerance=tolerance)
     policies = [epsilon_greedy(model, step.choices, share) for step in best.each_step()]

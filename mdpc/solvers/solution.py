@@ -63,6 +63,8 @@ class Solution(Result):
     # For one step of a time-expanded model: that of all steps, and whether this has the start.
     whole: "Solution | None" = None
     has_start = True
+    # False of a POMDP's solution, which has a start value but no value for each state.
+    is_by_state = True
     # The answer to a yes-or-no PRISM property, which is then also the start value.
     verdict: bool | None = None
     # Whether this is the optimum under `entropy`, whose softmax policy is then `evaluated`.

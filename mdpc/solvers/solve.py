@@ -54,6 +54,8 @@ def solve_model(
     `hint` holds values by position, in rewards, that are thought to be close. With `thrifty`, an
     exact solve raises LimitError where it would take long. `operations` replaces its budget.
     """
+    if policy is None:
+        model.refuse_hidden_state("an optimum for each state")
     if step and model.states.horizon:
         check_step(model, step)
         whole = solve_model(

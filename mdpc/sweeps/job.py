@@ -88,6 +88,8 @@ class Job(NamedTuple):
         parts = [spec, *self.settings[:3], self.property, str(self.properties), str(self.policy)]
         parts += [self.states, self.solver_options, self.version, *self.analyses]
         parts += [] if self.settings.entropy is None else [self.settings.entropy]
+        # Results that were stored when solving ignored `observe` must not be resumed.
+        parts += ["by observation"] * bool(re.search(r"(?m)(^|;)\s*observe\b", spec))
         parts += map(str, self.spec.files if isinstance(self.spec, Text) else ())
         return hashlib.sha256(canonical_text(parts).encode(errors="replace")).hexdigest()[:32]
 

@@ -115,6 +115,8 @@ def sweep(
     occupancy: bool = False,
     risk: bool = False,
     rules: bool = False,
+    fully_observed: bool = False,
+    time_limit: float | None = None,
     executor: Executor | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
@@ -131,7 +133,7 @@ def sweep(
         settings, discount, horizon, entropy, property, properties: As for `load`, at every point.
         policy: The name or file of a policy to evaluate, instead of optimising.
         states: The states whose V, Q and best actions are kept, or "all".
-        mode, tolerance, relative, step: As for `solve`.
+        mode, tolerance, relative, step, fully_observed, time_limit: As for `solve`.
         occupancy, risk, rules: As for `solve`. The occupancy is that of the `states`.
         executor: A `concurrent.futures` executor to run the points.
         workers: Or a number of local processes, by default one per core. 1 means this process.
@@ -154,6 +156,10 @@ def sweep(
     axes = {name: read_axis(name, values) for name, values in over.items()}
     check_count(math.prod(map(len, axes.values())))
     options = {"mode": mode, "tolerance": tolerance, "relative": relative, "step": step}
+    if fully_observed or (isinstance(spec, Model) and spec.is_fully_observed):
+        options["fully_observed"] = True
+    if time_limit is not None:
+        options["time_limit"] = time_limit
     fixed = Settings(settings or {}, discount, horizon, entropy)
     # A reused model has only mean rewards, and no spec: too little for risk and for rules.
     reuse = reuse and not (risk or rules)

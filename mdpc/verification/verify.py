@@ -39,6 +39,8 @@ def verify(
     everywhere: bool = False,
     false_alarm_rate: float | None = None,
     allow: Collection[str] = (),
+    fully_observed: bool = False,
+    time_limit: float | None = None,
 ) -> Verdict:
     """Judge an agent's Q, V or policy against the exact answer, or a log against the dynamics.
 
@@ -63,6 +65,8 @@ def verify(
         everywhere: Judge a policy by its worst state, and not from the start.
         false_alarm_rate: The chance with which a right log may fail.
         allow: The ids of deviations that a log makes on purpose.
+        fully_observed, time_limit: As for `solve`. In a POMDP, a policy by observation or a
+            controller is held to the best such policy.
 
     Returns:
         A verdict, which is true only if it passed.
@@ -75,7 +79,7 @@ def verify(
     """
     if sum(given is not None for given in (q, v, policy, transitions, markov or None)) != 1:
         raise SpecError("give exactly one of q, v, policy, transitions and markov")
-    model = as_model(model)
+    model = as_model(model).fully_observed(fully_observed)
     if model.is_continuous:
         from mdpc.verification.continuous import verify_continuous
 
@@ -121,9 +125,22 @@ def verify(
             raise SpecError(
                 "a policy is judged by its exact value, which has no noise; give a tolerance"
             )
+        if model.has_observe:
+            from mdpc.pomdp.policies import as_controller, keyed_by_state
+            from mdpc.verification.partial_observation import judge_by_observation
+
+            if as_controller(policy) is not None or (model.hides_state and goal.is_optimal):
+                if everywhere or not goal.is_optimal:
+                    raise SpecError(
+                        "by observation, a policy is judged from the start against the optimum"
+                    )
+                return judge_by_observation(model, policy, observation, tolerance or 0, time_limit)
+            policy = keyed_by_state(model, policy)
         given = read_policy(model, policy, observation, one_step=True)
         return judge_policy(model, given, goal, tolerance or 0, everywhere=everywhere)
     if everywhere:
         raise SpecError("`everywhere` is for a policy; a table is always judged in every state")
+    if goal.is_optimal:
+        model.refuse_hidden_state("a table of optimal values, unlike a policy,")
     table, per_action = (v, False) if q is None else (q, True)
     return judge_table(model, table, per_action, goal, tolerance, training, visits, observation)

@@ -124,6 +124,7 @@ def _of_model(
 ) -> Picture:
     """Solves the model. A report gets a slider for the natural parameter, if that is cheap."""
     _check_kind(kind, SolutionDocument.kinds)
+    model = model.fully_observed(how.pop("fully_observed", False))
     for name in (
         ("occupancy", "rules") if kind in (None, "returns") else ("occupancy", "risk", "rules")
     ):
@@ -133,7 +134,7 @@ def _of_model(
     if kind == "q" and not symbolic:
         symbolic = _natural_parameter(model) or "discount"
     solution = solver(symbolic=symbolic, **how)
-    if kind != "report" or model.is_continuous:
+    if kind != "report" or model.is_continuous or not solution.is_by_state:
         return _of_document(solution.document(), kind, focus)
     forms, remarks = None, []
     if not symbolic and (name := _natural_parameter(model)):

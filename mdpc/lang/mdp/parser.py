@@ -347,6 +347,7 @@ _RULES: dict[str, Callable[..., object]] = {
     "claim": _variadic(syntax.ClaimNode, 1),
     "margin": syntax.MarginClause,
     "under": syntax.UnderClause,
+    "fully_observed": syntax.FullyObservedClause,
     "at_step": syntax.AtStepClause,
     "with": _variadic(syntax.WithClause),
     "for_all": _variadic(syntax.ForAllClause),

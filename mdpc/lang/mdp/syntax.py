@@ -318,6 +318,9 @@ class UnderClause(ClaimClause):
     policy: Identifier
 
 
+class FullyObservedClause(ClaimClause): ...
+
+
 class AtStepClause(ClaimClause):
     step: Expression
 
@@ -344,6 +347,10 @@ class QualifiedExpr(Expression):
 class ClaimNode(SyntaxNode):
     condition: Expression
     clauses: tuple[ClaimClause, ...]
+
+    @property
+    def is_fully_observed(self) -> bool:
+        return any(isinstance(clause, FullyObservedClause) for clause in self.clauses)
 
     @property
     def settings(self) -> dict[str, Expression]:

@@ -91,7 +91,7 @@ def read_runs(
         if isinstance(one, Solution):
             one = one.current.Q if per_action else one.current.V
         return (read_q if per_action else read_v)(
-            model, _by_state(model, one, observation), observation
+            model, rows_by_state(model, one, observation), observation
         )
 
     is_list = isinstance(given, list | tuple) or getattr(given, "ndim", 0) > 1 + per_action
@@ -127,7 +127,7 @@ def read_visit_counts(answer: Answer, given: Any, observation: str | None) -> Ar
         return np.full(len(answer.exact), float(given))
     if isinstance(given, list | tuple) and given and all(map(_is_file, given)):
         return np.asarray(np.min([read_visit_counts(answer, x, observation) for x in given], 0))
-    given = _by_state(answer.model, given, observation)
+    given = rows_by_state(answer.model, given, observation)
     table = read_visits(answer.model, given, per_action=answer.per_action)
     if len(table.values) == len(answer.steps):
         return table.values.ravel()
@@ -159,7 +159,7 @@ def _flat(answer: Answer, rows: Array, filler: float) -> Array:
     return whole.ravel()
 
 
-def _by_state(model: Model, given: Any, observation: str | None) -> Any:
+def rows_by_state(model: Model, given: Any, observation: str | None) -> Any:
     """An array with a row for each observation of `observe`, as one with a row for each state."""
     if (
         not hasattr(given, "shape")

@@ -1,0 +1,1 @@
+"""Partially observable models: the best policy that sees only its actions and observations."""
