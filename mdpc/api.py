@@ -13,6 +13,7 @@ from mdpc.solvers.solution import Solution
 
 if TYPE_CHECKING:
     from mdpc.control.solution import ControlSolution
+    from mdpc.pctl.answers import Answer
     from mdpc.solvers.constrained.frontier import Frontier
     from mdpc.symbolic.solution import SymbolicSolution
 
@@ -55,7 +56,7 @@ def solve(
     risk: bool = False,
     rules: bool = False,
     frontier: str | None = None,
-) -> "Solution | SymbolicSolution | Frontier | ControlSolution":
+) -> "Solution | SymbolicSolution | Frontier | ControlSolution | Answer":
     """Compute the optimal values, all optimal actions, and a policy that attains the values.
 
     Args:
@@ -75,7 +76,7 @@ def solve(
     Returns:
         A `Solution`, with `V`, `Q`, `best`, `policy`, `start_value`, `measures` and `prices`. With
         `frontier`, a `Frontier` with its `vertices`. With real variables, a `ControlSolution` with
-        its `feedback`.
+        its `feedback`. For a PRISM property that is more than one operator, an `Answer`.
 
     Raises:
         InfeasibleError: If no policy meets the model's requirements.
@@ -90,6 +91,12 @@ def solve(
     if model.is_continuous:
         options = wanted | {"frontier": frontier is not None}
         return _regulator(model, None, options, mode, symbolic, step, tolerance, relative)
+    if model.question is not None:
+        from mdpc.pctl.compound import CompoundModel
+
+        if isinstance(model, CompoundModel):
+            others = {**wanted, "symbolic": symbolic, "frontier": frontier}
+            return model.answer(mode, tolerance, relative, step=step, **others)
     if frontier is not None:
         from mdpc.solvers.constrained.frontier import find_frontier
 

@@ -5,10 +5,10 @@ leave open is tried by `identities`, and failing that raises `Undecided`, so `ho
 both proofs.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Set
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Set
 from contextlib import suppress
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn, TypedDict, Unpack, overload
 
 from mdpc.base.diagnostics import (
     Diagnostic,
@@ -42,6 +42,7 @@ from mdpc.solvers.solution import Solution
 from mdpc.solvers.solve import solve_model
 
 if TYPE_CHECKING:
+    from mdpc.pctl.answers import Answers
     from mdpc.solvers.risk.returns import Statistic
 
 Verdict = Literal["holds", "fails", "inconclusive"]
@@ -98,24 +99,62 @@ class Outcome(NamedTuple):
         return "\n    ".join([heading, *self.details])
 
 
+class _PropertyOptions(TypedDict, total=False):
+    settings: Mapping[str, object]
+    mode: str | None
+    tolerance: float
+    relative: bool
+
+
+@overload
 def check(
     model: Model | PathLike, claim: str | None = None, *, time_limit: float | None = None
-) -> list[Outcome]:
-    """Prove or refute the claims of a spec.
+) -> list[Outcome]: ...
+@overload
+def check(
+    model: Model | PathLike,
+    *,
+    properties: PathLike | None = None,
+    property: str | int | None = None,
+    **options: Unpack[_PropertyOptions],
+) -> "Answers": ...
+def check(
+    model: Model | PathLike,
+    claim: str | None = None,
+    *,
+    time_limit: float | None = None,
+    properties: PathLike | None = None,
+    property: str | int | None = None,
+    **options: Unpack[_PropertyOptions],
+) -> "list[Outcome] | Answers":
+    """Prove or refute the claims of a spec, or answer the properties of a PRISM model.
 
     Args:
-        model: A model from a `.mdp` spec, or the path of one.
+        model: A model from a `.mdp` spec, or the path of one. With properties, a PRISM file's path.
         claim: A claim to decide in place of the spec's own `expect` lines.
         time_limit: The seconds that each claim `for all` values of parameters may take.
+        properties: The path of a PRISM properties file, all of whose properties are answered.
+        property: The text of properties to answer instead, or the name or number of one.
+        **options: With properties: `settings` as for `load`, and `mode`, `tolerance` and `relative`
+            as for `solve`.
 
     Returns:
-        An outcome for each claim, whose `verdict` is "holds", "fails" or "inconclusive".
+        An outcome for each claim, whose `verdict` is "holds", "fails" or "inconclusive". Or an
+        answer for each property, with its `name`, `status` and `start_value`.
 
     Example:
         >>> [outcome] = mdpc.check("specs/invest.mdp", "V(state) < 5 for all states")
         >>> outcome.verdict, outcome.where
         ('fails', 'B')
     """
+    if properties is not None or property is not None:
+        from mdpc.io.prism import check_properties
+
+        if isinstance(model, Model) or (claim, time_limit) != (None, None):
+            raise SpecError("properties go with the path of a PRISM model, and not with claims")
+        return check_properties(model, properties, property, **options)
+    for name in options:
+        raise SpecError(f"`{name}` goes with `properties` or `property`, and not with claims")
     model = as_model(model)
     if claim is None and not isinstance(model.origin, Spec):
         return []

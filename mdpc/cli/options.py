@@ -3,10 +3,13 @@
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from typing import Any
 
+from flint import fmpq
+
 from mdpc.base import limits
 from mdpc.base.diagnostics import SpecError
 from mdpc.cli import console
-from mdpc.io.loading import load, readable_formats
+from mdpc.io.loading import PRISM, front_end_of, load, readable_formats
+from mdpc.lang.mdp.settings import Default
 from mdpc.model.model import Model
 from mdpc.render.document import Document, require_matplotlib
 from mdpc.solvers.request import DEFAULT_TOLERANCE
@@ -63,6 +66,13 @@ def add_format(parser: ArgumentParser) -> None:
 
 def add_solving(parser: ArgumentParser) -> None:
     parser.add_argument("--policy", metavar="NAME|FILE", help="evaluate this policy instead")
+    add_accuracy(parser)
+    add_step(parser)
+    for name, meaning in _ANALYSES.items():
+        parser.add_argument(f"--{name}", action="store_true", help=f"also give {meaning}")
+
+
+def add_accuracy(parser: ArgumentParser) -> None:
     modes = parser.add_mutually_exclusive_group()
     for mode, meaning in (("exact", "in fractions"), ("numeric", "in floats, with proved bounds")):
         modes.add_argument(
@@ -76,9 +86,6 @@ def add_solving(parser: ArgumentParser) -> None:
         help="how far apart bounds may be, relative to the largest value (default: %(default)s)",
     )
     parser.add_argument("--absolute", action="store_true", help="the tolerance is not relative")
-    add_step(parser)
-    for name, meaning in _ANALYSES.items():
-        parser.add_argument(f"--{name}", action="store_true", help=f"also give {meaning}")
 
 
 def add_step(parser: ArgumentParser) -> None:
@@ -139,9 +146,15 @@ def settings_of(options: Namespace) -> dict[str, str]:
 
 
 def load_model(options: Namespace, spec: str | None = None) -> Model:
+    name, defaults = spec or options.spec, {}
+    if (symbolic := vars(options).get("symbolic")) and front_end_of(name) is PRISM:
+        # An open constant needs some value, at which the policy and the floats are shown.
+        names = [x.strip() for x in symbolic.split(",")]
+        first = 2 if len(names) == 1 else 3
+        defaults = {x: Default(fmpq(1, at)) for at, x in enumerate(names, first)}
     return load(
-        spec or options.spec,
-        settings_of(options),
+        name,
+        {**defaults, **settings_of(options)},
         discount=options.discount,
         horizon=options.horizon,
         entropy=options.entropy,

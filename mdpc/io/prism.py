@@ -1,19 +1,28 @@
-"""The front end for PRISM: a model and one of its properties become a Model."""
+"""The front end for PRISM: a model and its properties become a Model."""
 
-import numpy as np
+from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING
 
 from mdpc.base.diagnostics import Diagnostic, SpecError
-from mdpc.base.files import read_text
+from mdpc.base.files import PathLike, read_text
+from mdpc.base.numbers.derived import Number
+from mdpc.base.numbers.parametric import Parameter
+from mdpc.base.numbers.rational_functions import Formula
 from mdpc.explore.build import build_model
-from mdpc.io.loading import LoadRequest
+from mdpc.explore.emitters import Emitter
+from mdpc.io.loading import PRISM, LoadRequest, front_end_of
 from mdpc.lang.mdp.characters import read_source
+from mdpc.lang.mdp.settings import Settings
 from mdpc.lang.nesting import deep_recursion
 from mdpc.lang.parsing import building_trees
 from mdpc.lang.prism.lower import PrismSpec
-from mdpc.lang.prism.queries import Query
 from mdpc.model.model import Model
-from mdpc.model.objectives import TotalReward
-from mdpc.solvers.graph.structure import Structure
+from mdpc.native.kernels import Array
+from mdpc.pctl import reductions
+from mdpc.solvers.request import DEFAULT_TOLERANCE
+
+if TYPE_CHECKING:
+    from mdpc.pctl.answers import Answers
 
 _WAYS_TO_ASK = (
     "give --property 'Pmax=? [ F \"goal\" ]', or --properties FILE --property NAME",
@@ -22,77 +31,78 @@ _WAYS_TO_ASK = (
 
 
 def load(request: LoadRequest) -> Model:
-    source, settings, file, asked = request.source(), request.settings, None, None
+    spec, settings = _compile(request), request.settings
+    if not spec.properties and settings.discount is None and settings.horizon is None:
+        raise SpecError(Diagnostic(f"{spec.source.name} needs a property", notes=_WAYS_TO_ASK))
+    if spec.are_compound:
+        from mdpc.pctl.compound import CompoundModel
+
+        return CompoundModel(spec)
+    return _build(spec)
+
+
+def check_properties(
+    path: PathLike,
+    properties: PathLike | None,
+    asked: str | int | None,
+    settings: Mapping[str, object] | None = None,
+    mode: str | None = None,
+    tolerance: float = DEFAULT_TOLERANCE,
+    relative: bool = True,
+) -> "Answers":
+    from mdpc.pctl.checker import ModelChecker
+
+    if front_end_of(name := str(path)) not in (None, PRISM):
+        raise SpecError(f"{name} is no PRISM model, so it takes no property")
+    spec = _compile(LoadRequest(name, Settings(settings or {}), asked, properties), every=True)
+    return ModelChecker(spec, mode, tolerance, relative).answers()
+
+
+def _compile(request: LoadRequest, every: bool = False) -> PrismSpec:
+    """With `every`, a file of several properties is taken whole."""
+    source, file, asked = request.source(), None, None
     if request.properties is not None:
         file = read_source(str(request.properties), read_text(request.properties))
     if request.property is not None:
         asked = read_source("--property", str(request.property))
-    with building_trees(), deep_recursion(source.name):
-        spec = PrismSpec(source, file, asked, *settings[:3])
-        if spec.query is None and settings.discount is None and settings.horizon is None:
-            raise SpecError(Diagnostic(f"{source.name} needs a property", notes=_WAYS_TO_ASK))
-        model = build_model(spec.program)
-    if spec.query is not None and spec.query.question.is_endless:
-        model = _always_as_total_reward(model)
-    model = model.replace(warnings=[*spec.warnings, *_deadlocks(model, spec.deadlock)])
-    if spec.query is not None:
-        model = model.replace(question=spec.query.question)
-        _check_start(model, spec.query)
-        _check_loops(model, spec.query)
-    return model
+    with deep_recursion(source.name):
+        return PrismSpec(source, file, asked, *request.settings[:3], every)
 
 
-def _always_as_total_reward(model: Model) -> Model:
-    """Reduce `G` (always) to a total reward. The explored model stops where the condition fails.
-
-    A choice that settles that it never stops now pays 1 and ends the episode. For a maximum, that
-    is a choice after which some policy can go on for ever. For a minimum, it is one after which all
-    do; any other way of going on is worth no less, so the policy may as well be required to end.
-    """
-    graph, objective, structure = model.graph, model.objective, Structure(model.graph)
-    every = structure.every_choice()
-    if objective.minimize:
-        may_stop = structure.attract(graph.is_terminal(), every, or_end=False).reached
-        settles = structure.choices_of(~may_stop)
-    else:
-        settles = structure.trim(every)
-    end, reward = np.array([graph.state_count]), objective.sign
-    choices = np.where(settles, graph.choice_count, np.arange(graph.choice_count))
-    dynamics = model.dynamics.with_choices(end, reward).select(graph.first_choice, choices)
-    total = TotalReward(minimize=objective.minimize, must_end=objective.minimize)
-    return model.replace(dynamics=dynamics, objective=total)
+def _build(spec: PrismSpec, emitter: Emitter | None = None, also: Array | None = None) -> Model:
+    """Explore a spec whose property is not compound. The other arguments are `build_model`'s."""
+    with building_trees(), deep_recursion(spec.source.name):
+        model = build_model(spec.program, emitter, also)
+    warnings = [*spec.warnings, *reductions.deadlock_warnings(model, spec.deadlock)]
+    model = model.replace(warnings=warnings, question=spec.question)
+    if spec.query is None or spec.question is None:
+        return model
+    if spec.question.filter == "state" and len(model.start.graph.successor) > 1:
+        raise reductions.several_starts(model, spec.query.node.span)
+    return reductions.finished(model, spec.query)
 
 
-def _deadlocks(model: Model, action: str) -> list[Diagnostic]:
-    if action not in model.actions:
-        return []
-    loops = np.flatnonzero(model.action_of_choice == model.actions.index(action))
-    first = model.states.name(int(np.searchsorted(model.graph.first_choice, loops[0], "right")) - 1)
-    some = f"{len(loops):,} states have" if len(loops) > 1 else "1 state has"
-    message = f"{some} no enabled command, and will stay put, as in PRISM"
-    return [Diagnostic(message, notes=(f"the first is {first}",), severity="warning")]
+def with_parameters(model: Model, names: Collection[str] | None) -> Model:
+    """The same model, with those of its `double` constants as parameters that are named, or with
+    all the open ones for None."""
+    spec = model.origin
+    assert isinstance(spec, PrismSpec)
+    if not (values := spec.real_constants(names)):
+        return model
+    if spec.query is not None and spec.query.threshold is not None:
+        message = "a yes-or-no property has no closed form; ask for its value with `=?`"
+        raise SpecError(Diagnostic(message, spec.query.node.span))
+    return at_parameters(spec, values).replace(warnings=model.warnings)
 
 
-def _check_start(model: Model, query: Query) -> None:
-    count = len(model.start.graph.successor)
-    if query.question.filter == "state" and count > 1:
-        message = f"there are {count:,} initial states, so this property has no single value"
-        note = 'say which is meant: `filter(max, …, "init")`, or likewise `min` or `avg`'
-        raise SpecError(Diagnostic(message, query.node.span, (note,)))
-
-
-def _check_loops(model: Model, query: Query) -> None:
-    """Refuse `Rmin` with a negative reward in an end component. It could gain without bound
-    there, although PRISM counts staying for ever as infinitely costly."""
-    reward = model.dynamics.reward
-    if query.letter != "R" or not (model.objective.must_end and model.objective.minimize):
-        return
-    if (reward.rounded.values <= 0).all() and reward.rounded.absolute is None:
-        return
-    structure = Structure(model.graph)
-    in_loops = structure.end_components(structure.every_choice()).inside
-    for choice in np.flatnonzero(reward.signs(in_loops) > 0)[:1].tolist():
-        state = model.states.name(model.graph.owner(choice))
-        message = "`Rmin` over `F` is not supported where a loop has a negative reward"
-        note = f"`{model.action(choice)}` has one in state {state}"
-        raise SpecError(Diagnostic(message, query.operator.span, (note,)))
+def at_parameters(
+    spec: PrismSpec,
+    values: Mapping[str, Number],
+    emitter: Emitter | None = None,
+    also: Array | None = None,
+) -> Model:
+    """Explore the model in which these constants are parameters with these values."""
+    pairs = zip(values.items(), Formula.variables(len(values)), strict=True)
+    given = {name: Parameter(name, value, variable) for (name, value), variable in pairs}
+    with deep_recursion(spec.source.name):
+        return _build(spec.variant(given), emitter, also)

@@ -4,6 +4,7 @@ An objective only describes the criterion. `SOLVERS` in `mdpc.solvers.solve` pai
 its solver.
 """
 
+import operator
 from typing import ClassVar, Literal, NamedTuple, Never
 
 from mdpc.base.diagnostics import Diagnostic, SpecError
@@ -12,6 +13,7 @@ from mdpc.base.numbers.parametric import current_value
 
 Filter = Literal["min", "max", "sum", "avg", "forall", "exists", "count", "first", "state"]
 OF_VERDICTS = ("forall", "exists", "count")
+ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
 class Frozen:

@@ -4,7 +4,6 @@ A yes or no is never guessed. It comes from graph analysis for a threshold of 0 
 that lie wholly on one side of the threshold, or from exact values.
 """
 
-import operator
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
@@ -17,7 +16,7 @@ from mdpc.base.numbers.numerals import EPSILON, enclose
 from mdpc.model.dynamics import Policy
 from mdpc.model.model import Model
 from mdpc.model.numbers import objects
-from mdpc.model.objectives import Question, Threshold
+from mdpc.model.objectives import ORDERS, Question, Threshold
 from mdpc.native.kernels import Array
 from mdpc.solvers.request import Request
 from mdpc.solvers.solution import Solution
@@ -27,8 +26,7 @@ from mdpc.solvers.vectors import Bounds, Exact, Vector
 if TYPE_CHECKING:
     from mdpc.solvers.graph.prob01 import Prob01
 
-_ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
-_FINER_TOLERANCES = (1e-9, 1e-12)
+FINER_TOLERANCES = (1e-9, 1e-12)
 
 
 class SolveOptions(TypedDict):
@@ -76,7 +74,7 @@ class _PropertySolver:
         """This solution, then ones with tighter bounds, then the exact one, as far as limits
         allow."""
         yield solution
-        for tolerance in _FINER_TOLERANCES:
+        for tolerance in FINER_TOLERANCES:
             if tolerance < self._how["tolerance"]:
                 with suppress(LimitError):
                     yield self._solve(mode="numeric", tolerance=tolerance, relative=True)
@@ -92,18 +90,15 @@ class _PropertySolver:
         if self._question.filter in ("state", "avg"):
             return first
         for solution in self._refinements(first):
-            value = _combined(self._question.filter, self._at_starts(solution))
-            if isinstance(value, Exact) or self._is_tight(value):
+            value = combined(self._question.filter, self._at_starts(solution))
+            if isinstance(value, Exact) or is_tight(
+                value, self._how["tolerance"], self._how["relative"]
+            ):
                 if isinstance(value, Exact) and first.mode == "numeric":
                     value = value.enclosed()
                 first.start = first.reported(value)
                 return first
         raise self._request.out_of_reach("floats cannot hold enough digits for this filter")
-
-    def _is_tight(self, value: Bounds) -> bool:
-        lower, upper = float(value.lower[0]), float(value.upper[0])
-        size = min(abs(lower), abs(upper)) if self._how["relative"] else 1
-        return lower == upper or bool(upper - lower <= self._how["tolerance"] * size)
 
     def _qualitative(self, threshold: Threshold) -> Solution:
         known = self._prob01() if threshold.bound in (0, 1) else None
@@ -114,7 +109,7 @@ class _PropertySolver:
             solution = self._from_graph(known)
             # Any number strictly between 0 and 1 compares with them as any other does.
             levels = (known.surely.astype(int) - known.never + 1)[self._starts] / 2
-            holds = _ORDERS[threshold.order](levels, int(threshold.bound))
+            holds = ORDERS[threshold.order](levels, int(threshold.bound))
         if self._question.filter == "count":
             solution.start = solution.reported(Exact(objects([int(holds.sum())])))
         else:
@@ -149,14 +144,9 @@ class _PropertySolver:
 
     def _by_values(self, threshold: Threshold, first: Solution) -> Array:
         """Which start states meet the threshold. Those that cannot matter may be left false."""
-        compare, kind = _ORDERS[threshold.order], self._question.filter
-        below, above = enclose(threshold.bound)
+        kind = self._question.filter
         for solution in self._refinements(first):
-            values = self._at_starts(solution)
-            if isinstance(values, Exact):
-                return np.array([compare(value, threshold.bound) for value in values.numbers])
-            at_least, at_most = compare(values.lower, above), compare(values.upper, below)
-            holds, may_hold = at_least & at_most, at_least | at_most
+            holds, may_hold = meets(self._at_starts(solution), threshold)
             is_settled = holds.any() if kind == "exists" else kind != "count" and not may_hold.all()
             if is_settled or np.array_equal(holds, may_hold):
                 return np.asarray(holds)
@@ -165,7 +155,25 @@ class _PropertySolver:
         raise LimitError(Diagnostic(message, notes=advice))
 
 
-def _combined(kind: str, values: Vector) -> Vector:
+def meets(values: Vector, threshold: Threshold) -> tuple[Array, Array]:
+    """Masks of the values that are proved to meet a threshold, and of those that may."""
+    compare = ORDERS[threshold.order]
+    if isinstance(values, Exact):
+        holds = np.array([compare(value, threshold.bound) for value in values.numbers], bool)
+        return holds, holds
+    below, above = enclose(threshold.bound)
+    ends = [compare(end, x) for end in (values.lower, values.upper) for x in (below, above)]
+    return np.logical_and.reduce(ends), np.logical_or.reduce(ends)
+
+
+def is_tight(value: Bounds, tolerance: float, relative: bool) -> bool:
+    """Whether the bounds of a single value are within the tolerance."""
+    lower, upper = float(value.lower[0]), float(value.upper[0])
+    size = min(abs(lower), abs(upper)) if relative else 1
+    return lower == upper or bool(upper - lower <= tolerance * size)
+
+
+def combined(kind: str, values: Vector) -> Vector:
     """A filter's minimum, maximum or sum. The filter `first` is a sum of one value."""
     reduction = {"min": np.minimum, "max": np.maximum}.get(kind, np.add)
     if isinstance(values, Exact):

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from fractions import Fraction
 from io import FileIO
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from flint import fmpq
@@ -18,6 +18,9 @@ from mdpc.base.numbers.parametric import current_value
 from mdpc.model.graph import entries_of_rows, offsets
 from mdpc.solvers.solution import Action, Solution
 from mdpc.solvers.vectors import Exact, Vector
+
+if TYPE_CHECKING:
+    from mdpc.pctl.answers import Answer
 
 _HEADING = b'{"mdpc": "sweep journal"}\n'
 
@@ -84,6 +87,12 @@ class Solved(NamedTuple):
             _risk(solution) if "risk" in solution.analyses else {},
             None if rules is None else (str(rules), rules.is_optimal, values_of(rules.losses)[0]),
         )
+
+    @classmethod
+    def of_answer(cls, answer: "Answer") -> "Solved":
+        """For a PRISM property that has a value at the start and no policy."""
+        start = values_of(answer.number)[0] if answer.verdict is None else Value(answer.verdict)
+        return cls(str(answer.mode), answer.state_count, "reward", "value", start, None, [], [])
 
     @classmethod
     def from_lists(cls, lists: list[Any]) -> "Solved":

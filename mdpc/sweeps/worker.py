@@ -28,6 +28,7 @@ from mdpc.lang.mdp.spec import Spec
 from mdpc.lang.mdp.syntax import SyntaxTree
 from mdpc.lang.nesting import deep_recursion
 from mdpc.model.model import Model
+from mdpc.pctl.compound import CompoundModel
 from mdpc.solvers.questions import answer
 from mdpc.sweeps.axes import Setting
 from mdpc.sweeps.job import File, Job, Text, parsed, unpacked
@@ -94,6 +95,9 @@ class Worker:
                 model = self._model(point) if is_spec else self._loaded(point, paths)
                 given = paths[job.policy.name] if isinstance(job.policy, File) else job.policy
                 policy = None if given is None else read_policy(model, given)
+            if isinstance(model, CompoundModel):
+                others = {"states": job.states != ()} | dict.fromkeys(job.analyses, True)
+                return Solved.of_answer(model.answer(**{**job.solver_options, **others}))
             setting = point[job.along]
             value = setting.value if setting.is_number else None
             hint = self._warm_starts.guess(value, model)

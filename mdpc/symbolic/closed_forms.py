@@ -17,7 +17,12 @@ from mdpc.solvers.graph.structure import Structure
 from mdpc.solvers.request import check_step
 from mdpc.solvers.solve import solve_model
 from mdpc.symbolic.multivariate import Condition, PerturbationOracle, conditions_of
-from mdpc.symbolic.parametric_model import ParametricModel, read_names, read_symbolic_policy
+from mdpc.symbolic.parametric_model import (
+    ParametricModel,
+    read_names,
+    read_symbolic_policy,
+    with_named_constants,
+)
 from mdpc.symbolic.pieces import Piece
 from mdpc.symbolic.sign_oracle import NotRational, SignOracle, untraced, value_at
 from mdpc.symbolic.solution import SymbolicSolution
@@ -40,6 +45,7 @@ def solve_symbolically(
     model.objective.refuse_entropy("a closed form")
     if policy is None:
         model.refuse_requirements("a closed form of the optimum")
+    model = with_named_constants(model, symbolic)
     names, policy = read_names(model, symbolic), read_symbolic_policy(model, policy)
     if isinstance(model.objective.entropy, Parametric):
         raise SpecError("a closed form does not go with an `entropy` that depends on a parameter")

@@ -1,7 +1,8 @@
 """A model as a function of some of its parameters, and the options that say which."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +29,22 @@ from mdpc.symbolic.sign_oracle import NotRational, Traced
 PolicyOrName = str | Policy | list[Policy] | None
 
 
+def _split(given: object) -> list[str]:
+    parts = given if isinstance(given, list | tuple | set | frozenset) else str(given).split(",")
+    return [
+        str(part).strip() for part in (sorted(parts, key=str) if isinstance(parts, set) else parts)
+    ]
+
+
+def with_named_constants(model: Model, given: object) -> Model:
+    """A PRISM model declares no parameters, so its `double` constants that are named become so."""
+    if model.origin is None or isinstance(model.origin, Spec):
+        return model
+    from mdpc.io.prism import with_parameters
+
+    return with_parameters(model, None if given is True else _split(given))
+
+
 def read_names(model: Model, given: object) -> list[str]:
     """The parameters to keep symbolic, from `"p,gamma"`, a sequence of names or symbols, or True
     for all.
@@ -37,10 +54,7 @@ def read_names(model: Model, given: object) -> list[str]:
     known, discount = list(model.parameters), model.objective.discount
     if given is True:
         given = known or ["gamma"]
-    parts = given if isinstance(given, list | tuple | set | frozenset) else str(given).split(",")
-    names = [
-        str(part).strip() for part in (sorted(parts, key=str) if isinstance(parts, set) else parts)
-    ]
+    names = _split(given)
     constants = model.origin.tree.find(ConstDecl) if isinstance(model.origin, Spec) else []
     declared = {node.name.text: node for node in constants}
     for at, name in enumerate(names):
@@ -129,14 +143,12 @@ class ParametricModel:
         """Compiles the model at these values, which may be traced; SpecError if it is invalid."""
         if self._known.keys().isdisjoint(self.names):
             return self._instance(self.model, values)
-        spec = self.spec_at(values)
-        reachable = self._instance(self._built(spec, None), values)
+        build = self._builder(values)
+        reachable = self._instance(build(None), values)
         held = np.concatenate([reachable.model.states.words, self._kept])
         if len(np.unique(held, axis=0)) > reachable.model.state_count:
             with suppress(SpecError):
-                return self._instance(self._built(spec, self._kept), values)._replace(
-                    reachable=reachable
-                )
+                return self._instance(build(self._kept), values)._replace(reachable=reachable)
         return reachable
 
     def _instance(self, model: Model, values: Sequence[Number]) -> Instantiation:
@@ -168,11 +180,17 @@ class ParametricModel:
         settings = spec.settings._replace(values={**spec.settings.values, **given})
         return spec.variant(settings, SyntaxTree(spec.tree.span, tuple(needed)))
 
-    def _built(self, spec: Spec, also: Array | None) -> Model:
-        is_traced = any(isinstance(x.value, Traced) for x, _ in spec.parameters.values())
-        emitter: Emitter | None = "python" if is_traced else None
-        with deep_recursion(spec.source.name):
-            return build_model(spec.program, emitter, also).replace(origin=spec)
+    def _builder(self, values: Sequence[Number]) -> Callable[[Array | None], Model]:
+        """What explores the model at these values, given further packed states to hold."""
+        emitter: Emitter | None = "python" if any(isinstance(x, Traced) for x in values) else None
+        if isinstance(origin := self.model.origin, Spec):
+            return partial(_explore, self.spec_at(values), emitter)
+        from mdpc.io.prism import at_parameters
+        from mdpc.lang.prism.lower import PrismSpec
+
+        assert isinstance(origin, PrismSpec)
+        given = dict(zip(self.names, values, strict=True))
+        return partial(at_parameters, origin, {name: given[name] for name in self._known}, emitter)
 
     def _moved(self, policy: Policy, model: Model) -> Policy:
         """The same policy in the numbering of another instantiation."""
@@ -191,3 +209,8 @@ class ParametricModel:
         choices = np.append(Renumbering.between(self.model, model).choices[policy.choices], forced)
         weights = policy.weights.followed_by(Numbers.of([1] * len(forced)))
         return Policy(first, choices[entries], weights.take(entries))
+
+
+def _explore(spec: Spec, emitter: Emitter | None, also: Array | None) -> Model:
+    with deep_recursion(spec.source.name):
+        return build_model(spec.program, emitter, also).replace(origin=spec)

@@ -168,4 +168,4 @@ def test_the_command_line(tmp_path, capsys):
     from_file = ["--properties", str(tmp_path / "game.props"), "--property"]
     assert main([*solve, *from_file, "soon", "--set", "k=1"]) == 0
     assert json.loads(capsys.readouterr().out)["start_value"] == {"value": 0.25, "exact": "1/4"}
-    assert main([*solve, *from_file, "multi"]) == main(solve) == 2
+    assert main(solve) == 2

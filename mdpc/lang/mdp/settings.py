@@ -29,6 +29,12 @@ class Given(NamedTuple):
     number: Number
 
 
+class Default(NamedTuple):
+    """A value for a `double` constant of a PRISM model, to be used only if it has none."""
+
+    number: Number
+
+
 def parse_setting(label: str, value: object, wanted: Type = NUMBER) -> Expression:
     """`label` names the value in messages. The `wanted` type says if a str is text or code."""
     if isinstance(value, Expression):

@@ -21,11 +21,13 @@ from mdpc.base.diagnostics import (
     suggest,
 )
 from mdpc.base.numbers.numerals import exact_text, from_python, simplify
+from mdpc.base.numbers.parametric import Parameter
 from mdpc.lang.ir.expressions import Const, Expr, Local
 from mdpc.lang.ir.folding import all_of, apply
 from mdpc.lang.ir.guards import start_in_all
 from mdpc.lang.ir.statements import Body
 from mdpc.lang.mdp.characters import read_source
+from mdpc.lang.mdp.settings import Default
 from mdpc.lang.parsing import Node
 from mdpc.lang.prism.expressions import ModuleScope, PrismType, PrismValue
 from mdpc.lang.prism.parser import parse
@@ -106,8 +108,8 @@ class Declarations:
 
     def check_settings(self) -> None:
         constants = [name for name, node in self.definitions.items() if node.kind == "const"]
-        for name in self._settings:
-            if name not in constants:
+        for name, given in self._settings.items():
+            if name not in constants and not isinstance(given, Default):
                 known = f"the constants are {listing(constants)}" if constants else "it has none"
                 message = f"cannot set `{name}`: the model has no such constant"
                 raise SpecError(Diagnostic(message, notes=(*suggest(name, constants), known)))
@@ -137,10 +139,15 @@ class Declarations:
             self._in_progress.pop()
 
     def _constant(self, name: str, node: Node) -> PrismValue:
-        keywords, head, body = node.children
-        kind = _CONSTANT_TYPES.get(keywords.children[-1].kind, "double")
-        if name in self._settings:
-            body = setting_node(f"--set {name}", self._settings[name])
+        _, head, body = node.children
+        kind = constant_type(node)
+        given = self._settings.get(name)
+        if isinstance(given, Parameter):
+            return PrismValue(Const(given), kind)
+        if isinstance(given, Default) and body is None and kind == "double":
+            return PrismValue(Const(given.number), kind)
+        if name in self._settings and not isinstance(given, Default):
+            body = setting_node(f"--set {name}", given)
         if body is None:
             advice = f"give it one, as in `--set {name}={'true' if kind == 'bool' else 1}`"
             raise Unset(f"the constant `{name}` has no value", advice, span=head.span)
@@ -167,6 +174,10 @@ class Declarations:
         if not variable.low <= value <= variable.high:
             raise Fault(outside(variable, value), span=given.span)
         return value
+
+
+def constant_type(definition: Node) -> PrismType:
+    return _CONSTANT_TYPES.get(definition.children[0].children[-1].kind, "double")
 
 
 def name_of(definition: Node) -> Node:

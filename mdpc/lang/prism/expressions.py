@@ -1,4 +1,4 @@
-"""PrismType-checks and lowers PRISM expressions. A `double` is an exact number here.
+"""Type-checks and lowers PRISM expressions. A `double` is an exact number here.
 
 An error is raised as a Fault with its span.
 """
@@ -28,6 +28,7 @@ from mdpc.lang.ir.folding import (
     within,
 )
 from mdpc.lang.parsing import Node
+from mdpc.lang.prism.infinities import with_infinities
 
 PrismType = Literal["bool", "int", "double"]
 
@@ -62,7 +63,7 @@ def _extreme(name: str) -> Callable[..., PrismValue]:
     def function(span: Span, *values: PrismValue) -> PrismValue:
         parts = [value.expr for value in values]
         result = balanced(lambda x, y: operate(name, span, x, y), parts, parts[0])
-        return PrismValue(result, widest(values))
+        return PrismValue(with_infinities(result, span), widest(values))
 
     return function
 
@@ -112,7 +113,7 @@ def _logarithm(number: Number, base: Number) -> Number:
 
 
 class BuiltIn(NamedTuple):
-    """`arity` is None for two or more arguments."""
+    """`arity` is None for one or more arguments."""
 
     arity: int | None
     lower: Callable[..., PrismValue]
@@ -159,7 +160,7 @@ class ModuleScope:
 
     def expect(self, node: Node, wanted: PrismType) -> PrismValue:
         """An int serves as a double."""
-        value = _RULES[node.kind](self, node)
+        value = self.lower(node)
         if value.type != wanted and (value.type, wanted) != ("int", "double"):
             needed = "a number" if wanted == "double" else _ARTICLES[wanted]
             is_fraction = (value.type, wanted) == ("double", "int")
@@ -255,9 +256,10 @@ def _comparison(scope: ModuleScope, node: Node) -> PrismValue:
     for at in range(1, len(children), 2):
         right = scope.expect(children[at + 1], "bool" if left.type == "bool" else "double")
         operation = _COMPARISONS[children[at].kind]
-        left = PrismValue(
-            apply(operation, left.expr, right.expr, whole=True, span=node.span), "bool"
-        )
+        test = apply(operation, left.expr, right.expr, whole=True, span=node.span)
+        if "double" in (left.type, right.type):
+            test = with_infinities(test, node.span)
+        left = PrismValue(test, "bool")
     return left
 
 
@@ -315,10 +317,15 @@ def _call(scope: ModuleScope, node: Node) -> PrismValue:
     if name not in FUNCTIONS:
         raise Fault(f"there is no function `{name}`", *suggest(name, FUNCTIONS), span=head.span)
     arity, lower = FUNCTIONS[name]
-    if len(arguments) != (arity or max(2, len(arguments))):
-        wanted = {None: "two or more arguments", 1: "one argument", 2: "two arguments"}[arity]
+    if len(arguments) != (arity or len(arguments)):
+        wanted = "one argument" if arity == 1 else "two arguments"
         raise Fault(f"`{name}` takes {wanted}", span=node.span)
     return lower(node.span, *(scope.expect(argument, "double") for argument in arguments))
+
+
+def _misplaced(_: ModuleScope, node: Node) -> PrismValue:
+    note = "it belongs in a property, and a path formula within the `[ … ]` of P, R, A or E"
+    raise Fault("this operator cannot be used here", note, span=node.span)
 
 
 _RULES: dict[str, Callable[[ModuleScope, Node], PrismValue]] = {
@@ -338,4 +345,5 @@ _RULES: dict[str, Callable[[ModuleScope, Node], PrismValue]] = {
     "power": _power,
     "negative": _negative,
     "call": _call,
+    **dict.fromkeys(["query", "quantified", "filter", "multi", "temporal"], _misplaced),
 }

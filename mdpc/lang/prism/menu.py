@@ -20,14 +20,14 @@ from mdpc.lang.ir.statements import (
     Change,
     Draw,
     Lookup,
-    Reward,
     Shared,
+    Statement,
     Switch,
     While,
     when,
 )
 from mdpc.lang.parsing import Node
-from mdpc.lang.prism.expressions import ModuleScope, operate
+from mdpc.lang.prism.expressions import ModuleScope
 from mdpc.lang.prism.modules import Changes, Command, Move
 
 
@@ -41,9 +41,13 @@ class Rewards(NamedTuple):
     in_state: Body = ()
     by_label: Mapping[str | None, Body] = {}
 
+    def joined(self, other: "Rewards") -> "Rewards":
+        both = {x: self.by_label.get(x, ()) + body for x, body in other.by_label.items()}
+        return Rewards(self.in_state + other.in_state, {**self.by_label, **both})
+
 
 def lower_rewards(
-    node: Node, scope: ModuleScope, labels: Collection[str], is_cost: bool
+    node: Node, scope: ModuleScope, labels: Collection[str], pay: Callable[[Expr], Statement]
 ) -> Rewards:
     """Every item of the structure whose guard holds is paid."""
     in_state: list[Guarded] = []
@@ -58,24 +62,23 @@ def lower_rewards(
                 raise UnknownLabel(message, *suggest(label, labels), span=item.children[0].span)
             items = by_label.setdefault(label, [])
         condition, amount = scope.condition(guard), scope.expect(written, "double").expr
-        amount = operate("negate", written.span, amount) if is_cost else amount
-        items.append((Guard.of(condition), (Reward(amount),)))
+        items.append((Guard.of(condition), (pay(amount),)))
     return Rewards(dispatch(in_state), {label: dispatch(x) for label, x in by_label.items()})
 
 
 def find_structure(
     structures: Sequence[Node], wanted: Node | None, asker: Node, scope: ModuleScope
-) -> Node:
-    """The one with this name or number, or else the first."""
+) -> int:
+    """The place of the one with this name or number, or else of the first."""
     if not structures:
         raise Fault("the model has no `rewards`", span=asker.span)
     if wanted is None:
-        return structures[0]
+        return 0
     if wanted.kind != "STRING":
         if not 1 <= (number := scope.integer(wanted)) <= len(structures):
             raise Fault(f"reward structures are numbered 1..{len(structures)}", span=wanted.span)
-        return structures[number - 1]
-    named = {node.children[0].text: node for node in structures if node.children[0]}
+        return number - 1
+    named = {x.children[0].text: at for at, x in enumerate(structures) if x.children[0]}
     if wanted.text not in named:
         known = f"the model has {listing(named)}" if named else "the model's have no names"
         message = f"there is no reward structure {wanted.text}"

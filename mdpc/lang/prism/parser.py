@@ -80,7 +80,7 @@ _COMMON_MISTAKES = (
     (r"\b([A-Za-z_]\w*)\(", r"the functions are min, max, floor, ceil, round, pow, mod and log"),
 )
 _NAMES = {"NAME": "a name", "STRING": "a name in quotes", "$END": "nothing more"}
-_OPERATORS = frozenset([*"+-*/^<>=&|?", "<=", ">=", "!=", "<=>", "=>"])
+_OPERATORS = frozenset([*"+-*/^<>=&|?", "<=", ">=", "!=", "<=>", "=>", "U"])
 
 
 def _syntax_error(kind: str, span: Span, last: int, expected: Collection[str]) -> Diagnostic:

@@ -1,87 +1,36 @@
-"""Splits a properties file into its entries, and parses the one that is asked for."""
+"""Splits a properties file into its entries, and parses each on its own."""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from mdpc.base.diagnostics import Diagnostic, Source, Span, SpecError, listing, suggest
 from mdpc.lang.parsing import Node, Token
 from mdpc.lang.prism.parser import parse_tokens, scan
 
-_QUERIES = frozenset(letter + optimum for letter in "PRT" for optimum in ("", "min", "max"))
-_PATHS = frozenset("FGUC")
-_OPERATORS = _QUERIES | _PATHS
+LTL = "nested or combined path operators (LTL)"
 
-_BY_WORD = {
-    **dict.fromkeys(["multi", "multilex", "lex"], "multi-objective properties"),
-    **dict.fromkeys(["S", "LRA", "Smin", "Smax", "LRAmin", "LRAmax", "MP"], "long-run properties"),
-    **dict.fromkeys(["A", "E"], "the path quantifiers `A` and `E`"),
-    **dict.fromkeys(["W", "R"], "weak until and release"),
+_QUERY = re.compile(r"([PRTS]|LRA)(min|max)?")
+_COALITION = re.compile(r"<\s*<[\s*]*>\s*>|\[\s*\[[\s*]*\]\s*\]")
+_ORDERS = ("<", "<=", ">", ">=")
+_REFUSED_WORDS = {
+    **dict.fromkeys(["multilex", "lex"], "lexicographic objectives"),
     **dict.fromkeys(["Cdiscount", "Cdisc"], "discounted rewards in a property (use --discount)"),
-    "X": "next-step properties",
-    "I": "instantaneous rewards",
+    **dict.fromkeys(
+        [x + y + z for x in "PR" for y in ("min", "max") for z in ("min", "max")],
+        "properties of interval models and games",
+    ),
+    "MP": "mean payoffs (write `R=? [ S ]`)",
     "quantile": "quantiles",
     "HOA": "automata as properties",
 }
-_SUPPORTED = (
-    "mdpc answers P over F, G and U, with or without a step bound, and R and T over F and C<=k"
-)
-
-
-def _refuse_unsupported(
-    source: Source, tokens: Sequence[Token], words: Sequence[str], declared: Collection[str]
-) -> None:
-    """Name the part of PRISM's or Storm's property language that mdpc does not answer.
-
-    A token that is an operator has that word as its kind.
-    """
-    if found := _unsupported([token.kind for token in tokens], [*words, "", ""], declared):
-        at, what = found
-        span = Span(source, tokens[at].start, tokens[at].end)
-        raise SpecError(Diagnostic(f"{what} are not supported", span, (_SUPPORTED,)))
-
-
-def _unsupported(
-    kinds: Sequence[str], words: Sequence[str], declared: Collection[str]
-) -> tuple[int, str] | None:
-    depth, queries, paths = 0, 0, 0
-    for at, (kind, word) in enumerate(zip(kinds, words, strict=False)):
-        after = words[at + 1]
-        depth += (kind == "[") - (kind == "]")
-        queries += kind in _QUERIES
-        paths += kind in _PATHS
-        is_release = (
-            kind == "R" and depth > 0 and kinds[at - 1] in ("NAME", "NUMBER", "STRING", ")")
-        )
-        if is_release or (kind == "NAME" and word in _BY_WORD and word not in declared):
-            return at, _BY_WORD[word]
-        if kind in _QUERIES and queries > 1:
-            return at, "nested properties" if depth else "combinations of properties"
-        if kind in _PATHS and after in ("^", "{"):
-            return at, "reward bounds"
-        if kind == "||" and depth:
-            return at, "conditional properties"
-        if kind == "C" and after == "]":
-            return at, "total rewards (`C` without a bound)"
-        if word == after == "<":
-            return at, "coalitions"
-        if kind in _PATHS and paths > 1 and "||" not in kinds:
-            return at, "nested path operators (LTL)"
-    first = next((at for at, kind in enumerate(kinds) if kind in _QUERIES), None)
-    if first is None:
-        return (0, "properties without P, R or T") if "[" not in kinds else None
-    if kinds[0] != "filter" and (first or ("]" in kinds[:-1] and kinds[-1] != "]")):
-        return first, "expressions around a property"
-    if kinds[0] == "filter" and kinds[first - 1] not in (",", "(", "NAME"):
-        return first, "expressions around a property"
-    return None
-
-
 _DEFINERS = ("const", "formula", "label")
 _ENDS_OPERAND = ("NAME", "NUMBER", "STRING", ")", "]")
-_BEGINS_ENTRY = ("NAME", "NUMBER", "STRING", "FUNCTION", "!")
+_BEGINS_OPERAND = ("NAME", "NUMBER", "STRING", "FUNCTION", "!", "(")
+_TAKE_BRACKETS = ("filter", "multi", "func")
 _DEPTH = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
-_BARE_NAME = re.compile(r'\s*("?)([^"\[\]]*?)\1\s*')
+_BARE_NAME = re.compile(r'\s*("[^"]*"|[\w.]*(-\w+)*)\s*')
 
 
 class Entry(NamedTuple):
@@ -101,43 +50,111 @@ class Entry(NamedTuple):
 
 
 class Properties:
-    """`asked` is a property's text, or its name or number in the file."""
+    """`asked` is a property's text, or its name or number in the file.
 
-    def __init__(self, file: Source | None, asked: Source | None) -> None:
+    `chosen` holds that property or else, with `every`, all of the file's.
+    """
+
+    def __init__(self, file: Source | None, asked: Source | None, every: bool = False) -> None:
         entries = list(_entries(file)) if file else []
-        is_name = asked is not None and _BARE_NAME.fullmatch(asked.text) is not None
+        name = asked.text.strip().strip('"') if asked else ""
+        is_name = asked is not None and (
+            bool(_BARE_NAME.fullmatch(asked.text)) or any(x.name == name for x in entries)
+        )
         inline = list(_entries(asked)) if asked and not is_name else []
         self.definitions: list[Node] = [
             parse_tokens(entry.source, entry.tokens, "entry").children[0]
             for entry in (*entries, *inline)
             if entry.word(0) in _DEFINERS
         ]
-        listed = [entry for entry in inline or entries if entry.word(0) not in _DEFINERS]
-        self.chosen: Entry | None = None
-        if asked and is_name:
-            self.chosen = _by_name(asked.text.strip().strip('"'), listed, file)
+        self.named = {f'"{x.name}"': x for x in (*entries, *inline) if x.name is not None}
+        self.listed = [entry for entry in inline or entries if entry.word(0) not in _DEFINERS]
+        self.chosen: list[Entry] = []
+        if is_name:
+            self.chosen = [_by_name(name, self.listed, file)]
+        elif every and self.listed:
+            self.chosen = self.listed
         elif source := asked or file:
-            self.chosen = _only(listed, source, is_file=not inline)
+            self.chosen = [_only(self.listed, source, is_file=not inline)]
+
+
+def unsupported(what: str, span: Span) -> SpecError:
+    note = "mdpc answers PCTL with rewards, long-run averages, A and E, filters and `multi`"
+    return SpecError(Diagnostic(f"{what} are not supported", span, (note,)))
 
 
 def parse_property(entry: Entry, declared: Collection[str]) -> Node:
-    """A model may declare a name such as `T`, which is then an operator only in its place."""
-    words = [entry.word(at) for at in range(len(entry.tokens))]
-    tokens, depth = [], 0
-    for at, (word, token) in enumerate(zip(words, entry.tokens, strict=True)):
-        depth += (word == "[") - (word == "]")
-        before = entry.tokens[at - 1].kind if at else ""
-        if word in _OPERATORS and word in declared:
-            is_in_place = {
-                "U": before in _ENDS_OPERAND,
-                "F": before == "[" and depth == 1 and entry.word(at + 1) not in ("=", "!="),
-            }.get("F" if word in ("G", "C") else word, depth == 0 and before in ("", ","))
-        else:
-            is_in_place = word in _OPERATORS or (word == "filter" and at == 0)
-        tokens.append(token._replace(kind=word) if is_in_place else token)
-    _refuse_unsupported(entry.source, tokens, words, declared)
-    node: Node = parse_tokens(entry.source, tokens, "entry").children[0]
+    node: Node = parse_tokens(entry.source, _classified(entry, declared), "entry").children[0]
     return node
+
+
+def _classified(entry: Entry, declared: Collection[str]) -> Iterator[Token]:
+    """The tokens, with each operator's class as its kind. What mdpc does not answer is refused.
+
+    A model may declare a name such as `T`, which is then an operator only in an operator's place.
+    """
+    tokens, text, done = entry.tokens, entry.source.text, 0
+    # For each open `[`: the query that it belongs to, and its path operator so far.
+    queries, paths, query = [""], [""], ""
+    for at, token in enumerate(tokens):
+        if token.start < done:
+            continue
+        word, after, kind = entry.word(at), entry.word(at + 1), token.kind
+        before = tokens[at - 1].kind if at else ""
+        span, is_free = Span(entry.source, token.start, token.end), word not in declared
+        is_first = before == "[" and bool(queries[-1])
+        is_reward = is_first and queries[-1][0] in "RT"
+        if coalition := _COALITION.match(text, token.start):
+            done = coalition.end()
+            yield Token("<<>>", token.start, done)
+            continue
+        if is_reward and word in ("C", "I", "S", "LRA"):
+            kind = "C"
+        elif _QUERY.fullmatch(word) and (_begins_query(entry, at) or (is_free and not queries[-1])):
+            kind, query = "P", word
+        elif word in ("A", "E") and after == "[":
+            kind, query = "A", word
+        elif word in ("U", "W", "R") and (is_free or (before in _ENDS_OPERAND and not paths[-1])):
+            kind = "U"
+        elif word in ("F", "G", "X") and (is_free or (is_first and after not in ("=", "!=", "]"))):
+            kind = "F"
+        elif word in ("filter", "multi") and is_free:
+            kind = word
+        elif word in _REFUSED_WORDS and is_free:
+            raise unsupported(_REFUSED_WORDS[word], span)
+        elif word in ("C", "I") and is_free and is_first:
+            kind = "C"
+        elif word == after and word in ("<", "["):
+            raise unsupported("coalitions of players", span)
+        elif kind == "||" and queries[-1]:
+            raise unsupported("conditional properties", span)
+        elif kind == "/" and after == "{":
+            raise unsupported("ratios of rewards", span)
+        if kind in ("F", "U", "C"):
+            if after in ("^", "{") and not (kind == "C" and entry.word(at + 2)[:1] != '"'):
+                raise unsupported("reward bounds", span)
+            if paths[-1]:
+                raise unsupported(LTL, span)
+            paths[-1] = word
+        elif kind == "[":
+            queries, paths, query = [*queries, query], [*paths, ""], ""
+        elif kind == "]" and len(queries) > 1:
+            del queries[-1], paths[-1]
+        yield token._replace(kind=kind)
+
+
+def _begins_query(entry: Entry, at: int) -> bool:
+    """Whether what follows is `=?`, a reward structure, `min`, `max`, or a threshold and `[`."""
+    after = entry.word(at + 1)
+    has_structure = (entry.word(at), after) == ("R", "{")
+    if has_structure or after in ("min", "max") or (after, entry.word(at + 2)) == ("=", "?"):
+        return True
+    kinds = [token.kind for token in entry.tokens[at + 1 :]]
+    if not kinds or kinds[0] not in _ORDERS or "[" not in kinds:
+        return False
+    bound = kinds[1 : kinds.index("[")]
+    is_one_term = not any(x in _ENDS_OPERAND and y in _BEGINS_OPERAND for x, y in pairwise(bound))
+    return is_one_term and not {"]", "?", "&", "|", *_ORDERS} & set(bound)
 
 
 def _entries(source: Source) -> Iterator[Entry]:
@@ -151,7 +168,10 @@ def _entries(source: Source) -> Iterator[Entry]:
         is_named = kind == "STRING" and [x.kind for x in tokens[at + 1 : at + 2]] == [":"]
         is_named = is_named and (at == first or is_on_new_line)
         is_complete = depth <= 0 and at > first and tokens[at - 1].kind in _ENDS_OPERAND
-        if kind == ";" or is_named or (is_on_new_line and is_complete and kind in _BEGINS_ENTRY):
+        begins = kind in _BEGINS_OPERAND or bool(_COALITION.match(text, start))
+        if kind == "(" and at > first:
+            begins = text[tokens[at - 1].start : tokens[at - 1].end] not in _TAKE_BRACKETS
+        if kind == ";" or is_named or (is_on_new_line and is_complete and begins):
             if at > first:
                 entry = Entry(source, name, tokens[first:at])
                 if entry.word(0) in _DEFINERS:
