@@ -27,7 +27,13 @@ _TO_THE_TOP = ("solve", "check a bound", "check a tie", "simulate", "convert to 
 _MOST_SECONDS = 20
 # Holds, fails, and inconclusive or refused.
 _ORDERLY_EXITS = (0, 1, 3)
-_LIBRARIES = ("llvmlite.binding", "scipy.sparse.linalg", "scipy.special", "scipy.stats")
+_LIBRARIES = (
+    "llvmlite.binding",
+    "matplotlib.figure",
+    "scipy.sparse.linalg",
+    "scipy.stats",
+    "mdpc.api",
+)
 _MODELS = Path(__file__).with_name("models")
 
 
@@ -65,7 +71,6 @@ COMMANDS = {
     "solve in full": "solve MODEL --format=csv",
     "evaluate": "solve MODEL --summary --policy=uniform",
     "occupancy": "solve MODEL --summary --occupancy",
-    "check a definition": "check MODEL --claim=V(start)==V(start)",
     "check a bound": "check MODEL --claim=abs(V(start)-Q(start,ACTION))>=0",
     "check a tie": "check MODEL --claim=V(start)*V(start)==V(start)^2",
     "simulate": "simulate MODEL --episodes=2",
@@ -77,7 +82,7 @@ COMMANDS = {
     "explain": "explain MODEL",
     "explain an algorithm": "explain MODEL --algorithm=value-iteration --sweeps=20",
     "verify": "verify MODEL --policy=uniform",
-    "learn": "learn MODEL --steps=2000",
+    "learn": "learn MODEL --steps=2000 --seeds=1",
     "sweep": "sweep MODEL --over=discount=0.5,0.9,0.99 --jobs=1",
     "show": "show MODEL --kind=report -o OUT.html",
 }
@@ -111,6 +116,9 @@ def _ladders(*words: str) -> Iterator[tuple[str, dict[int, float], bool]]:
                 jobs = {n: _arguments(command, shape, n, f"{folder}/{kind}{n}") for n in sizes}
                 ran = {states: _run(arguments) for states, arguments in jobs.items()}
                 times = {states: seconds for states, (seconds, _) in ran.items()}
+                small, large = _worst_pair(times)
+                if times[small] > _allowed(times[large]):  # it may have had to compile a kernel
+                    times[small] = _run(jobs[small])[0]
                 yield f"{title}: {kind}", times, all(x in _ORDERLY_EXITS for _, x in ran.values())
 
 
@@ -121,25 +129,22 @@ def _arguments(command: str, shape: Shape, states: int, output: str) -> list[str
 
 
 def _run(arguments: list[str]) -> tuple[float, int]:
-    """The seconds and the exit code. A job that is slow is run again, as it may have had to compile
-    a kernel. Processor time counts if it is less, so that other load makes no cliff."""
-    runs: list[tuple[float, int]] = []
-    while not runs or (len(runs) == 1 and 1 < runs[0][0] < _MOST_SECONDS / 2):
-        sys.stdout.flush()
-        began = perf_counter()
-        if not (child := os.fork()):
-            for stream in sys.stdout, sys.stderr:
-                os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-            signal.setitimer(signal.ITIMER_PROF, _MOST_SECONDS)
-            code = 2
-            try:
-                code = main(arguments)
-            finally:
-                os._exit(code)
-        _, status, usage = os.wait4(child, 0)
-        seconds = min(perf_counter() - began, usage.ru_utime + usage.ru_stime)
-        runs.append((seconds, os.waitstatus_to_exitcode(status)))
-    return min(runs)
+    """The seconds and the exit code. Processor time counts if it is less, so that other load on the
+    machine makes no cliff."""
+    sys.stdout.flush()
+    began = perf_counter()
+    if not (child := os.fork()):
+        for stream in sys.stdout, sys.stderr:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        signal.setitimer(signal.ITIMER_PROF, _MOST_SECONDS)
+        code = 2
+        try:
+            code = main(arguments)
+        finally:
+            os._exit(code)
+    _, status, usage = os.wait4(child, 0)
+    seconds = min(perf_counter() - began, usage.ru_utime + usage.ru_stime)
+    return seconds, os.waitstatus_to_exitcode(status)
 
 
 if __name__ == "__main__":

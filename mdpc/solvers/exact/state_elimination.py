@@ -21,6 +21,8 @@ Row: TypeAlias = dict[int, Number]
 _Solved: TypeAlias = tuple[list[Row], list[Number], list[Number] | None]
 
 _REMEMBERED = 12
+# What it costs to put a state into the queue, and to take it out.
+_QUEUE_OPERATIONS = 3
 _SMALLEST_DENSE = 12
 # The rest goes to flint once the cheapest elimination would touch this share of it.
 _DENSE_SHARE = 1 / 30
@@ -92,8 +94,9 @@ def eliminate(rows: list[Row], right: list[Number], budget: Budget) -> list[Numb
             return None
         left.remove(state)
         order.append(state)
-        for neighbour in sources[state] | rows[state].keys():
+        for neighbour in (neighbours := sources[state] | rows[state].keys()):
             heappush(queue, (fill(neighbour), neighbour))
+        budget.spend(_QUEUE_OPERATIONS * len(neighbours), 0)
         budget.spend(cost, weight := next(iter(rows[state].values()), 0))
         # This was the cheapest state, and fill-in makes most of the others dearer still.
         budget.foresee(cost * len(left) / 4, weight)

@@ -162,7 +162,8 @@ def bicgstab(system: LinearSystem, reduction: float, most_steps: int) -> tuple[A
     per_call = _PHASES * (1 + _ENTRIES_PER_CALL // entries) if len(system) == 1 else 1
     phase, outcome, end = 0, _GOING, 2 + _PHASES * most_steps
     while outcome == _GOING and phase < end:
-        stop = min(phase + per_call, end)
+        # The first calls are short, since they may be interpreted.
+        stop = min(phase + per_call, 2 * phase + _PHASES + 2, end)
         calls = [
             partial(_iterate, block, at, scalars[at], sums, reduction, phase, stop)
             for at, block in enumerate(system)
