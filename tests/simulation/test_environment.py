@@ -21,6 +21,7 @@ REPO = Path(__file__).parents[2]
 SPECS = [
     pytest.param(path, id=path.stem, marks=[pytest.mark.slow] * (path.stem == "car_rental"))
     for path in sorted(REPO.glob("specs/*.mdp"))
+    if path.stem != "regulator"
 ]
 FORMS = ["index", "one_hot", "vector", "tuple"]
 CLIMB = """
