@@ -49,7 +49,7 @@ def format_spec(text: str, name: str = "<spec>") -> str:
         if errors := [x for x in checker.diagnostics if x.severity == "error"]:
             checker.result()  # tells a limit from a mistake
             raise SpecError(*errors)
-        lines = _Layout(saved, tokens_of(tree)).lines
+        lines = _Layout(saved, tokens_of(tree, tree.walk())).lines
         _align_heads(lines)
         mark = "\ufeff" * text.startswith("\ufeff")
         formatted = mark + "".join(line + saved.newline for line in _with_comments(lines))

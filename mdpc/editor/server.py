@@ -1,6 +1,7 @@
 """`mdpc lsp`: translates between the Language Server Protocol and the rest of this package."""
 
 import asyncio
+import logging
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
@@ -134,7 +135,13 @@ def serve(seconds: float) -> None:
     server = SpecServer(seconds)
     for method, handler, options in _FEATURES:
         server.feature(method, options)(handler)
+    logging.getLogger("pygls.protocol.json_rpc").addFilter(_is_unexpected)
     server.start_io()
+
+
+def _is_unexpected(record: logging.LogRecord) -> bool:
+    """A refused request is answered, and needs no traceback in the editor's log."""
+    return not (record.exc_info and isinstance(record.exc_info[1], JsonRpcException))
 
 
 def _position(saved: SavedText, offset: int) -> lsp.Position:

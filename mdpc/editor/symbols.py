@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from mdpc.base.diagnostics import Diagnostic, MdpcError, Source, SpecError
 from mdpc.editor import vocabulary
+from mdpc.editor.incremental import IncrementalParser
 from mdpc.editor.tokens import tokens_of
 from mdpc.io.data.files import DataFiles
 from mdpc.lang.ir.expressions import Const
 from mdpc.lang.mdp import syntax
 from mdpc.lang.mdp.characters import read_source
 from mdpc.lang.mdp.check.checker import SpecChecker
-from mdpc.lang.mdp.parser import parse
 from mdpc.lang.mdp.settings import Settings
 from mdpc.lang.parsing import building_trees
 
@@ -28,6 +28,8 @@ _DECLARED: dict[type, str] = {
 }
 _LITERALS = {"NUMBER": "number", "STRING": "string", "COMMENT": "comment"}
 _LONGEST_HEADING = 100
+# A process analyses one text at a time, which mostly differs little from the one before.
+_PARSER = IncrementalParser()
 
 
 class Word(NamedTuple):
@@ -102,12 +104,12 @@ def _bindings(words: list[Word]) -> list[tuple[str, int | None]]:
 
 
 def _check(source: Source) -> tuple[syntax.SyntaxTree, SpecChecker]:
-    tree = parse(source, recover=True)
+    tree = _PARSER.parse(source)
     return tree, SpecChecker(tree, Settings(), DataFiles(os.path.dirname(source.name)))
 
 
 def _words(tree: syntax.SyntaxTree, checker: SpecChecker) -> list[Word]:
-    text, nodes = tree.text, tree.walk()
+    text, nodes = tree.text, _PARSER.nodes()
     known: dict[int, Word] = {}
     for node in nodes:
         for name, role in declared_names(node):
@@ -122,7 +124,7 @@ def _words(tree: syntax.SyntaxTree, checker: SpecChecker) -> list[Word]:
         if word := declared.get(definition.span.start):
             known[use.span.start] = Word(*use.span[1:], word.role, word.start)
     words = []
-    for kind, start, end in tokens_of(tree):
+    for kind, start, end in tokens_of(tree, nodes):
         spelt = text[start:end]
         if start in known:
             words.append(known[start])

@@ -5,13 +5,13 @@ from mdpc.lang.mdp.characters import check_characters
 from mdpc.lang.parsing import Token, load_grammar
 
 
-def tokens_of(tree: syntax.SyntaxTree) -> list[Token]:
-    """In order, without line breaks.
+def tokens_of(tree: syntax.SyntaxTree, nodes: list[syntax.SyntaxNode]) -> list[Token]:
+    """In order, without line breaks. `nodes` are all those of the tree.
 
     A keyword's kind is the word itself. Beyond the lexer's kinds there are COMMENT, SIGN for a
     unary `+` or `-`, FRACTION for the `/` of `1/4`, and BLOCK and BLOCK_END for a block's braces.
     """
-    lexer, nodes = load_grammar("mdp")[1], tree.walk()
+    lexer = load_grammar("mdp")[1]
     text, _ = check_characters(tree.span.source, 1)
     names = {x.span.start for x in nodes if isinstance(x, syntax.Identifier | syntax.NameExpr)}
     signs = {x.operator.span.start for x in nodes if isinstance(x, syntax.SignedExpr)}
