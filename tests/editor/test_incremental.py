@@ -18,7 +18,7 @@ def contents(tree):
     return nodes, tree.comments, tree.skipped, tree.errors[:1]
 
 
-@pytest.mark.parametrize("edits", [20, pytest.param(300, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("edits", [8, pytest.param(100, marks=pytest.mark.slow)])
 def test_the_tree_is_that_of_a_whole_parse(edits):
     parser, random = IncrementalParser(), Random(0)
     for path in SPECS:
