@@ -1,7 +1,7 @@
 """Incremental parsing: only the declarations around an edit are parsed again."""
 
 import re
-from os.path import commonprefix
+from bisect import bisect_left
 
 from mdpc.base.diagnostics import Source, Span
 from mdpc.lang.mdp import syntax
@@ -30,8 +30,8 @@ class IncrementalParser:
     def _reparse(self, old: syntax.SyntaxTree, source: Source) -> syntax.SyntaxTree | None:
         """None if the edit may affect the rest of the spec, as an unclosed brace can."""
         was, text = old.text, source.text
-        first, shift = len(commonprefix([was, text])), len(text) - len(was)
-        last = len(was) - len(commonprefix([was[first:][::-1], text[first:][::-1]]))
+        first, shift = _common_length(was, text), len(text) - len(was)
+        last = len(was) - _common_length(was[first:][::-1], text[first:][::-1])
         spoilt = [*old.skipped, *(x.span for x in old.errors if x.span)]
         first, last = (
             min([first, *(x.start for x in spoilt)]),
@@ -72,3 +72,9 @@ class IncrementalParser:
 
 def _blank(text: str) -> str:
     return re.sub(".+", lambda line: " " * len(line[0]), text)
+
+
+def _common_length(first: str, second: str) -> int:
+    """That of their longest common prefix."""
+    places = range(min(len(first), len(second)))
+    return bisect_left(places, True, key=lambda at: first[: at + 1] != second[: at + 1])
