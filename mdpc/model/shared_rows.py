@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 # REWARD_ERRORS is over twice that error. Code 0 is no error, and 255 is no bound.
 ERROR_EXPONENT_SHIFT = 1023 - 150
 REWARD_ERRORS = np.array([0, *2.0 ** (np.arange(1, 255) - 150 + 2 - 52), np.inf])
-FEW_BRANCHES, VAST_BRANCHES = 20_000, 400_000_000
+FEW_BRANCHES, VAST_BRANCHES = 400_000, 400_000_000
 
 
 class Product(NamedTuple):
@@ -95,7 +95,7 @@ class SharedRows(NamedTuple):
         return self.draws.listed_size > VAST_BRANCHES
 
     def is_worth_using(self) -> bool:
-        """A small model is better listed, since it then gets nearly every digit for free. And each
+        """A small model is better listed, since its sweeps then need no calls from Python. And each
         reward must have an error bound in range, which makes it far too small to overflow a sum."""
         if self.draws.listed_size <= FEW_BRANCHES:
             return False

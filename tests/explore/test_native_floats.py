@@ -86,7 +86,13 @@ def test_a_tie_is_decided_exactly(guard):
 
 
 @pytest.mark.parametrize(
-    "reward", ["sqrt(x * x / 4) + (n / 3)^2", "ROOTS[4 * (x % 2)]", "log(2) if x > n + 9 else 0.5"]
+    "reward",
+    [
+        "sqrt(x * x / 4) + (n / 3)^2",
+        "ROOTS[4 * (x % 2)]",
+        "log(2) if x > n + 9 else 0.5",
+        "GRID[x] * GRID[n]",
+    ],
 )
 def test_a_model_whose_roots_are_all_rational_is_rational(reward):
     slow, fast = both_ways(reward)

@@ -45,8 +45,8 @@ class ExpressionEmitter:
         self.is_menu = False
         self._floats = FloatEmitter(builder, self, memos, is_reward=False)
         self._places: dict[Local, Value] = {}
-        # Each expression is kept beside its result, so that no other takes over its id.
-        self._entries: dict[int, tuple[list[Any] | None, Expr]] = {}
+        # By the id of a constant or of a list in here, so that each table is built once.
+        self._entries: dict[tuple[int, bool | None], list[Any] | None] = {}
         self._tables: dict[tuple[int, Encode], int] = {}
 
     def place(self, local: Local) -> Value:
@@ -203,8 +203,9 @@ class ExpressionEmitter:
         match expression:
             case Const() | Fold():
                 return False
-            case Apply("index"):
-                return self.entries_of(expression) is not None
+            case Apply("index", _, whole):
+                # A fallback is seldom reached, so it is not worth a table of handles.
+                return (whole or not self._is_exact) and self.entries_of(expression) is not None
             case Apply(operation, operands, whole):
                 return whole and OPERATIONS[operation].llvm is not None and all(map(fits, operands))
         return True
@@ -214,7 +215,7 @@ class ExpressionEmitter:
     def entry(self, expression: Expr, encode: Encode) -> Value:
         """What `encode` makes of the value of an indexed constant, read from a table."""
         entries = self.entries_of(expression) or []
-        if (key := (id(expression), encode)) not in self._tables:
+        if (key := (id(entries), encode)) not in self._tables:
             try:
                 self._tables[key] = self._memos.keep(list(map(encode, entries)))
             except Fault:  # The entry that cannot be encoded may never be read.
@@ -224,19 +225,21 @@ class ExpressionEmitter:
     def entries_of(self, expression: Expr) -> list[Any] | None:
         """All that a constant, indexed one or more times, can give, in order."""
         if isinstance(expression, Const):
-            return [expression.value]
+            value = expression.value
+            return self._entries.setdefault((id(value), None), [value])
         if not isinstance(expression, Apply) or expression.operation != "index":
             return None
-        if id(expression) not in self._entries:
-            items, key = expression.operands
-            rows = self.entries_of(items) if fits(key) else None
+        items, key = expression.operands
+        if not fits(key) or (rows := self.entries_of(items)) is None:
+            return None
+        if (known := (id(rows), expression.whole)) not in self._entries:
             entries = None
-            if rows is not None and all(_first_key(row) is not None for row in rows):
+            if all(_first_key(row) is not None for row in rows):
                 entries = [entry for row in rows for entry in _in_key_order(row)]
                 if expression.whole and not all(abs(entry) < 2**63 for entry in entries):
                     entries = None
-            self._entries[id(expression)] = entries, expression
-        return self._entries[id(expression)][0]
+            self._entries[known] = entries
+        return self._entries[known]
 
     def _entry_number(self, expression: Expr) -> Integer:
         if not isinstance(expression, Apply):

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from flint import fmpq
 
-from mdpc.base.numbers.derived import Derived
+from mdpc.base.numbers.derived import Derived, Number
 from mdpc.base.numbers.numerals import EPSILON, to_float
 from mdpc.base.numbers.parametric import current_value
 from mdpc.base.numbers.reals import Real
@@ -144,21 +144,26 @@ class FloatEmitter:
             case Apply("divide", (left, Const(int() | fmpq() as divisor))) if divisor:
                 return self._product(self.of(left), self._exact(Const(1 / fmpq(divisor))))
             case Apply("index") if numbers := self._numbers_in(expression):
-                is_irrational = any(type(current_value(x)) is Real for x in numbers)
-                encode = float_bits if is_irrational else self._encode
-                entry = partial(self._values.entry, expression, encode)
+                derived = (x for x in numbers if type(x) is not fmpq)
+                is_irrational = any(type(current_value(x)) is Real for x in derived)
+                entry = partial(self._values.entry, expression, float_bits)
                 if is_irrational:
                     return self._or_exact(expression, lambda: self._rounded(entry()), True)
+                self._memos.include_denominators(numbers if self._is_reward else ())
                 return self._rounded(entry())
             case Apply(operation, operands) if operation in ARITHMETIC:
                 quick = partial(self._function, operation, operands)
                 return self._or_exact(expression, quick, may_be_irrational(expression))
         return self._exact(expression)
 
-    def _numbers_in(self, expression: Expr) -> Sequence[object]:
+    def _numbers_in(self, expression: Expr) -> Sequence[Number]:
         """The entries of an indexed constant, if they are all numbers."""
         entries = self._values.entries_of(expression) or ()
-        return entries if all(isinstance(x, int | fmpq | Derived) for x in entries) else ()
+        return (
+            entries
+            if all(issubclass(x, int | fmpq | Derived) for x in {*map(type, entries)})
+            else ()
+        )
 
     def _rounded(self, bits: Integer) -> FloatTerm:
         value = self.b.convert("bitcast", bits, FLOAT)

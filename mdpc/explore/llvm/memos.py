@@ -111,8 +111,11 @@ class Memos:
     def encoder(self, whole: bool) -> Encode:
         return _fitting if whole else self.handles
 
+    def include_denominators(self, rewards: Sequence[Number]) -> None:
+        self.reward_denominator = _common_denominator(rewards, self.reward_denominator)
+
     def reward(self, number: Number) -> int:
-        self.reward_denominator = _common_denominator([number], self.reward_denominator)
+        self.include_denominators([number])
         return self._float_bits(number)
 
     def _float_bits(self, number: Number) -> int:
