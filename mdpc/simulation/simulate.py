@@ -247,7 +247,11 @@ def _truncated_return(
     segments = [(policy, steps)] if isinstance(policy, Policy) else [(x, 1) for x in policy[:steps]]
     for each, count in reversed(segments):
         chain = with_entropy_paid(model.dynamics, each, objective.temperature).under(each)
-        allowed = limits.TRUNCATED_RETURN_BACKUPS // max(1, len(chain.graph.successor))
+        if (shared := chain.shared) and shared.is_vast:
+            branches = int(len(shared.row) * shared.draws.typical_length)
+        else:
+            branches = len(chain.graph.successor)
+        allowed = limits.TRUNCATED_RETURN_BACKUPS // max(1, branches)
         may_settle = chain.graph.has_end() or chain.graph.is_terminal().any()
         if count > allowed and not (may_settle or model.discount**allowed < EPSILON):
             return None

@@ -150,7 +150,8 @@ def test_a_costly_start_state_sends_the_search_to_shared_rows_at_once(monkeypatc
 def test_a_vast_model_is_simulated_but_not_listed(monkeypatch, tmp_path):
     monkeypatch.setattr(shared_rows, "VAST_BRANCHES", 0)
     model = compile_with("shared", spec("savings", "horizon 5"))
-    assert model.law.table is None
+    run = mdpc.simulate(model, episodes=4000, seed=0)
+    assert run.returns.mean() == pytest.approx(mdpc.solve(model).start_value, abs=0.05)
     with mdpc.set_limits(BRANCHES=5000), pytest.raises(mdpc.LimitError, match="about 5,184"):
         mdpc.save(model, tmp_path / "model.npz")
     assert not is_listed(model)
