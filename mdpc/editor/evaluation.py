@@ -6,6 +6,7 @@ from typing import NamedTuple
 from mdpc.api import solve
 from mdpc.base.diagnostics import Diagnostic, Fault, LimitError, MdpcError, Source, Span, listing
 from mdpc.claims.checker import Checker
+from mdpc.claims.continuous import ContinuousChecker
 from mdpc.io.loading import SPEC, LoadRequest
 from mdpc.lang.mdp import syntax
 from mdpc.lang.mdp.settings import Settings
@@ -14,6 +15,8 @@ from mdpc.solvers.solution import Solution
 from mdpc.solvers.views.numbers import for_people
 
 _MOST_ACTIONS_SHOWN = 4
+# The bounds of a POMDP improve for as long as they are given time.
+_SHARE_PER_POMDP = 1 / 4
 _STARTS = syntax.StartAtDecl, syntax.StartStepsDecl, syntax.StartWhereDecl
 _OBJECTIVES = syntax.DiscountDecl, syntax.HorizonDecl, syntax.AverageRewardDecl
 
@@ -34,16 +37,17 @@ class Report(NamedTuple):
 Finding = Hint | Report | Diagnostic
 
 
-def evaluate(source: Source) -> Iterator[Finding]:
-    """Each finding as soon as it is made, since the job may be stopped at any time."""
+def evaluate(source: Source, seconds: float) -> Iterator[Finding]:
+    """Each finding as soon as it is made, since the job is stopped after so many `seconds`."""
     try:
-        checker = Checker(SPEC.load(LoadRequest(source.name, Settings(), text=source.text)))
+        model = SPEC.load(LoadRequest(source.name, Settings(), text=source.text))
+        checker = ContinuousChecker(model) if model.is_continuous else Checker(model)
     except (MdpcError, Fault) as error:
         yield from _diagnostics(error)
         return
-    yield from checker.model.warnings
+    yield from model.warnings
     try:
-        yield from _values(solve(checker.model), checker.spec.tree)
+        yield from _values(solve(model, time_limit=seconds * _SHARE_PER_POMDP), checker.spec.tree)
     except (MdpcError, Fault) as error:
         yield from _diagnostics(error)
     for claim in checker.spec.claims:

@@ -73,7 +73,9 @@ class Revision:
         await asyncio.sleep(_PAUSE_SECONDS)
         async with turn:
             try:
-                await pool.run(partial(evaluate, self.saved.source), self._receive, seconds)
+                await pool.run(
+                    partial(evaluate, self.saved.source, seconds), self._receive, seconds
+                )
             except Stopped:
                 what = "some claims are not decided" if self.report else "not solved"
                 offset = len(self.saved.source.text.rstrip())

@@ -111,7 +111,11 @@ def _check(source: Source) -> tuple[syntax.SyntaxTree, SpecChecker]:
 def _words(tree: syntax.SyntaxTree, checker: SpecChecker) -> list[Word]:
     text, nodes = tree.text, _PARSER.nodes()
     known: dict[int, Word] = {}
+    policies = {node.name.text: node.name for node in tree.find(syntax.PolicyDecl)}
     for node in nodes:
+        # The clauses of a term are checked only when its claim is decided.
+        for clause in node.clauses if isinstance(node, syntax.QualifiedExpr) else ():
+            checker.names.context.resolve_unchecked(clause, policies)
         for name, role in declared_names(node):
             _, start, end = name.span
             known[start] = Word(start, end, role, start, _describe(name, role, node, checker))

@@ -158,6 +158,13 @@ def test_a_random_optimum_in_costs(editor, path):
     assert dict(editor.hints())["state Road {"] == "V = 5/3 ≈ 1.66667, policy: fast 0.25, slow 0.75"
 
 
+def test_real_variables(editor, path):
+    editor.open(path, (SPECS / "regulator.mdp").read_text())
+    start, *verdicts = (label for _, label in editor.hints())
+    assert start.startswith("start cost: 1.731")
+    assert set(verdicts) == {"holds"}
+
+
 def test_an_error_that_only_exploring_finds(editor, path):
     editor.open(path, WALK.replace("min(x + 1, N)", "x + 1"))
     [error] = editor.diagnostics(bool)

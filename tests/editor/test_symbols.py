@@ -25,6 +25,16 @@ def test_every_name_is_known_is_offered_and_can_be_renamed(path):
             assert source.text[word.start : word.end] in complete(source, word.start)
 
 
+def test_renaming_reaches_the_clauses_of_a_term():
+    text = (
+        "const K = 1\nhorizon 1\naction a { reward K }\npolicy p { otherwise: a }\n"
+        "expect (V(start) under p with K = K + 1) == 2"
+    )
+    for name, count in ("p", 2), ("K", 4):
+        [uses] = rename(read_source("", text), text.index(f" {name} ") + 1, "fresh")
+        assert len(uses) == count
+
+
 @pytest.mark.parametrize(
     ("old", "new", "reason"),
     [
