@@ -39,6 +39,7 @@ def add_options(parser: ArgumentParser) -> None:
     )
     add_format(parser)
     add_solving(parser)
+    add("--time-limit", type=float, metavar="SECONDS", help="for a POMDP's bounds at each point")
     which = parser.add_mutually_exclusive_group().add_argument
     which("--state", action="append", default=[], help="report its V and Q; may be repeated")
     which("--all", action="store_true", help="report V and Q in every state")
@@ -71,6 +72,8 @@ def execute(options: Namespace) -> int:
             property=options.property,
             properties=options.properties,
             policy=options.policy,
+            fully_observed=options.fully_observed,
+            time_limit=options.time_limit,
             states="all" if options.all else options.state,
             workers=options.jobs,
             scheduler=options.scheduler,

@@ -42,7 +42,7 @@ class PomdpSolution(Solution):
         self.measure_totals, self.notes = {}, []
         if not is_within_tolerance:
             self.notes.append(
-                f"the time limit of {time_limit:g} s came before the tolerance; "
+                f"the bounds are wider than the tolerance, with a time limit of {time_limit:g} s; "
                 "--time-limit SECONDS allows more"
             )
         if model.measures:

@@ -6,11 +6,13 @@ from time import thread_time
 from typing import TYPE_CHECKING
 
 import numpy as np
+from flint import fmpq
 
 from mdpc.base import limits, progress
 from mdpc.base.diagnostics import Diagnostic, LimitError, SpecError
 from mdpc.model.model import Model
 from mdpc.model.numbers import Numbers
+from mdpc.model.objectives import Discounted, TotalReward
 from mdpc.native.kernels import Array
 from mdpc.pomdp.belief_mdp import solve_exactly
 from mdpc.pomdp.controller import Controller, Node, controlled_chain
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
 _FEW_PRODUCTS, _FEW_BELIEFS = 30_000, 200
 # The search takes this share of the time, and leaves the rest for the controller's certificate.
 _SHARE_FOR_SEARCH = 0.85
+_NEARLY_ONE = 1 - fmpq(1, 100_000)
 
 
 def solve_pomdp(
@@ -45,20 +48,18 @@ def solve_pomdp(
         raise SpecError(f"the time limit must be a positive number of seconds, but is {seconds}")
     request = _checked_request(model, mode, tolerance, relative, step)
     pomdp = Pomdp.of(model)
-    floor, ceiling, seen = _fully_observed_bounds(pomdp, mode)
-    result = partial(PomdpSolution, model, fully_observed=seen, time_limit=seconds)
+    seen = solve_model(pomdp.mdp, mode=None if mode == "exact" else mode)
+    result = partial(PomdpSolution, model, fully_observed=seen.start, time_limit=seconds)
     end, may_be_exact = began + seconds, mode != "numeric" and pomdp.mdp.is_rational
-    if may_be_exact and (
-        found := solve_exactly(
-            pomdp, None, _FEW_BELIEFS * (25 if model.horizon else 1), _FEW_PRODUCTS, end
-        )
-    ):
+    few = _FEW_BELIEFS if isinstance(model.objective, Discounted) and not model.horizon else 5_000
+    if may_be_exact and (found := solve_exactly(pomdp, None, few, _FEW_PRODUCTS, end)):
         return result(*found)
     if (pomdp.first_observation < 0).all():
         return result(Bounds.of(Numbers.of([0])), Controller({}, []))
     from mdpc.pomdp.search import Search
 
-    search = Search(pomdp, floor, ceiling, seconds)
+    searched, floor, ceiling = _bounded(pomdp, seen.values)
+    search = Search(searched, floor, ceiling, seconds)
     end += search.compiling_seconds
     last = end - (1 - _SHARE_FOR_SEARCH) * min(seconds, 100)
 
@@ -73,7 +74,7 @@ def solve_pomdp(
         low, high = sorted(model.objective.sign * x for x in (lower, upper))
         progress.report(f"between {low:.5g} and {high:.5g}", 1 - (end - thread_time()) / seconds)
         search.step(allowed(lower, upper), last)
-    if may_be_exact and (mode == "exact" or thread_time() < last):
+    if may_be_exact and searched is pomdp and (mode == "exact" or thread_time() < last):
         budgets = (math.inf, math.inf) if mode else (_FEW_BELIEFS, _FEW_PRODUCTS * 3)
         if found := solve_exactly(pomdp, partial(search.useful_actions, end=last), *budgets, last):
             return result(*found)
@@ -82,7 +83,9 @@ def solve_pomdp(
     accuracy = max(0.05 * allowed(lower, upper), 1e-3 * (upper - lower), 1e-11 * search.scale)
     chain = controlled_chain(pomdp, controller)
     worth = solve_model(chain, mode="numeric", tolerance=accuracy, relative=False).start
-    lower, upper = enclosed(worth).lower[0], min(search.bounds()[1], enclosed(seen).upper[0])
+    lower, upper = enclosed(worth).lower[0], min(search.bounds()[1], enclosed(seen.start).upper[0])
+    if lower == -np.inf:
+        raise LimitError(f"no controller that is sure to end was found in {seconds:g} s")
     if mode == "exact":
         low, high = sorted(model.objective.sign * x for x in (lower, upper))
         message = f"no controller was proved optimal in {seconds:g} s, so there is no exact value"
@@ -134,31 +137,37 @@ def enclosed(vector: Vector) -> Bounds:
     return vector.enclosed() if isinstance(vector, Exact) else vector
 
 
-def _fully_observed_bounds(pomdp: Pomdp, mode: str | None) -> tuple[Array, Array, Vector]:
-    """Bounds by state on the worst and best policies that see it, and the best's start value."""
+def _bounded(pomdp: Pomdp, best: Vector) -> tuple[Pomdp, Array, Array]:
+    """The POMDP to search, and bounds by state on all its policies. `best` sees the state.
+
+    Where costs can add up without bound, it is slightly discounted. That only lowers costs, so its
+    upper bound holds, and the controller is certified without the discount.
+    """
     mdp, reward = pomdp.mdp, pomdp.mdp.dynamics.reward
-    values = reward.rounded.values
-    negated = Numbers(
-        reward.size,
-        partial(_negated, reward),
-        reward.rounded._replace(values=0 - values),
-        reward.is_rational,
-    )
-    best = solve_model(mdp, mode=None if mode == "exact" else mode)
-    ceiling = enclosed(best.values).upper
+    values, ceiling = reward.rounded.values, enclosed(best).upper
     if mdp.discount < 1 - 1e-9:
-        least = min(0.0, float((values - reward.rounded.errors()).min(initial=0)))
-        return np.full(len(ceiling), least / (1 - mdp.discount) * (1 + 1e-6)), ceiling, best.start
-    worst = solve_model(mdp.replace(dynamics=mdp.dynamics._replace(reward=negated)))
-    floor = -enclosed(worst.values).upper
-    if not (np.isfinite(floor).all() and np.isfinite(ceiling).all()):
-        message = "with a hidden state and no discount, every policy must have a finite total"
-        notes = (
-            "here some policy that sees the state goes on for ever, and its total has no bound",
-            "give a discount below 1 or a horizon; --fully-observed lets a policy see the state",
-        )
-        raise SpecError(Diagnostic(message, notes=notes))
-    return floor, ceiling, best.start
+        least = float((values - reward.rounded.errors()).min(initial=0))
+        return pomdp, np.full(len(ceiling), least / (1 - mdp.discount) * (1 + 1e-6)), ceiling
+
+    def most(paid: Numbers) -> Array:
+        other = mdp.replace(dynamics=mdp.dynamics._replace(reward=paid), objective=TotalReward())
+        return enclosed(solve_model(other).values).upper
+
+    floats = reward.rounded._replace(values=0 - values)
+    floor = -most(Numbers(reward.size, partial(_negated, reward), floats, reward.is_rational))
+    steps = most(Numbers.repeated(1, reward.size)) if mdp.objective.must_end else 0
+    if np.isfinite(floor - ceiling + steps).all():
+        return pomdp, floor, ceiling
+    has_only_costs = reward.signs(np.ones(reward.size, bool)).max() <= 0
+    if has_only_costs and (mdp.objective.minimize or not mdp.objective.must_end):
+        mdp = mdp.replace(objective=Discounted(_NEARLY_ONE, minimize=mdp.objective.minimize))
+        return _bounded(pomdp._replace(mdp=mdp), solve_model(mdp, mode="numeric").values)
+    message = "with a hidden state and no discount, every policy must have a finite total"
+    notes = (
+        "here some policy that sees the state goes on for ever, and its total has no bound",
+        "give a discount below 1 or a horizon; --fully-observed lets a policy see the state",
+    )
+    raise SpecError(Diagnostic(message, notes=notes))
 
 
 def _negated(numbers: Numbers, places: Array) -> Array:
