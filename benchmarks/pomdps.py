@@ -78,7 +78,9 @@ def main() -> int:
         ours = f"{seconds:.2f} | {lower:.6g} | {upper:.6g} | {upper - lower:.3g}"
         print(f"| {path.stem} | {ours} | {gaps} | {note} |", flush=True)
     if shares:
-        print(f"\nThe gap is {geometric_mean(shares):.2f} of SARSOP's after 100 s, in geometric mean.")
+        print(
+            f"\nThe gap is {geometric_mean(shares):.2f} of SARSOP's after 100 s, in geometric mean."
+        )
     return 0 if all_overlap else 1
 
 

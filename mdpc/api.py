@@ -30,6 +30,7 @@ class _Options(TypedDict, total=False):
     occupancy: bool
     risk: bool
     rules: bool
+    fully_observed: bool
 
 
 @overload
@@ -55,6 +56,7 @@ def solve(
     occupancy: bool = False,
     risk: bool = False,
     rules: bool = False,
+    fully_observed: bool = False,
     frontier: str | None = None,
 ) -> "Solution | SymbolicSolution | Frontier | ControlSolution | Answer":
     """Compute the optimal values, all optimal actions, and a policy that attains the values.
@@ -67,16 +69,18 @@ def solve(
         tolerance: The most that numeric bounds may be apart.
         relative: Whether `tolerance` is in units of the largest value, or absolute.
         step: With a horizon, the step whose values are wanted.
-        time_limit: The seconds that closed forms may take.
+        time_limit: The seconds that closed forms, or the bounds of a POMDP, may take.
         entropy: As for `load`.
         occupancy, risk, rules: Whether the solution's tables, JSON, CSV and report also show its
             `occupancy`, its `returns` and its `rules`. Those attributes work without this.
+        fully_observed: Let the policy see the state, whatever `observe` shows.
         frontier: A measure to trade off against the objective.
 
     Returns:
         A `Solution`, with `V`, `Q`, `best`, `policy`, `start_value`, `measures` and `prices`. With
         `frontier`, a `Frontier` with its `vertices`. With real variables, a `ControlSolution` with
-        its `feedback`. For a PRISM property that is more than one operator, an `Answer`.
+        its `feedback`. For a PRISM property that is more than one operator, an `Answer`. Where
+        `observe` hides the state, a `PomdpSolution` with its `controller`.
 
     Raises:
         InfeasibleError: If no policy meets the model's requirements.
@@ -86,7 +90,7 @@ def solve(
         >>> solution.V["A"], solution.policy["A"]
         (Fraction(9, 2), 'invest')
     """
-    model = with_entropy(as_model(model), entropy)
+    model = with_entropy(as_model(model), entropy).fully_observed(fully_observed)
     wanted = {"occupancy": occupancy, "risk": risk, "rules": rules}
     if model.is_continuous:
         options = wanted | {"frontier": frontier is not None}
@@ -97,6 +101,20 @@ def solve(
         if isinstance(model, CompoundModel):
             others = {**wanted, "symbolic": symbolic, "frontier": frontier}
             return model.answer(mode, tolerance, relative, step=step, **others)
+    if model.hides_state:
+        from mdpc.pomdp.solve import solve_pomdp
+
+        unfit = wanted | {"frontier": frontier is not None, "symbolic": bool(symbolic)}
+        for name in filter(unfit.get, unfit):
+            model.refuse_hidden_state(f"--{name} for the optimum")
+        return solve_pomdp(
+            model,
+            mode=mode,
+            tolerance=tolerance,
+            relative=relative,
+            step=step,
+            time_limit=time_limit,
+        )
     if frontier is not None:
         from mdpc.solvers.constrained.frontier import find_frontier
 
@@ -133,15 +151,16 @@ def evaluate(
     occupancy: bool = False,
     risk: bool = False,
     rules: bool = False,
+    fully_observed: bool = False,
 ) -> "Solution | SymbolicSolution | ControlSolution":
     """Compute the values of a given policy.
 
     Args:
         model: A model, or a path for `load`.
         policy: The name of a policy in the spec, "uniform", a file, a mapping from states to
-            actions, an array, or a function of the state.
+            actions, an array, or a function of the state. With `observe`, also a controller.
         mode, symbolic, tolerance, relative, step, time_limit, entropy: As for `solve`.
-        occupancy, risk, rules: As for `solve`; but only the optimum has rules.
+        occupancy, risk, rules, fully_observed: As for `solve`; but only the optimum has rules.
 
     Returns:
         A `Solution`, whose `V` and `Q` are those of the policy.
@@ -152,10 +171,20 @@ def evaluate(
     """
     from mdpc.io.policies import read_policy
 
-    model = with_entropy(as_model(model), entropy)
+    model = with_entropy(as_model(model), entropy).fully_observed(fully_observed)
     wanted = {"occupancy": occupancy, "risk": risk, "rules": rules}
     if model.is_continuous:
         return _regulator(model, policy, wanted, mode, symbolic, step, tolerance, relative)
+    if model.has_observe:
+        from mdpc.pomdp.policies import as_controller, keyed_by_state
+        from mdpc.pomdp.solve import evaluate_controller
+
+        if (controller := as_controller(policy)) is not None and not symbolic:
+            found = evaluate_controller(
+                model, controller, mode=mode, tolerance=tolerance, relative=relative, step=step
+            )
+            return found.analysed(**wanted)
+        policy = keyed_by_state(model, policy) if controller is None else controller
     if symbolic and policy is not None:
         return _symbolically(model, policy, mode, symbolic, step, time_limit).analysed(**wanted)
     given = read_policy(model, policy)

@@ -7,7 +7,7 @@ both proofs.
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Set
 from contextlib import suppress
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn, TypedDict, Unpack, overload
 
 from mdpc.base.diagnostics import (
@@ -108,7 +108,11 @@ class _PropertyOptions(TypedDict, total=False):
 
 @overload
 def check(
-    model: Model | PathLike, claim: str | None = None, *, time_limit: float | None = None
+    model: Model | PathLike,
+    claim: str | None = None,
+    *,
+    time_limit: float | None = None,
+    fully_observed: bool = False,
 ) -> list[Outcome]: ...
 @overload
 def check(
@@ -123,6 +127,7 @@ def check(
     claim: str | None = None,
     *,
     time_limit: float | None = None,
+    fully_observed: bool = False,
     properties: PathLike | None = None,
     property: str | int | None = None,
     **options: Unpack[_PropertyOptions],
@@ -132,7 +137,9 @@ def check(
     Args:
         model: A model from a `.mdp` spec, or the path of one. With properties, a PRISM file's path.
         claim: A claim to decide in place of the spec's own `expect` lines.
-        time_limit: The seconds that each claim `for all` values of parameters may take.
+        time_limit: The seconds that each claim `for all` values of parameters, or the bounds of a
+            POMDP, may take.
+        fully_observed: Let the policy see the state, whatever `observe` shows.
         properties: The path of a PRISM properties file, all of whose properties are answered.
         property: The text of properties to answer instead, or the name or number of one.
         **options: With properties: `settings` as for `load`, and `mode`, `tolerance` and `relative`
@@ -150,12 +157,12 @@ def check(
     if properties is not None or property is not None:
         from mdpc.io.prism import check_properties
 
-        if isinstance(model, Model) or (claim, time_limit) != (None, None):
+        if isinstance(model, Model) or (claim, time_limit) != (None, None) or fully_observed:
             raise SpecError("properties go with the path of a PRISM model, and not with claims")
         return check_properties(model, properties, property, **options)
     for name in options:
         raise SpecError(f"`{name}` goes with `properties` or `property`, and not with claims")
-    model = as_model(model)
+    model = as_model(model).fully_observed(fully_observed)
     if claim is None and not isinstance(model.origin, Spec):
         return []
     if model.is_continuous:
@@ -163,7 +170,7 @@ def check(
 
         real = ContinuousChecker(model)
         return list(map(real.decide, real.spec.claims if claim is None else [parse_claim(claim)]))
-    checker = Checker(model)
+    checker = Checker(model, time_limit)
     nodes = checker.spec.claims if claim is None else [parse_claim(claim)]
     return [checker.decide(node, time_limit) for node in nodes]
 
@@ -236,7 +243,7 @@ class Oracle:
         self, term: QualifiedTerm, step: int, values: tuple[object, ...], state: tuple[int, ...]
     ) -> object:
         if (term, step) not in self._terms:
-            checker = self._checker.variant(term.node.settings)
+            checker = self._checker.variant(term.node.settings, term.node.is_fully_observed)
             value, policy, numbers = checker.spec.lower_term(term)
             claim = self._claim._replace(span=term.node.span, step=step)
             claim = claim._replace(policy=policy or claim.policy)
@@ -274,7 +281,13 @@ class Oracle:
         is_known = solution.mode == "exact" or len(terms) < 2
         return frozenset(terms) if is_known else Candidates(terms)
 
+    def _need_states(self, what: str) -> None:
+        if not self._solution.is_by_state:
+            note = "add `fully observed`, or `under` a policy; V(start) needs neither"
+            raise Fault(f"`observe` hides the state, so the best policy has no {what}", note)
+
     def total(self, measure: str) -> Number:
+        self._need_states("totals of measures")
         self.was_asked = True
         return self._solution.measure_totals[measure].number(0)
 
@@ -284,6 +297,7 @@ class Oracle:
         return self._solution.model.start.graph.successor
 
     def _position(self, state: State) -> int:
+        self._need_states("values by state")
         model, self.was_asked = self._model, True
         if state is None:
             starts = self._starts()
@@ -345,15 +359,15 @@ class Candidates(frozenset[Hashable]):
 class Checker:
     """Decides one spec's claims, and caches the `with` variants and solutions that they share."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, pomdp_seconds: float | None = None) -> None:
         if not isinstance(model.origin, Spec):
             raise SpecError("claims need a .mdp spec; `mdpc convert` writes this model as one")
-        self.model, self.spec = model, model.origin
+        self.model, self.spec, self._pomdp_seconds = model, model.origin, pomdp_seconds
         self._variants: dict[tuple[tuple[str, str], ...], Checker] = {}
         self._solutions: dict[tuple[str | None, int, int], Solution | LimitError] = {}
 
     def decide(self, node: ClaimNode, time_limit: float | None = None) -> Outcome:
-        checker = self.variant(node.settings)
+        checker = self.variant(node.settings, node.is_fully_observed)
         claim = checker.spec.lower_claim(node)
         if claim.parameters:
             if claim.step and checker.model.states.horizon:
@@ -387,11 +401,18 @@ class Checker:
         assert outcome is not None
         return outcome
 
-    def variant(self, values: dict[str, Expression]) -> "Checker":
+    @cached_property
+    def _fully_observed(self) -> "Checker":
+        return Checker(self.model.fully_observed())
+
+    def variant(self, values: dict[str, Expression], is_fully_observed: bool = False) -> "Checker":
+        if is_fully_observed:
+            return self._fully_observed.variant(values)
         key = tuple(sorted((name, node.text) for name, node in values.items()))
         if key and key not in self._variants:
             settings = self.spec.settings._replace(values={**self.spec.settings.values, **values})
-            self._variants[key] = Checker(build(self.spec.variant(settings)))
+            model = build(self.spec.variant(settings)).fully_observed(self.model.is_fully_observed)
+            self._variants[key] = Checker(model, self._pomdp_seconds)
         return self._variants.get(key, self)
 
     def solution(self, claim: Claim, attempt: int) -> Solution | LimitError:
@@ -402,6 +423,8 @@ class Checker:
             raise SpecError(
                 Fault(f"there is no step {claim.step}: {why}", span=claim.span).diagnostic()
             )
+        if key not in self._solutions and claim.policy is None and self.model.hides_state:
+            self._solutions[key] = self._by_observation(claim, attempt)
         if key not in self._solutions:
             policy = None if claim.policy is None else self.model.named_policy(claim.policy)
             is_rational = self.model.is_rational and (policy is None or policy.weights.is_rational)
@@ -420,6 +443,17 @@ class Checker:
             except LimitError as error:
                 self._solutions[key] = error
         return self._solutions[key]
+
+    def _by_observation(self, claim: Claim, attempt: int) -> Solution | LimitError:
+        """One solve of a POMDP has used up the time, so later attempts get the same."""
+        from mdpc.pomdp.solve import solve_pomdp
+
+        if attempt:
+            return self.solution(claim, 0)
+        try:
+            return solve_pomdp(self.model, step=claim.step, time_limit=self._pomdp_seconds)
+        except LimitError as error:
+            return error
 
     def judge(self, claim: Claim, solution: Solution, oracle: Oracle | None = None) -> Outcome:
         """Evaluate a claim on one solution."""
@@ -495,7 +529,7 @@ def spell(value: Any, kind: Type, action_name: Callable[[Any], str]) -> str:
 
 
 def _why_undecided(fault: Undecided, solution: Solution, oracle: Oracle) -> str:
-    if oracle.may_improve or oracle.gave_loose_bounds:
+    if oracle.may_improve or oracle.gave_loose_bounds or not solution.is_by_state:
         return "bounds cannot decide this; a margin such as `+- 0.01` may help"
     if solution.mode == "exact":
         return str(fault)

@@ -40,6 +40,9 @@ def add_model(parser: ArgumentParser, *, several: bool = False) -> None:
     parser.add_argument("--horizon", metavar="N", help="override the horizon")
     parser.add_argument("--entropy", metavar="A", help="also pay A times the policy's entropy")
     parser.add_argument(
+        "--fully-observed", action="store_true", help="a policy sees the state, despite `observe`"
+    )
+    parser.add_argument(
         "--property",
         metavar="TEXT|NAME",
         help="for a PRISM model: a property, or its name or number in --properties",
@@ -93,7 +96,8 @@ def add_step(parser: ArgumentParser) -> None:
 
 
 def add_time_limit(parser: ArgumentParser, work: str) -> None:
-    meaning = f"processor time allowed for {work} (default: {limits.SYMBOLIC_SECONDS})"
+    meaning = f"processor time allowed for {work} (default: {limits.SYMBOLIC_SECONDS}), "
+    meaning += f"or for the bounds of a POMDP (default: {limits.POMDP_SECONDS})"
     parser.add_argument("--time-limit", type=float, metavar="SECONDS", help=meaning)
 
 
@@ -160,7 +164,7 @@ def load_model(options: Namespace, spec: str | None = None) -> Model:
         entropy=options.entropy,
         property=options.property,
         properties=options.properties,
-    )
+    ).fully_observed(options.fully_observed)
 
 
 def write_document(document: Document, form: str) -> None:

@@ -64,8 +64,12 @@ def solve_pomdp(
     last = end - (1 - _SHARE_FOR_SEARCH) * min(seconds, 100)
 
     def allowed(lower: float, upper: float) -> float:
-        size = max(abs(lower), abs(upper), 1e-3 * float(np.abs(ceiling).max()) or search.scale)
-        return max(tolerance * (size if request.accuracy.relative else 1), 1e-290)
+        size = max(abs(lower), abs(upper))
+        if request.accuracy.relative and size < (noise := 1e4 * search.slack):
+            # A value of 0 has no relative accuracy.
+            return 2 * noise
+        size = max(size, 1e-3 * float(np.abs(ceiling).max()))
+        return tolerance * (size if request.accuracy.relative else 1)
 
     while True:
         lower, upper = search.bounds()
@@ -80,7 +84,12 @@ def solve_pomdp(
             return result(*found)
     plan = search.plan(0.1 * allowed(lower, upper))
     controller = _controller_of(pomdp, search, plan).minimized()
-    accuracy = max(0.05 * allowed(lower, upper), 1e-3 * (upper - lower), 1e-11 * search.scale)
+    accuracy = max(
+        0.05 * allowed(lower, upper),
+        1e-3 * (upper - lower),
+        1e-11 * min(search.scale, 1e3 * max(abs(lower), abs(upper))),
+        1e-300,
+    )
     chain = controlled_chain(pomdp, controller)
     worth = solve_model(chain, mode="numeric", tolerance=accuracy, relative=False).start
     lower, upper = enclosed(worth).lower[0], min(search.bounds()[1], enclosed(seen.start).upper[0])

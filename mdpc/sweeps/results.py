@@ -79,7 +79,7 @@ class Solved(NamedTuple):
             model.objective.noun,
             model.value_noun,
             start if solution.verdict is None else Value(solution.verdict),
-            _best_at(solution, starts[0]) if len(starts) == 1 else None,
+            _best_at(solution, starts[0]) if len(starts) == 1 and solution.is_by_state else None,
             _state_results(solution, states),
             [*map(str, model.warnings), *(f"note: {note}" for note in solution.notes)],
             {name: values_of(x)[0] for name, x in solution.measure_totals.items()},

@@ -9,6 +9,7 @@ from fractions import Fraction
 from functools import cached_property, partial
 from queue import SimpleQueue
 from time import perf_counter
+from typing import Any
 
 from mdpc import __version__
 from mdpc.base import limits
@@ -30,6 +31,7 @@ from mdpc.lang.nesting import deep_recursion
 from mdpc.model.model import Model
 from mdpc.pctl.compound import CompoundModel
 from mdpc.solvers.questions import answer
+from mdpc.solvers.solution import Solution
 from mdpc.sweeps.axes import Setting
 from mdpc.sweeps.job import File, Job, Text, parsed, unpacked
 from mdpc.sweeps.results import Failed, Solved
@@ -69,6 +71,19 @@ def failure(error: BaseException) -> Failed:
     return Failed(f"error: {type(error).__name__}: {error}".removesuffix(": "), True)
 
 
+def _by_observation(
+    model: Model, policy: object, seconds: float | None, how: Mapping[str, Any]
+) -> Solution | None:
+    """The optimum of a POMDP, or a controller's value. None if neither is asked for."""
+    from mdpc.pomdp.policies import as_controller
+    from mdpc.pomdp.solve import evaluate_controller, solve_pomdp
+
+    if policy is None:
+        return solve_pomdp(model, time_limit=seconds, **how) if model.hides_state else None
+    controller = as_controller(policy)
+    return None if controller is None else evaluate_controller(model, controller, **how)
+
+
 def _identity(job: Job) -> object:
     return job.fingerprint(), job.names, job.along, job.anchors, job.reuse
 
@@ -93,7 +108,14 @@ class Worker:
             with unpacked(job.spec, job.properties, job.policy) as paths:
                 is_spec = isinstance(job.spec, Text)
                 model = self._model(point) if is_spec else self._loaded(point, paths)
+                how = dict(job.solver_options)
+                model = model.fully_observed(how.pop("fully_observed", False))
+                seconds = how.pop("time_limit", None)
                 given = paths[job.policy.name] if isinstance(job.policy, File) else job.policy
+                if model.has_observe and (found := _by_observation(model, given, seconds, how)):
+                    return Solved.of(
+                        found.analysed(**dict.fromkeys(job.analyses, True)), job.states
+                    )
                 policy = None if given is None else read_policy(model, given)
             if isinstance(model, CompoundModel):
                 others = {"states": job.states != ()} | dict.fromkeys(job.analyses, True)
@@ -101,7 +123,7 @@ class Worker:
             setting = point[job.along]
             value = setting.value if setting.is_number else None
             hint = self._warm_starts.guess(value, model)
-            solution = answer(model, policy, hint=hint, **job.solver_options)
+            solution = answer(model, policy, hint=hint, **how)
             if solution.mode == "numeric":
                 self._warm_starts.add(value, solution)
             return Solved.of(solution.analysed(**dict.fromkeys(job.analyses, True)), job.states)
@@ -145,7 +167,8 @@ class Worker:
                 return reused
         model = build(spec)
         model.require_finite("`sweep`")
-        is_reusable = self._job.reuse and model.states.horizon is None
+        # A reused model has no observations.
+        is_reusable = self._job.reuse and model.states.horizon is None and not model.has_observe
         if self._models is None and is_reusable and setting.is_number:
             degree, explore = self._degree(spec), partial(self._explore, point)
             anchors = () if degree is None else self._job.anchors

@@ -12,7 +12,9 @@ from mdpc.base.diagnostics import Diagnostic, LimitError, SpecError
 from mdpc.base.numbers.derived import Derived, Number
 from mdpc.base.numbers.intervals import Interval
 from mdpc.base.numbers.parametric import Parametric
+from mdpc.model.dynamics import Policy
 from mdpc.model.model import Model
+from mdpc.pomdp.controller import Controller, named_chain
 from mdpc.solvers.graph.structure import Structure
 from mdpc.solvers.request import check_step
 from mdpc.solvers.solve import solve_model
@@ -63,8 +65,11 @@ def solve_symbolically(
             cells = [cell]
         else:
             cells, conditions = list(_decompose_interval(parametric, step)), []
-    given = model.named_policy(policy) if isinstance(policy, str) else policy
-    current = solve_model(model, given, mode="exact", step=step).at_step(step)
+    solved, given = model, model.named_policy(policy) if isinstance(policy, str) else policy
+    if isinstance(given, Controller):
+        solved = named_chain(model, given)
+        given = Policy.uniform(solved.graph)
+    current = solve_model(solved, given, mode="exact", step=step).at_step(step)
     at_step = partial(solve_symbolically, model, names, policy, seconds=seconds)
     return SymbolicSolution(current, names, parametric.current, cells, conditions, at_step)
 

@@ -6,6 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from flint import fmpq
 
 from mdpc.base.diagnostics import Diagnostic, LimitError, SpecError, listing, suggest
 from mdpc.base.numbers.derived import Number
@@ -23,10 +24,11 @@ from mdpc.model.graph import entries_of_rows, offsets
 from mdpc.model.model import Model
 from mdpc.model.numbers import Numbers
 from mdpc.native.kernels import Array
+from mdpc.pomdp.controller import Controller, named_chain
 from mdpc.render.captions import DISCOUNT_NAMES
 from mdpc.symbolic.sign_oracle import NotRational, Traced
 
-PolicyOrName = str | Policy | list[Policy] | None
+PolicyOrName = str | Policy | list[Policy] | Controller | None
 
 
 def _split(given: object) -> list[str]:
@@ -81,6 +83,8 @@ def read_names(model: Model, given: object) -> list[str]:
 def read_symbolic_policy(model: Model, given: object) -> PolicyOrName:
     """A policy of the spec stays a name, since its weights may depend on parameters."""
     if given is None or (isinstance(given, str) and given in ("uniform", *model.policies)):
+        return given
+    if isinstance(given, Controller):
         return given
     from mdpc.io.policies import read_policy
 
@@ -138,6 +142,18 @@ class ParametricModel:
         self.box = [interval for _, interval in pairs]
         if any(isinstance(x, Real) for interval in self.box for x in interval[:2]):
             raise NotRational("an end of an interval is irrational")
+        if policy is None and model.has_observe and not model.is_fully_observed:
+            self._refuse_hidden_state()
+
+    def _refuse_hidden_state(self) -> None:
+        """An observation may be Markov by coincidence, so an odd point nearby is tested too."""
+        what = "a closed form of the optimum, or a claim for all values of a parameter,"
+        self.model.refuse_hidden_state(what)
+        if not self._known.keys().isdisjoint(self.names):
+            steps = [fmpq(1, 99_991 + 2 * n) for n in range(len(self.box))]
+            places = zip(self.current, self.box, steps, strict=True)
+            nearby = [x + step if x + step < box.high else x - step for x, box, step in places]
+            self._built(self.spec_at(nearby), None).refuse_hidden_state(what)
 
     def at(self, values: Sequence[Number]) -> Instantiation:
         """Compiles the model at these values, which may be traced; SpecError if it is invalid."""
@@ -159,7 +175,10 @@ class ParametricModel:
                         "with `step` and a final reward, a symbolic discount must be a `param`"
                     )
                 model = model.replace(objective=model.objective.with_discount(value))
-        policy = self._policy
+        policy, model = self._policy, model.fully_observed(model.has_observe)
+        if isinstance(policy, Controller):
+            chain = named_chain(model, policy)
+            return Instantiation(chain, Policy.uniform(chain.graph))
         if isinstance(policy, str):
             return Instantiation(model, model.named_policy(policy))
         if isinstance(policy, list):

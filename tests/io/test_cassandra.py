@@ -1,7 +1,7 @@
 """Cassandra's format, in and out."""
 
 import random
-from fractions import Fraction as F
+from fractions import Fraction
 from pathlib import Path
 
 import pytest
@@ -15,7 +15,7 @@ MOVES = "T: listen identity\nT: a uniform\nT: b uniform\nO: * uniform\n"
 HEARING = "O: listen\n0.85 0.15\n0.15 0.85\n"
 PAY = "R: * : * : * : * 10\nR: listen:*:*:* -1\nR: a : left : * : * -100\nR: 2 : 1 : * : * -1e2\n"
 TIGER = HEAD + MOVES + HEARING + PAY
-THREE_STEPS = F(11549, 5000)
+THREE_STEPS = Fraction(11549, 5000)
 
 
 @pytest.fixture
@@ -61,7 +61,10 @@ def test_costs_are_minimised(load):
 
 def test_beliefs_are_over_the_states_of_the_file(load):
     solution = mdpc.solve(load(TIGER, horizon=1))
-    assert solution.belief([("listen", "l")]) == {"left": F(17, 20), "right": F(3, 20)}
+    assert solution.belief([("listen", "l")]) == {
+        "left": Fraction(17, 20),
+        "right": Fraction(3, 20),
+    }
     assert solution.value({"left": 1}) == (10, 10)
 
 
@@ -107,7 +110,11 @@ def test_damaged_files_load_or_are_refused(load):
 def test_writing_keeps_the_start_value(tmp_path, name):
     if name == "first observation":
         text = (SPECS / "tiger.mdp").read_text()
-        model = mdpc.parse(text.replace("heard' = silence }", "heard' = growl_left if tiger' == left else silence }"))
+        model = mdpc.parse(
+            text.replace(
+                "heard' = silence }", "heard' = growl_left if tiger' == left else silence }"
+            )
+        )
     else:
         model = mdpc.load(SPECS / f"{name}.mdp")
     mdpc.save(model, path := tmp_path / "out.pomdp")

@@ -2,7 +2,7 @@
 
 import json
 import pickle
-from fractions import Fraction as F
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +13,7 @@ from mdpc.pomdp.blocks import find_blocks
 from mdpc.pomdp.reduction import Pomdp
 
 TIGER = Path(__file__).parents[2] / "specs" / "tiger.mdp"
-TIGER_VALUE = F(4063900, 209789)
+TIGER_VALUE = Fraction(4063900, 209789)
 
 
 def random_pomdp(seed, objective, states=3, end=0):
@@ -22,7 +22,7 @@ def random_pomdp(seed, objective, states=3, end=0):
 
     def rows(*shape):
         weights = random.integers(0, 4, shape) + np.eye(shape[-1], dtype=int)[0]
-        return weights * F(1) / weights.sum(axis=-1, keepdims=True)
+        return weights * Fraction(1) / weights.sum(axis=-1, keepdims=True)
 
     T, Z, first = rows(2, states, states), rows(2, states, 2), rows(states)
     R, last = random.integers(-5, 6, (2, states)), random.integers(-5, 6, states)
@@ -38,8 +38,8 @@ def random_pomdp(seed, objective, states=3, end=0):
           reward {spelled(R)}[a][s]
           s' ~ T[a][s]
           o' ~ Z[a][s']
-          {f"{end}: end" if end else ""}
-          {f"{1 - end}: stay" if end else ""}
+          {f"over ~ bernoulli({end})" if end else "let over = false"}
+          if over {{ end }}
         }}
         {f"final reward {spelled(last)}[s]" if "horizon" in objective else ""}
     """.replace("T = 0", f"T = {spelled(T)}").replace("Z = 0", f"Z = {spelled(Z)}")
@@ -68,7 +68,7 @@ def brute_force(parts, discount, steps, has_final=True):
 
 @pytest.mark.parametrize("seed", range(8))
 def test_a_horizon_equals_brute_force_over_all_histories(seed):
-    steps, discount = 1 + seed % 5, F(9, 10) if seed % 3 else 1
+    steps, discount = 1 + seed % 5, Fraction(9, 10) if seed % 3 else 1
     model, parts = random_pomdp(seed, f"horizon {steps}\ndiscount {discount}")
     expected, solution = brute_force(parts, discount, steps), mdpc.solve(model)
     assert solution.start_value == expected
@@ -81,8 +81,10 @@ def test_a_horizon_equals_brute_force_over_all_histories(seed):
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("objective", ["discount 1/5", "discount 1"])
 def test_bounds_meet_those_of_a_truncated_brute_force(seed, objective):
-    model, parts = random_pomdp(seed, objective, end=F(4, 5) if objective == "discount 1" else 0)
-    expected, tail = brute_force(parts, F(1, 5), 5, has_final=False), 5 * 0.2**5 / 0.8
+    model, parts = random_pomdp(
+        seed, objective, end=Fraction(4, 5) if objective == "discount 1" else 0
+    )
+    expected, tail = brute_force(parts, Fraction(1, 5), 5, has_final=False), 5 * 0.2**5 / 0.8
     lower, upper = mdpc.solve(model, time_limit=2).start_bounds
     assert expected - tail <= lower <= upper <= expected + tail
 
@@ -101,7 +103,7 @@ def test_simulation_of_the_controller_agrees_with_the_lower_bound(seed):
 @pytest.mark.parametrize("seed", range(0, 12, 2))
 def test_bounds_meet_those_of_storm(seed, tmp_path):
     stormpy = pytest.importorskip("stormpy")
-    import stormpy.pomdp
+    pytest.importorskip("stormpy.pomdp")
 
     model, (T, Z, R, _, (first,)) = random_pomdp(seed, "discount 0.8")
     lines = ["pomdp observables o endobservables module m s: [0..2]; o: [0..3] init 2;"]
@@ -113,7 +115,7 @@ def test_bounds_meet_those_of_storm(seed, tmp_path):
     lines += [f"[a{a}] s={s}: {R[a, s] + 5};" for a, s in np.ndindex(2, 3)]
     (path := tmp_path / "m.prism").write_text("\n".join([*lines, "endrewards"]).replace("^", "'"))
     program = stormpy.parse_prism_program(str(path))
-    formulas = stormpy.parse_properties_for_prism_program("Rmax=? [F o=3]", program)
+    formulas = stormpy.parse_properties("Rmax=? [F o=3]", program)
     options = stormpy.BuilderOptions([formulas[0].raw_formula])
     options.set_build_choice_labels()
     theirs = stormpy.pomdp.make_canonic(stormpy.build_sparse_model_with_options(program, options))
@@ -141,8 +143,8 @@ def test_the_tiger_is_exact(tiger):
 
 def test_beliefs_follow_bayes_rule_and_have_values(tiger):
     belief = tiger.belief([("listen", "growl_left"), ("listen", "heard=growl_left")])
-    assert belief == {"tiger=left": F(289, 298), "tiger=right": F(9, 298)}
-    expected = 10 - 110 * F(9, 298) + F(19, 20) * TIGER_VALUE
+    assert belief == {"tiger=left": Fraction(289, 298), "tiger=right": Fraction(9, 298)}
+    expected = 10 - 110 * Fraction(9, 298) + Fraction(19, 20) * TIGER_VALUE
     assert tiger.value(belief) == (expected, expected)
     assert tiger.value({"tiger=left": 0.5, "tiger=right": 0.5}) == (TIGER_VALUE, TIGER_VALUE)
     with pytest.raises(mdpc.SpecError, match="cannot be observed"):
@@ -160,7 +162,10 @@ def test_a_controller_has_a_closed_form(tiger):
 
 def test_sweeps_are_by_observation():
     over = {"gamma": [0.75, 0.95]}
-    assert [x.start_value for x in mdpc.sweep(TIGER, over, workers=1)] == [F(1220, 631), TIGER_VALUE]
+    assert [x.start_value for x in mdpc.sweep(TIGER, over, workers=1)] == [
+        Fraction(1220, 631),
+        TIGER_VALUE,
+    ]
     seen = mdpc.sweep(TIGER, over, workers=1, fully_observed=True)
     assert [x.start_value for x in seen] == [40, 200]
 
@@ -210,7 +215,9 @@ def test_verdicts_are_by_exact_value(command, tmp_path, tiger):
     with pytest.raises(mdpc.SpecError, match="look alike"):
         mdpc.verify(TIGER, policy=mdpc.solve(TIGER, fully_observed=True).policy)
     with pytest.raises(mdpc.SpecError, match="no edge"):
-        mdpc.evaluate(TIGER, {"start": {"heard=silence": 0}, "nodes": [{"action": "listen", "next": {}}]})
+        mdpc.evaluate(
+            TIGER, {"start": {"heard=silence": 0}, "nodes": [{"action": "listen", "next": {}}]}
+        )
 
 
 def test_learning_counts_regret_from_the_best_policy_by_observation():
@@ -230,9 +237,9 @@ def test_the_actions_on_offer_are_observed():
         var s in 0..2
         start { s' ~ uniform(0..2) }
         observe 0
-        action guess(x in 0..2) when x != 2 or s == 2 { reward 1 if x == s else 0; end }
+        action guess(x in 0..2) when x != 2 or s == 2 { reward 1 if x == s else 0, end }
     """)
-    assert mdpc.solve(model).start_value == F(2, 3)
+    assert mdpc.solve(model).start_value == Fraction(2, 3)
 
 
 def test_costs_that_can_add_up_for_ever():
@@ -253,7 +260,7 @@ def test_beliefs_leave_out_what_is_observed_or_known():
         observe signal
         action move(d in {-1, 1}) { x' = clamp(x + d, 0, 9), signal' = false }
         action look { signal' ~ bernoulli(0.9 - x / 40 if good else 0.2) }
-        action dig when x == 9 { reward 5 if good else -5; end }
+        action dig when x == 9 { reward 5 if good else -5, end }
     """)
     blocks, _, _ = find_blocks(Pomdp.of(model))
     assert np.diff(blocks.first_state).tolist() == [2] * 10
