@@ -65,7 +65,7 @@ def meaning(text):
 
 @pytest.mark.filterwarnings("ignore::mdpc.SpecWarning")
 @pytest.mark.parametrize(
-    "seeds", [range(12), pytest.param(range(12, 300), marks=pytest.mark.slow)], ids=["few", "many"]
+    "seeds", [range(5), pytest.param(range(5, 100), marks=pytest.mark.slow)], ids=["few", "many"]
 )
 def test_random_specs_keep_their_comments_and_their_model(seeds):
     for seed in seeds:

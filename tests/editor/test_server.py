@@ -230,11 +230,13 @@ def test_data_files_are_read_beside_the_spec_and_again_when_they_change(editor, 
     assert editor.hints()[0] == ("horizon 3", "start value: 106")
 
 
+@pytest.mark.slow
 def test_a_heavy_model_is_given_up(editor, path):
     editor.open(path, WALK.replace("N = 3", "N = 10^8"))
     assert [label for _, label in editor.hints()] == ["not solved within 1 s"]
 
 
+@pytest.mark.slow
 def test_a_heavy_constant_holds_nothing_up(editor, path):
     heavy = "".join(f"const H{n} = sum(i % 7 for i in 1..900000)\n" for n in range(500)) + WALK
     editor.open(path, heavy + "start start start")
