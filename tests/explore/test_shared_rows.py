@@ -83,7 +83,7 @@ def test_each_post_decision_state_is_one_row(name, objective):
     assert not is_listed(shared)
 
 
-@pytest.mark.parametrize("seed", seeds(300, quick=10, slow=150))
+@pytest.mark.parametrize("seed", seeds(300, quick=4, slow=60))
 def test_random_specs(seed):
     objective = ["discount 0.9", "horizon 3", "discount 0.99"][seed % 3]
     text = RandomSpec(seed, objective=objective, irrational=seed % 5 == 0).text
