@@ -1,5 +1,6 @@
 """Solves a spec and decides its claims, for an editor to show beside the text."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -39,15 +40,16 @@ Finding = Hint | Report | Diagnostic
 
 def evaluate(source: Source, seconds: float) -> Iterator[Finding]:
     """Each finding as soon as it is made, since the job is stopped after so many `seconds`."""
+    share = seconds * _SHARE_PER_POMDP
     try:
         model = SPEC.load(LoadRequest(source.name, Settings(), text=source.text))
-        checker = ContinuousChecker(model) if model.is_continuous else Checker(model)
+        checker = ContinuousChecker(model) if model.is_continuous else Checker(model, share)
     except (MdpcError, Fault) as error:
         yield from _diagnostics(error)
         return
     yield from model.warnings
     try:
-        yield from _values(solve(model, time_limit=seconds * _SHARE_PER_POMDP), checker.spec.tree)
+        yield from _values(solve(model, time_limit=share), checker.spec.tree)
     except (MdpcError, Fault) as error:
         yield from _diagnostics(error)
     for claim in checker.spec.claims:
@@ -73,8 +75,10 @@ def _values(result: Result, tree: syntax.SyntaxTree) -> Iterator[Finding]:
     summary = result.document(Detail(summary=True)).text().splitlines()
     anchors = tree.find(*_STARTS) or tree.find(*_OBJECTIVES)
     for line in [line for line in summary if line.startswith("start ")][:1]:
-        yield Hint(_end_of_heading(anchors[0]), line.partition(", between")[0])
-    if isinstance(result, Solution):
+        yield Hint(
+            _end_of_heading(anchors[0]), re.sub(":? {2,}", ": ", line).partition(", between")[0]
+        )
+    if isinstance(result, Solution) and result.is_by_state:
         yield from _state_hints(result, tree)
     yield Report(result.document(USUAL).text())
 

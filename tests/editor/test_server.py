@@ -165,6 +165,15 @@ def test_real_variables(editor, path):
     assert set(verdicts) == {"holds"}
 
 
+def test_hidden_states_show_no_values_of_their_own(editor, path):
+    editor.open(
+        path,
+        "horizon 1\nobserve 0\nstate A { action a { reward 1 } action b {} }\n"
+        "state B { action a {} action b { reward 1 } }\nexpect V(start) == 1 fully observed",
+    )
+    assert [label for _, label in editor.hints()] == ["start value: 0.5", "holds"]
+
+
 def test_an_error_that_only_exploring_finds(editor, path):
     editor.open(path, WALK.replace("min(x + 1, N)", "x + 1"))
     [error] = editor.diagnostics(bool)
