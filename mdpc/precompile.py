@@ -104,6 +104,11 @@ def _solve_arrays(discount: float, width: int) -> None:
     _solve(mdpc.from_arrays(matrices, generator.random((size, 3)), discount=discount))
 
 
+def _solve_pomdp() -> None:
+    text = f"const N = 3\ndiscount 0.9\nobserve y\n{_GRID}"
+    mdpc.solve(mdpc.parse(text), mode="numeric", time_limit=1)
+
+
 def _simulate_and_save() -> None:
     mdpc.simulate(model := _grid("discount 0.9"), episodes=1000)
     with tempfile.TemporaryDirectory() as folder:
@@ -128,6 +133,7 @@ _JOBS: list[list[Callable[[], None]]] = [
         partial(_solve_spec, "discount 0.999"),
         _solve_shared_rows,
         partial(_solve_spec, "average reward"),
+        _solve_pomdp,
     ],
 ]
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING
 
-from mdpc.base.diagnostics import Diagnostic, SpecError
+from mdpc.base.diagnostics import Diagnostic, SpecError, listing
 from mdpc.base.files import PathLike, read_text
 from mdpc.base.numbers.derived import Number
 from mdpc.base.numbers.parametric import Parameter
@@ -75,11 +75,30 @@ def _build(spec: PrismSpec, emitter: Emitter | None = None, also: Array | None =
         model = build_model(spec.program, emitter, also)
     warnings = [*spec.warnings, *reductions.deadlock_warnings(model, spec.deadlock)]
     model = model.replace(warnings=warnings, question=spec.question)
+    if spec.is_pomdp:
+        _check_actions(model, spec)
     if spec.query is None or spec.question is None:
         return model
     if spec.question.filter == "state" and len(model.start.graph.successor) > 1:
         raise reductions.several_starts(model, spec.query.node.span)
     return reductions.finished(model, spec.query)
+
+
+def _check_actions(model: Model, spec: PrismSpec) -> None:
+    """As in PRISM, states that look alike must offer the same actions, unless a path is decided."""
+    from mdpc.model.aliasing import Observations, observation_text
+
+    first: dict[str, int] = {}
+    for state in Observations(model).examples.tolist():
+        if model.available(state) not in ([spec.reached], [spec.failed]):
+            other = first.setdefault(observation_text(model, state), state)
+            if other != state:
+                notes = tuple(
+                    f"{model.states.name(x)} offers {listing(model.available(x))}"
+                    for x in (other, state)
+                )
+                message = "two states with the same observation offer different actions"
+                raise SpecError(Diagnostic(message, notes=notes))
 
 
 def with_parameters(model: Model, names: Collection[str] | None) -> Model:

@@ -81,8 +81,9 @@ def _return(axes: Axes, result: Learning) -> None:
             if result.kind.goal != "epsilon-greedy"
             else solve_model(model.fully_observed())
         )
+        label = "optimum if the state were seen" if model.hides_state else "optimum"
         best = optimum.reported(optimum.start).floats[0]
-        axes.axhline(best, color=palette.INK, linestyle=":", linewidth=1.5, label="optimum")
+        axes.axhline(best, color=palette.INK, linestyle=":", linewidth=1.5, label=label)
     axes.set_title("cost" if model.is_in_costs else "return")
     _widen_near(axes, best)
 

@@ -165,7 +165,7 @@ def _bounded(pomdp: Pomdp, best: Vector) -> tuple[Pomdp, Array, Array]:
     floats = reward.rounded._replace(values=0 - values)
     floor = -most(Numbers(reward.size, partial(_negated, reward), floats, reward.is_rational))
     steps = most(Numbers.repeated(1, reward.size)) if mdp.objective.must_end else 0
-    if np.isfinite(floor - ceiling + steps).all():
+    if all(np.isfinite(x).all() for x in (floor, ceiling, steps)):
         return pomdp, floor, ceiling
     has_only_costs = reward.signs(np.ones(reward.size, bool)).max() <= 0
     if has_only_costs and (mdp.objective.minimize or not mdp.objective.must_end):

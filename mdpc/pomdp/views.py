@@ -30,15 +30,15 @@ def value_text(value: Vector, digits: int) -> str:
 
 
 class PomdpDocument(Document):
-    kinds = ("graph", "curves")
+    kinds = ("graph", "curves", "report")
 
     def __init__(self, solution: PomdpSolution, detail: Detail) -> None:
-        self._solution, self._detail = solution, detail
+        self.solution, self._detail = solution, detail
         self._start, seen = solution.reported(solution.start), solution.fully_observed
         self._seen = None if seen is None else solution.reported(seen)
 
     def sections(self) -> Iterator[Section]:
-        solution, digits = self._solution, self._detail.digits
+        solution, digits = self.solution, self._detail.digits
         model, nodes = solution.model, solution.controller.nodes
         what = "a given controller" if self._seen is None else "the best policy by observation"
         how = "exact" if solution.mode == "exact" else "with proved bounds"
@@ -71,10 +71,10 @@ class PomdpDocument(Document):
         yield Section([Figure(partial(self.picture, "graph", Focus()), "the controller")])
 
     def notes(self) -> Sequence[str]:
-        return self._solution.notes
+        return self.solution.notes
 
     def data(self) -> Mapping[str, object]:
-        solution, model = self._solution, self._solution.model
+        solution, model = self.solution, self.solution.model
         seen = {} if self._seen is None else {"fully_observed_value": Raw(for_json(self._seen)[0])}
         return {
             "mode": solution.mode,
@@ -91,12 +91,12 @@ class PomdpDocument(Document):
         value = fields(self._start)
         yield ["node", "action", "observation", "next_node", *(f"start_{x}" for x in value)]
         for edge in islice(
-            _edge_rows(self._solution.controller), 1 if self._detail.summary else None
+            _edge_rows(self.solution.controller), 1 if self._detail.summary else None
         ):
             yield [*edge, *(Raw(texts[0]) for texts in value.values())]
 
     def columns(self) -> Mapping[str, object]:
-        edges = zip(*_edge_rows(self._solution.controller), strict=True)
+        edges = zip(*_edge_rows(self.solution.controller), strict=True)
         return dict(zip(("node", "action", "observation", "next_node"), edges, strict=False))
 
     def picture(self, kind: str | None, focus: Focus) -> Picture:
@@ -108,9 +108,9 @@ class PomdpDocument(Document):
             require_matplotlib()
             from mdpc.pomdp.plots import value_over_beliefs
 
-            return value_over_beliefs(self._solution)
-        title = heading(self._solution.model, f"controller, {value_text(self._start, 6)}")
-        return _diagram(self._solution.controller, title, focus)
+            return value_over_beliefs(self.solution)
+        title = heading(self.solution.model, f"controller, {value_text(self._start, 6)}")
+        return _diagram(self.solution.controller, title, focus)
 
 
 def _edge_rows(controller: Controller) -> Iterator[list[str | int]]:

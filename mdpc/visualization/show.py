@@ -13,6 +13,7 @@ from mdpc.control.solution import ControlSolution
 from mdpc.control.views import ControlDocument
 from mdpc.io.loading import load
 from mdpc.model.model import Model
+from mdpc.pomdp.views import PomdpDocument
 from mdpc.render.blocks import Picture
 from mdpc.render.document import Document, Focus, Result
 from mdpc.solvers.views.document import ReportDocument, SolutionDocument
@@ -103,6 +104,8 @@ def _of_document(document: Document, kind: str | None, focus: Focus) -> Picture:
     _check_kind(kind, document.kinds)
     if kind == "report" and isinstance(document, ReportDocument) and document.exact is not None:
         return report_of(document.exact, focus, findings=document.findings(focus))
+    if kind == "report" and isinstance(document, PomdpDocument):
+        return report_of(document.solution, focus)
     if kind == "report" and isinstance(document, ControlDocument):
         return regulator_report(document.solution, focus)
     return document.picture(kind, focus)

@@ -26,7 +26,7 @@ def refusal(text, asked="Pmax=? [ F false ]", settings=None):
     ("text", "message", "place"),
     [
         (module("", "ctmc"), "continuous-time Markov chains", "ctmc"),
-        (module("", "pomdp"), "partially observable", "pomdp"),
+        (module("", "popta"), "timed automata", "popta"),
         (module("c : clock;"), "timed automata", "clock"),
         (module("[] true -> [0.1,0.2] : true;"), "interval probabilities", "["),
         (module("", "dtmc mdp"), "more than one type", "mdp"),

@@ -90,6 +90,7 @@ def test_bounds_meet_those_of_a_truncated_brute_force(seed, objective):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_simulation_of_the_controller_agrees_with_the_lower_bound(seed):
     model, _ = random_pomdp(seed, "discount 0.9", states=5)
     solution = mdpc.solve(model, mode="numeric", tolerance=1e-3, time_limit=2)
@@ -115,17 +116,16 @@ def test_bounds_meet_those_of_storm(seed, tmp_path):
     lines += [f"[a{a}] s={s}: {R[a, s] + 5};" for a, s in np.ndindex(2, 3)]
     (path := tmp_path / "m.prism").write_text("\n".join([*lines, "endrewards"]).replace("^", "'"))
     program = stormpy.parse_prism_program(str(path))
-    formulas = stormpy.parse_properties("Rmax=? [F o=3]", program)
-    options = stormpy.BuilderOptions([formulas[0].raw_formula])
-    options.set_build_choice_labels()
-    theirs = stormpy.pomdp.make_canonic(stormpy.build_sparse_model_with_options(program, options))
-    how = stormpy.pomdp.BeliefExplorationModelCheckerOptionsDouble(True, True)
-    how.size_threshold_init, how.resolution_init = 2000, 24
-    checker = stormpy.pomdp.BeliefExplorationModelCheckerDouble(theirs, how)
-    found = checker.check(formulas[0].raw_formula, [])
+    (formula,) = stormpy.parse_properties("Rmax=? [F o=3]", program)
+    theirs = stormpy.build_model(program, [formula], build_choice_labels=True)
+    below = stormpy.pomdp.verify_with_belief_unfolding(theirs, formula, max_exploration_size=2000)
+    above = stormpy.pomdp.verify_with_belief_discretization(theirs, formula, 24)
+    # Each of 5 steps, on average, pays 5 more there.
     lower, upper = (x + 25 for x in mdpc.solve(model, time_limit=2).start_bounds)
-    assert lower <= found.upper_bound + 1e-3
-    assert upper >= found.lower_bound - 1e-3
+    assert lower <= float(above.value) + 1e-3
+    assert upper >= float(below.value) - 1e-3
+    same = mdpc.solve(mdpc.load(path, property="Rmax=? [F o=3]"), time_limit=2)
+    assert same.start_value == pytest.approx(lower, abs=1e-3)
 
 
 @pytest.fixture(scope="module")
@@ -151,6 +151,7 @@ def test_beliefs_follow_bayes_rule_and_have_values(tiger):
         tiger.belief([("listen", "silence")])
 
 
+@pytest.mark.slow
 def test_a_controller_has_a_closed_form(tiger):
     import sympy
 
@@ -160,6 +161,7 @@ def test_a_controller_has_a_closed_form(tiger):
     assert form.subs(gamma, sympy.Rational(3, 4)) == sympy.Rational(1220, 631)
 
 
+@pytest.mark.slow
 def test_sweeps_are_by_observation():
     over = {"gamma": [0.75, 0.95]}
     assert [x.start_value for x in mdpc.sweep(TIGER, over, workers=1)] == [
@@ -204,6 +206,7 @@ def test_a_markov_observation_changes_nothing(command, tmp_path):
     assert mdpc.solve(path).V["tiger=left,heard=silence"] == 200
 
 
+@pytest.mark.slow
 def test_verdicts_are_by_exact_value(command, tmp_path, tiger):
     (saved := tmp_path / "best.json").write_text(command("solve", TIGER, "--format", "json").out)
     assert json.loads(saved.read_text())["fully_observed_value"]["exact"] == "200"
@@ -220,11 +223,13 @@ def test_verdicts_are_by_exact_value(command, tmp_path, tiger):
         )
 
 
+@pytest.mark.slow
 def test_learning_counts_regret_from_the_best_policy_by_observation():
     final = mdpc.learn(TIGER, "q-learning", steps=2000, seeds=1).final
     assert final.regret == pytest.approx(float(TIGER_VALUE) - final.greedy_return)
 
 
+@pytest.mark.slow
 def test_pictures(tiger, tmp_path):
     assert mdpc.show(tiger, kind="graph").dot.count("listen") == 3
     envelope = mdpc.show(tiger, kind="curves").axes[0].lines[5:]

@@ -131,6 +131,11 @@ class PrismSpec:
             self.properties = [reader.read(entry, every) for entry in properties.chosen]
             single = reader.as_single(self.properties[0]) if self.properties and not every else None
             self.are_compound = bool(self.properties) and single is None
+            is_survival = single and single[0].is_negated
+            if self.is_pomdp and (self.are_compound or is_survival):
+                message = "a `pomdp` is solved for one P or R over `F`, `U` or `C` at a time"
+                note = "ask for one with `solve --property`; as an `mdp`, policies see the state"
+                raise Fault(message, note, span=self.properties[0].span)
             if self.are_compound and (discount, horizon) != (None, None):
                 message = "--discount and --horizon go only with solving a single P, R or T"
                 raise Fault(message, span=self.properties[0].span)
@@ -163,9 +168,13 @@ class PrismSpec:
         names, kind = self._names, self._single("model_type", "type")
         if not self._all("module"):
             raise SpecError(Diagnostic("the model has no module", self._top))
-        self._is_mdp = kind is None or kind.text in ("mdp", "nondeterministic")
+        self._is_mdp = kind is None or kind.text in ("mdp", "nondeterministic", "pomdp")
+        self.is_pomdp = kind is not None and kind.text == "pomdp"
         for node in (*self._all("const", "formula", "label"), *properties.definitions):
             names.define(node)
+        for node in self._all("observable"):
+            if name_of(node).text not in names.definitions:
+                names.define(node)
         names.check_settings()
         for node in self._all("global"):
             names.declare(node.children[0], None, names.scope)
@@ -185,6 +194,16 @@ class PrismSpec:
             name: list(CommandReader(module, names, layout, self._distributions).commands())
             for name, module in modules.items()
         }
+        if self.is_pomdp:
+            # A command's number would tell a policy which guard holds.
+            unlabelled = _unused("step", {x.label or "" for own in commands.values() for x in own})
+            commands = {
+                name: [command._replace(name=unlabelled) for command in own]
+                for name, own in commands.items()
+            }
+        self._observation: tuple[Expr, ...] = ()
+        with names.recording():
+            self._observation = self._observed()
         system = self._single("system", "`system`")
         names.raise_errors()
         with names.recording():
@@ -193,8 +212,17 @@ class PrismSpec:
         self._labels = {x for x in written | {move.label for move in self._moves} if x}
         self.deadlock = _unused("deadlock", self._labels)
         self.reached = _unused("reached", self._labels)
+        self.failed = _unused("failed", self._labels)
         names.built_in_labels['"init"'] = lambda: self._start.condition
         names.built_in_labels['"deadlock"'] = lambda: is_deadlocked(self._moves)
+
+    def _observed(self) -> tuple[Expr, ...]:
+        """What a policy sees in a `pomdp`, which is a constant if nothing is observable."""
+        declared, scope = self._all("observables", "observable"), self._names.scope
+        if declared and not self.is_pomdp:
+            raise Fault("only a `pomdp` has observables", span=declared[0].span)
+        parts = [x for node in declared for x in node.children[node.kind == "observable" :]]
+        return tuple(scope.lower(x).expr for x in parts) or (Const(0),) * self.is_pomdp
 
     def _check_constants(self) -> None:
         """In order, so that a long chain of them needs no deep recursion."""
@@ -289,9 +317,7 @@ class PrismSpec:
         writer = MenuWriter(rewards, memory.changes, self._action)
         menu = writer.menu(self._moves, self._number(self.deadlock), self._top)
         win: Body = (Act(self._number(self.reached), (prize, Arrive((), TRUE)), self._top),)
-        loop: Body = (
-            Act(self._number(_unused("failed", self._labels)), (Arrive((), FALSE),), self._top),
-        )
+        loop: Body = (Act(self._number(self.failed), (Arrive((), FALSE),), self._top),)
         start_span = among[0].span if among else self._start.span or self._top
         return Program(
             layout=layout,
@@ -306,7 +332,7 @@ class PrismSpec:
             objective=goal.objective,
             action_name=list(self._actions).__getitem__,
             final_reward=prize.amount if goal.survival_wins and goal.objective.horizon else None,
-            observation=(),
+            observation=self._observation,
             policies={},
             state_spans=(),
             overlap="number" if self._is_mdp else "mix",

@@ -51,8 +51,7 @@ def _is_keyword(word: str, ahead: Set[str]) -> bool:
 
 _MODEL_TYPES = {
     **dict.fromkeys(["ctmc", "stochastic"], "continuous-time Markov chains"),
-    **dict.fromkeys(["pta", "clock", "invariant"], "probabilistic timed automata"),
-    **dict.fromkeys(["pomdp", "popta", "observables", "observable"], "partially observable models"),
+    **dict.fromkeys(["pta", "popta", "clock", "invariant"], "probabilistic timed automata"),
     **dict.fromkeys(["smg", "csg", "tsg", "stpg", "tptg", "player"], "games"),
     **dict.fromkeys(["idtmc", "imdp", "ipomdp"], "interval models"),
     "ctmdp": "continuous-time MDPs",
@@ -87,7 +86,9 @@ def _syntax_error(kind: str, span: Span, last: int, expected: Collection[str]) -
     """`last` is where the token before this one ended."""
     if kind == "NAME" and span.text in _MODEL_TYPES and "*" not in expected:
         message = f"{_MODEL_TYPES[span.text]} (`{span.text}`) are not supported"
-        return Diagnostic(message, span, ("mdpc reads PRISM models of type `mdp` and `dtmc`",))
+        return Diagnostic(
+            message, span, ("mdpc reads PRISM models of type `mdp`, `dtmc` and `pomdp`",)
+        )
     if kind == "FIXED_CHANGES":
         span = span._replace(end=span.start + span.text.index(")") + 1)
     found = "end of text" if kind == "$END" else f"`{span.text}`"
