@@ -17,7 +17,10 @@ function make(kind, ...children) {
 }
 
 // As `cell` and `breakable` in markup.py.
-const breakable = (text) => text.split(/(?<=,)/).map((x, at) => [at > 0 && make("wbr"), x]);
+const breakable = (text) => text.split(/(?<=,)(?=\S)/).map((x, at) => [at > 0 && make("wbr"), together(x)]);
+// A sign stays on the line of its number.
+const together = (text) =>
+  text.split(/((?:π [=≈]|≈|★) [^\s,]{1,12}(?![^\s,]))/).map((x, at) => (at % 2 ? make("span.together", x) : x));
 const cell = (text, kind = "") =>
   make(`td${kind}${/[^\s,]{13}/.test(text) ? ".long" : ""}`, breakable(text));
 
@@ -136,11 +139,12 @@ class Explorer {
       if (isFolded) terms.length = Explorer.FIRST_TERMS;
       const rest = make(isFolded ? "a.remark" : "span.remark", `… ${counted(termCounts[choice] - terms.length, "more term")}`);
       const unfold = (event) => (event.preventDefault(), this.unfolded.add(choice), this.showState());
-      terms.push(isFolded ? Object.assign(rest, { href: "#state", onclick: unfold }) : rest);
+      terms.push(make("span", isFolded ? Object.assign(rest, { href: "#state", onclick: unfold }) : rest));
     }
-    let future = terms.map((term, at) => [at > 0 && " + ", term]);
+    const future = terms.map((term, at) => (at ? [" ", make("span.term", "+ ", [...term.childNodes])] : term));
     if (form.discount !== "1" && terms.length) {
-      future = [factor(form.discount), isPlain ? future : ["(", future, ")"]];
+      terms[0].prepend(factor(form.discount), isPlain ? "" : "(");
+      if (!isPlain) future.flat().at(-1).append(")");
     }
     const reward = number(rewards[0][rewards[1][choice]]);
     let now = reward === "0" ? "" : reward;
@@ -154,10 +158,10 @@ class Explorer {
     const [ofState, ofChoice] = data.headings;
     const choices = this.choices(state);
     const facts = (headings, text) =>
-      headings.map((name, at) => make("span.fact", name, make("b", equals(text(at), view.sign))));
+      headings.map((name, at) => make("span.fact", name, make("b", together(equals(text(at), view.sign)))));
     const actions = choices.map((choice) =>
       make(
-        view.mark(choice) ? "div.action.best" : "div.action",
+        view.isDrawn(choice) ? "div.action.best" : "div.action",
         make("div.line", make("b", this.actionName(choice)), make("span.mark", view.mark(choice)),
           facts(ofChoice, (at) => view.q(at, choice))),
         !data.fault && make("div.equation", this.unknown(data.form.letters[1], "s, a"), this.backup(choice)),
@@ -198,7 +202,7 @@ class Explorer {
         return make(first, head, cell(marked.slice(0, 4).join(", ") + more));
       }
       return choices.map((choice, nth) => {
-        const kind = view.mark(choice) ? ".best" : "";
+        const kind = view.isDrawn(choice) ? ".best" : "";
         return make(nth ? "tr" : first, nth ? range(0, 1 + ofState.length).map(() => make("td")) : head,
           cell(this.actionName(choice), `${kind}.name`),
           ofChoice.map((_, at) => cell(view.q(at, choice), `${kind}.q`)), cell(view.mark(choice), `${kind}.mark`));

@@ -24,7 +24,9 @@ from mdpc.solvers.views.html import mark_texts, value_columns, value_texts
 from mdpc.solvers.views.selection import likely_choices, marked_choices
 
 _MOST_STATES, _MOST_CHOICES, _MOST_TERMS = 100_000, 400_000, 1_200_000
-_FEWEST_ACTIONS, _LONGEST_SUM, _MOST_EXACT_NUMBERS = 4, 12, 2_000
+_LONGEST_SUM, _MOST_EXACT_NUMBERS = 12, 2_000
+# Of a model with many choices, each state keeps only its best.
+_MANY_CHOICES, _FEWEST_ACTIONS, _MOST_ACTIONS = 50_000, 4, 32
 _MOST_ARRIVALS = 2_000_000
 Data = dict[str, object]
 
@@ -44,12 +46,12 @@ def explorer(
     positions = np.union1d(positions, [position])
     place = np.full(model.state_count + 1, -1)
     place[positions] = np.arange(len(positions))
-    most = model.graph.choice_count if bellman else _MOST_CHOICES // len(positions)
     first, choices = entries_of_rows(model.graph.first_choice, positions)
     counts = np.diff(first)
-    if len(choices) > _MOST_CHOICES:
+    if bellman is None and len(choices) > _MANY_CHOICES:
+        most = min(max(_MOST_CHOICES // len(positions), _FEWEST_ACTIONS), _MOST_ACTIONS)
         ranks = solution.action_values.floats[choices], marked_choices(solution)[choices]
-        first, kept = _largest(first, ranks, max(most, _FEWEST_ACTIONS))
+        first, kept = _largest(first, ranks, most)
         choices = choices[np.sort(kept)]
     (of_state, of_choice), names = value_columns(solution), model.states.names(positions)
     # Where most states are starts, none is marked.
@@ -208,6 +210,8 @@ def _formulas(bellman: BellmanSystem, names: list[str]) -> Data:
         "rewards": texts(rewards),
     }
     if any(isinstance(x, SymbolicCoefficient) for x in marks):
+        # Which action is likeliest then depends on the slider.
+        data["drawn"] = [0] * len(marks)
         data["marks"] = [f"π = {x}" * (x != "0") for x in map(TextPrinter(bellman.names), marks)]
     return data
 

@@ -17,18 +17,20 @@ class Grid {
     this.canvas.onclick = (event) => explorer.select(this.stateAt(event));
     this.canvas.onmousemove = (event) => (this.canvas.title = explorer.data.names[this.stateAt(event)]);
     this.canvas.onkeydown = (event) => this.move(event);
+    const hasPolicy = actions.length > 1 && explorer.data.drawn.includes(1);
     this.valueName = explorer.data.headings[0].at(-1);
     this.colouring = make("select", [this.valueName, "action"].map((x) => make("option", x)));
-    this.colouring.selectedIndex = Number(this.isBars && actions.length > 1);
+    this.colouring.selectedIndex = Number(this.isBars && hasPolicy);
     this.colouring.onchange = () => this.draw();
-    const controls = make("div.controls", actions.length > 1 && make("label", "colour by ", this.colouring));
+    const controls = make("div.controls", hasPolicy && make("label", "colour by ", this.colouring));
     if (this.layers.length > 1) {
       this.chooser = this.layers.length <= 1000 ? make("select", this.layers.map((x) => make("option", x))) : make("output");
       this.chooser.onchange = () => explorer.select(this.nearest(...this.place(explorer.selected), this.chooser.selectedIndex));
       controls.append(make("label", "at ", this.chooser));
     }
     this.key = make("div.key");
-    box.append(this.canvas, this.key, controls);
+    this.cursor = make("div.selection");
+    box.append(this.canvas, this.cursor, this.key, controls);
     addEventListener("resize", () => this.draw());
   }
 
@@ -89,7 +91,7 @@ class Grid {
     const [left, bottom] = down ? [26 + 7 * Math.min(longest, 10), 40] : [3, 3];
     const width = Math.min((whole - left - 4) / this.columns, 96);
     const height = this.isBars ? 230 : Math.min(Math.max(width, 100 / this.rows), 96, 560 / this.rows);
-    const size = [left + width * this.columns + 4, 8 + height * this.rows + bottom].map(Math.floor);
+    const size = (this.size = [left + width * this.columns + 4, 8 + height * this.rows + bottom].map(Math.floor));
     // Twice the pixels, at least, for print.
     const scale = Math.max(devicePixelRatio, 2);
     [this.canvas.width, this.canvas.height] = size.map((x) => x * scale);
@@ -100,65 +102,84 @@ class Grid {
     return pen;
   }
 
+  // Paints the cells only if they have changed, since there may be very many.
   draw() {
+    const { view, selected } = this.explorer;
+    const depends = [view, this.layer[selected], this.colouring.selectedIndex, this.box.clientWidth];
+    if (depends.some((x, at) => x !== this.painted?.[at])) this.paint();
+    this.painted = depends;
+    const [x, y, w, h] = this.rectangle(selected);
+    const grow = Math.max(0, (10 - Math.min(w, h)) / 2);
+    // In shares of the canvas, which print may shrink.
+    const share = (length) => `calc(min(100cqw, ${this.size[0]}px) * ${length / this.size[0]})`;
+    const [left, top, width, height] = [x - grow, y - grow, w + 2 * grow, h + 2 * grow].map(share);
+    Object.assign(this.cursor.style, { left, top, width, height });
+    if (this.chooser) this.chooser.value = this.layers[this.layer[selected]];
+  }
+
+  rectangle(state) {
+    const { left, top, width, height } = this.frame;
+    return [left + this.column[state] * width, top + this.row[state] * height, Math.max(width, 1), Math.max(height, 1)];
+  }
+
+  paint() {
     const { explorer, isBars } = this;
     const { actions, starts, actionCounts } = explorer.data;
     const [pen, states] = [this.layOut(), this.states()];
-    const { left, top, width, height } = this.frame;
+    const { top, width, height } = this.frame;
     const acting = states.filter((state) => actionCounts[state]);
     const values = new Map(acting.map((state) => [state, this.value(state)]));
     const finite = [...values.values()].filter(Number.isFinite);
     const [least, most] = [Math.min, Math.max].map((pick) => finite.reduce((a, b) => pick(a, b), finite[0] ?? 0));
-    const [floor, ceiling] = [Math.min(least, 0), Math.max(most, 0)];
+    // Bars rise from 0, unless they would then all look alike.
+    const margin = (most - least) / 10;
+    const isFar = margin > 0 && Math.min(Math.abs(least), Math.abs(most)) > 30 * margin;
+    const base = isFar ? least - margin : 0;
+    const [floor, ceiling] = [Math.min(least, base), Math.max(most, base)];
     const level = (value) => top + height * Math.min(Math.max((ceiling - value) / (ceiling - floor || 1), 0), 1);
     const isByAction = this.colouring.selectedIndex === 1;
     const used = isByAction ? [...new Set(acting.map((x) => this.actionsOf(x)[0]))].filter((x) => x >= 0).sort((a, b) => a - b) : [];
     const isFew = used.length <= Grid.SERIES.length;
     const ofAction = (x) => (isFew ? Grid.SERIES[actions.length <= Grid.SERIES.length ? x : used.indexOf(x)] : Grid.shade((x - used[0]) / (used.at(-1) - used[0])));
-    const rectangle = (state) => [left + this.column[state] * width, top + this.row[state] * height, Math.max(width, 1), Math.max(height, 1)];
     const [gap, size] = [Number(Math.min(width, height) >= 8), Math.min(15, Math.max(9, Math.min(width, height) / 3))];
-    const write = (text, x, y) => pen.measureText(text).width <= width - 3 && pen.fillText(text, x, y);
+    const fits = (text) => pen.measureText(text).width <= width - 3;
+    let hasNames = false;
     const endings = new Map();
     pen.textAlign = "center";
     pen.font = `${size}px system-ui, sans-serif`;
 
     for (const state of states) {
-      let [x, y, w, h] = rectangle(state);
+      let [x, y, w, h] = this.rectangle(state);
       let colour, lines;
       if (values.has(state)) {
         const [value, own] = [values.get(state), isByAction || width > 9 ? this.actionsOf(state) : []];
         colour = (isByAction ? ofAction(own[0]) : Grid.shade((value - least) / (most - least))) ?? Grid.TERMINAL;
         const signs = this.arrows.length ? own.map((a) => this.arrows[a]).join("") : own.map((a) => this.shortNames[a]).join(" ");
-        lines = h > 2.6 * size ? [Grid.short(value), signs] : [signs];
-        if (isBars) [y, h, lines] = [Math.min(level(value), level(0)), Math.max(Math.abs(level(value) - level(0)), 3), []];
+        lines = isBars || width <= 9 ? [] : [Grid.short(value), signs].filter(fits).slice(h > 2.6 * size ? 0 : -1);
+        hasNames ||= !this.arrows.length && actions.length > 1 && signs !== "" && lines.includes(signs);
+        if (isBars) [y, h] = [Math.min(level(value), level(base)), Math.max(Math.abs(level(value) - level(base)), 3)];
       } else {
         const [amount, isGoal] = this.arrivals[state] ?? [];
         [colour, lines] = isGoal ? [Grid.GOAL, ["★"]] : [Grid.TERMINAL, ["■"]];
         endings.set(lines[0], (endings.get(lines[0]) ?? new Set()).add(amount));
-        if (isBars) [y, h] = [level(0) - 7, 14];
+        if (isBars) [y, h] = [level(base) - 7, 14];
       }
       pen.fillStyle = `rgb(${colour})`;
       pen.fillRect(x, y, w - gap + (gap ? 0 : 0.4), h - gap + (gap ? 0 : 0.4));
+      if (Math.min(w, h) <= 9) continue;
       pen.fillStyle = 0.3 * colour[0] + 0.59 * colour[1] + 0.11 * colour[2] > 128 ? "#1a1a1a" : "white";
-      if (Math.min(w, h) > 9) lines.forEach((text, at) => write(text, x + w / 2, y + h / 2 + (at - (lines.length - 1) / 2) * size * 1.25));
+      lines.filter(fits).forEach((text, at) => pen.fillText(text, x + w / 2, y + h / 2 + (at - (lines.length - 1) / 2) * size * 1.25));
     }
 
     const marked = starts.filter((state) => this.layer[state] === this.layer[explorer.selected]);
-    const stroke = (colour, lineWidth) => Object.assign(pen, { strokeStyle: colour, lineWidth }).stroke();
-    const [x, y, w, h] = rectangle(explorer.selected);
-    const grow = isBars ? 0 : Math.max(0, (10 - Math.min(w, h)) / 2);
-    pen.beginPath();
-    pen.rect(x - grow, y - grow, w - gap + 2 * grow, h - gap + 2 * grow);
-    if (!isBars) stroke("white", 4.5);
-    stroke("#d55e00", isBars ? 1.5 : 2.5);
-    for (const [x, y, w, h] of marked.map(rectangle)) {
+    for (const [x, y, w, h] of marked.map((state) => this.rectangle(state))) {
       const inset = isBars || Math.min(w, h) < 12 ? w / 2 : Math.min(w, h) < 60 ? 3 : 11;
       pen.beginPath();
       pen.arc(x + inset, y + (isBars ? h : Math.min(inset, h / 2)), 4.5, 0, 2 * Math.PI);
-      Object.assign(pen, { fillStyle: "white" }).fill();
-      stroke("#1a1a1a", 2);
+      Object.assign(pen, { fillStyle: "white", strokeStyle: "#1a1a1a", lineWidth: 2 }).fill();
+      pen.stroke();
     }
-    this.drawAxes(pen, isBars && [floor, (floor + ceiling) / 2, ceiling].map((x) => [Grid.short(x), level(x)]));
+    this.drawAxes(pen, isBars && (isFar ? [least, most] : [floor, ceiling, ...(Math.min(-floor, ceiling) > margin ? [0] : [])]).map((x) => [Grid.short(x), level(x)]));
 
     const swatch = (style, text, sign = "") => {
       const sample = make("i", sign);
@@ -181,10 +202,9 @@ class Grid {
       [...endings].map(ending),
       this.axes.length > 0 && states.length < this.rows * this.columns && swatch({ border: "1px dotted #999" }, "not reached"),
       !this.axes.length && make("span", "The states are in order, row by row."),
-      width > 12 && !isBars && !this.arrows.length && actions.length > 1 && make("span", "The last line of a cell is its action."),
+      hasNames && make("span", "A cell names its action, if there is room."),
       width > 9 && this.arrows.map((x, at) => make("span", `${x} ${actions[at]}`)),
     ).children);
-    if (this.chooser) this.chooser.value = this.layers[this.layer[explorer.selected]];
   }
 
   // `levels` has the text and the height of each tick of the bars.

@@ -90,7 +90,8 @@ def report_of(
         try:
             moves_all = not _moves_only_the_discount(sliding)
             control = slider.slider(sliding, solution.accuracy.tolerance, moves_all)
-            live = "all" if moves_all else "values"
+            is_random = solution.evaluated is not None and solution.evaluated.mixes
+            live = "all" if moves_all or is_random else "values"
             bellman = BellmanSystem(model, policy, sliding.names)
             now = equation(sliding.names[0], brief(sliding.point[0], 8))
             fixed = remark(f"This is for {now}, wherever the slider is.")

@@ -78,8 +78,9 @@ function connectSlider(explorer) {
     each(".live [id^=choice-]", (node) => {
       const choice = Number(node.id.split("-")[1]);
       const [first, ...rest] = labels(ofChoice, region.q, choice);
-      relabel(node, [(view.mark(choice) ? "★ " : "") + first, ...rest]);
-      each(`#${node.id}, .live .of-${choice}`, (x) => x.classList.toggle("best", Boolean(view.mark(choice))));
+      const mark = view.mark(choice);
+      relabel(node, data.mixes ? [mark || "π = 0", first, ...rest] : [(mark ? "★ " : "") + first, ...rest]);
+      each(`#${node.id}, .live .of-${choice}`, (x) => x.classList.toggle("best", Boolean(view.isDrawn(choice))));
     });
     each(".cursor", (cursor) => {
       const { low, high, left, right } = cursor.dataset;

@@ -40,6 +40,7 @@ def slider(solution: SymbolicSolution, tolerance: float, moves_rewards: bool) ->
         "decimals": decimals,
         "digits": digits_for(tolerance),
         "mark": BEST,
+        "mixes": bool(solution.evaluated and solution.evaluated.mixes),
         "movesRewards": moves_rewards,
         "regions": [
             _region(solution, x, forms, _end_stop(x, stops, step)) for x in solution.regions

@@ -1,4 +1,4 @@
-"""Real Chromium, with no network."""
+"""Real Chromium and Firefox, with no network."""
 
 import os
 import shutil
@@ -18,7 +18,27 @@ FLAGS = (
     "--disable-dev-shm-usage",
     "--host-resolver-rules=MAP * ~NOTFOUND",
 )
+# No updates, telemetry or other calls home; and no name is ever looked up.
+PREFERENCES = {
+    "app.normandy.enabled": False,
+    "app.update.disabledForTesting": True,
+    "browser.region.network.url": "",
+    "browser.safebrowsing.malware.enabled": False,
+    "browser.safebrowsing.phishing.enabled": False,
+    "datareporting.healthreport.uploadEnabled": False,
+    "datareporting.policy.dataSubmissionEnabled": False,
+    "dom.push.connection.enabled": False,
+    "extensions.update.enabled": False,
+    "media.gmp-manager.updateEnabled": False,
+    "network.captive-portal-service.enabled": False,
+    "network.connectivity-service.enabled": False,
+    "network.dns.disabled": True,
+    "network.trr.mode": 5,
+    "toolkit.telemetry.enabled": False,
+}
 PROGRAM, DRIVER = shutil.which("chromium"), shutil.which("chromedriver")
+FIREFOX = shutil.which("firefox-esr") or shutil.which("firefox")
+GECKODRIVER = shutil.which("geckodriver")
 
 
 @contextmanager
@@ -31,4 +51,15 @@ def chromium() -> Iterator[webdriver.Chrome]:
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
     with webdriver.Chrome(options, webdriver.ChromeService(DRIVER)) as browser:
         browser.set_network_conditions(offline=True, latency=0, throughput=0)
+        yield browser
+
+
+@contextmanager
+def firefox() -> Iterator[webdriver.Firefox]:
+    options = webdriver.FirefoxOptions()
+    options.binary_location = FIREFOX
+    options.add_argument("--headless")
+    for name, value in PREFERENCES.items():
+        options.set_preference(name, value)
+    with webdriver.Firefox(options, webdriver.FirefoxService(GECKODRIVER)) as browser:
         yield browser

@@ -230,7 +230,12 @@ class _DotWriter:
         solution, notes = self._solution, self._notes
         if solution is not None:
             notes.append("" if solution.step is None else f"step {solution.step:,}")
-            notes.append("★ is best" if solution.evaluated is None else "★ is taken by the policy")
+            if (policy := solution.evaluated) is None:
+                notes.append("★ is best")
+            else:
+                notes.append(
+                    "★ is taken by the policy" + ", or else π is its chance" * policy.mixes
+                )
         below = escaped("; ".join(filter(None, notes)))
         title = (
             f'<<font point-size="19">{escaped(heading(self._model, subject))}</font><br/>'
@@ -309,8 +314,10 @@ class _DotWriter:
         solution = self._solution
         value = "" if solution is None else self._value_label(solution, "Q", first)
         is_marked = bool(self._marks[first])
-        facts = ", ".join(filter(None, [self._policy_label(first), box.outcomes.reward]))
-        lines = "<br/>".join(filter(None, ["★ " * is_marked + escaped(name), facts, value]))
+        chance = self._policy_label(first)
+        facts = ", ".join(filter(None, [chance, box.outcomes.reward]))
+        star = "★ " * (is_marked and not chance)
+        lines = "<br/>".join(filter(None, [star + escaped(name), facts, value]))
         self._lines.append(
             f'{node} [id="choice-{first}", label=<{lines}>, shape=box, style=filled, '
             f'margin="0.2,0.06", {_MARKED if is_marked else _PLAIN}]'
@@ -320,8 +327,10 @@ class _DotWriter:
         return node
 
     def _policy_label(self, choice: int) -> str:
-        if self._solution is None or self._is_bare or (policy := self._solution.evaluated) is None:
+        if self._solution is None or (policy := self._solution.evaluated) is None:
             return ""
+        if self._is_live and policy.mixes:
+            return "π = 0.0000"  # room for what the script writes
         weights = policy.weights.exact_at(np.flatnonzero(policy.choices == choice))
         return "".join(equation("π", brief(weight, 3)) for weight in weights if weight != 1)
 
