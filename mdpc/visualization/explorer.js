@@ -229,8 +229,8 @@ function stackable(table, headings) {
 
 addEventListener("DOMContentLoaded", async () => {
   each("table.wide", (x) => stackable(x, [...x.tHead.rows[0].cells].map((y) => y.textContent)));
-  const explorer = new Explorer(await unpacked("states"));
+  const explorer = byId("states") && new Explorer(await unpacked("states"));
   document.body.classList.add("ready");
   if (byId("slider")) connectSlider(explorer);
-  else explorer.show();
+  else explorer?.show();
 });

@@ -183,12 +183,12 @@ def _texts(numbers: Numbers, places: Array, sign: int) -> list[list[str] | list[
 
 def _formulas(bellman: BellmanSystem, names: list[str]) -> Data:
     """As `_numbers`, for all choices, in terms of the slider's parameter."""
-    model, transitions = bellman.model, bellman.transitions
+    model, transitions, policy = bellman.model, bellman.transitions, bellman.policy
     places = {name: at for at, name in enumerate(names)}
     counts, targets, chances, rewards, marks = [], [], [], [], []
     for at, state in enumerate(model.states.values(np.arange(model.state_count))):
         rows = {row.action: row for row in transitions.rows(state)}
-        weights = transitions.weights(bellman.policy, state) if rows and bellman.policy else {}
+        weights = transitions.weights(policy, state) if rows and isinstance(policy, str) else {}
         for action in map(str, model.available(at)):
             counts.append(len(rows[action].successors))
             rewards.append(bellman.reward(rows[action].reward))

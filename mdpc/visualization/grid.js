@@ -141,7 +141,7 @@ class Grid {
     const used = isByAction ? [...new Set(acting.map((x) => this.actionsOf(x)[0]))].filter((x) => x >= 0).sort((a, b) => a - b) : [];
     const isFew = used.length <= Grid.SERIES.length;
     const ofAction = (x) => (isFew ? Grid.SERIES[actions.length <= Grid.SERIES.length ? x : used.indexOf(x)] : Grid.shade((x - used[0]) / (used.at(-1) - used[0])));
-    const [gap, size] = [Number(Math.min(width, height) >= 8), Math.min(15, Math.max(9, Math.min(width, height) / 3))];
+    const [gap, size] = [Number(Math.min(width, height) >= 8), Math.min(15, Math.max(9, Math.min(width, height) / 3.8))];
     const fits = (text) => pen.measureText(text).width <= width - 3;
     let hasNames = false;
     const endings = new Map();
@@ -154,7 +154,8 @@ class Grid {
       if (values.has(state)) {
         const [value, own] = [values.get(state), isByAction || width > 9 ? this.actionsOf(state) : []];
         colour = (isByAction ? ofAction(own[0]) : Grid.shade((value - least) / (most - least))) ?? Grid.TERMINAL;
-        const signs = this.arrows.length ? own.map((a) => this.arrows[a]).join("") : own.map((a) => this.shortNames[a]).join(" ");
+        const names = own.map((a) => this.arrows[a] ?? this.shortNames[a]);
+        const signs = [names.join(this.arrows.length ? "" : " "), `${names[0]}…`].find(fits) ?? names.join(" ");
         lines = isBars || width <= 9 ? [] : [Grid.short(value), signs].filter(fits).slice(h > 2.6 * size ? 0 : -1);
         hasNames ||= !this.arrows.length && actions.length > 1 && signs !== "" && lines.includes(signs);
         if (isBars) [y, h] = [Math.min(level(value), level(base)), Math.max(Math.abs(level(value) - level(base)), 3)];
@@ -202,7 +203,7 @@ class Grid {
       [...endings].map(ending),
       this.axes.length > 0 && states.length < this.rows * this.columns && swatch({ border: "1px dotted #999" }, "not reached"),
       !this.axes.length && make("span", "The states are in order, row by row."),
-      hasNames && make("span", "A cell names its action, if there is room."),
+      hasNames && make("span", "A cell names its actions, as far as there is room."),
       width > 9 && this.arrows.map((x, at) => make("span", `${x} ${actions[at]}`)),
     ).children);
   }

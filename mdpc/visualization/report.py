@@ -152,7 +152,10 @@ def regulator_report(
 
 
 def _subtitle(model: Model, sliding: SymbolicSolution | None) -> Html:
-    parts = [captions.size_of(model), captions.setting_of(model, sliding and sliding.names[0])]
+    parts = [
+        captions.size_of(model),
+        captions.setting_of(model, sliding.names[0] if sliding else None),
+    ]
     if model.question is not None and model.question.text not in parts[1]:
         parts[1] = ", ".join([model.question.text, *captions.parameters_in(model)])
     moving = [] if sliding is None else [", " if parts[1] else "; ", slider.setting(sliding)]

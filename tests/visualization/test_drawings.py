@@ -142,6 +142,7 @@ def test_an_error_map_shows_the_one_wrong_entry():
     assert texts.pop((1, 2)) == "9" and set(texts.values()) == {"0"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("agent", "optimal"), [("mc-control", 0), ("q-learning", 2)])
 def test_only_an_optimal_seed_is_drawn_on_the_optimum(agent, optimal):
     plot = mdpc.show(mdpc.learn(load("cliff_walking"), agent=agent, steps=60_000, seeds=2))
