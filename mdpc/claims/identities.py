@@ -65,6 +65,7 @@ class IdentityProver:
             and (type(solution) in (Solution, HorizonSolution) or objective.is_per_step)
             and (solution.whole or solution).values is solution.values
             and objective.temperature == 0
+            and (solution.evaluated is not None or not self._model.hides_state)
             and not self._model.requirements
             and (objective.horizon is None or (solution.step or 0) < objective.horizon)
         )

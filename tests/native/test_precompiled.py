@@ -45,6 +45,7 @@ def run(tmp_path, tmp_path_factory):
     return run
 
 
+@pytest.mark.slow
 def test_a_first_run_does_not_import_numba(run):
     assert run(NUMBA_NUM_THREADS="1") == (SUM, "False")
 
