@@ -67,11 +67,8 @@ def _error(axes: Axes, result: Learning) -> None:
 
 
 def _return(axes: Axes, result: Learning) -> None:
-    model, returns, best = (
-        result.model,
-        {"training_return": "in training"},
-        result.final.start_exact,
-    )
+    model, best = result.model, result.final.start_exact
+    returns = {"training_return": "in training"}
     if result.kind.goal != "policy":
         returns["greedy_return"] = "greedy, exactly"
     _curves(axes, result, returns)

@@ -81,9 +81,9 @@ def tag(name: str, /, *children: object, **attributes: object) -> Html:
 
 
 def table(heading: Sequence[object], rows: Iterable[Html | Sequence[object]]) -> Html:
-    head = tag("thead", tag("tr", *(tag("th", cell) for cell in heading)))
+    head = tag("thead", tag("tr", *(tag("th", cell) for cell in heading))) if any(heading) else None
     body = (x if isinstance(x, Html) else tag("tr", *map(cell, x)) for x in rows)
-    kind = "wide" if len(heading) > _MOST_COLUMNS else None
+    kind = "wide" if head and len(heading) > _MOST_COLUMNS else None
     return tag("div", tag("table", head, tag("tbody", *body), class_=kind), class_="scrolls")
 
 

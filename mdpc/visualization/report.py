@@ -1,6 +1,7 @@
 """One HTML file with all that is known of a model. It opens offline, and loads nothing."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 
 from mdpc import __version__
@@ -10,6 +11,7 @@ from mdpc.claims.checker import Checker, Outcome
 from mdpc.claims.continuous import ContinuousChecker
 from mdpc.claims.views import ClaimsDocument
 from mdpc.control.solution import ControlSolution
+from mdpc.control.views import numeral
 from mdpc.explanation.bellman import BellmanSystem
 from mdpc.explanation.continuous import explain_continuous
 from mdpc.explanation.html import equations_of
@@ -17,9 +19,11 @@ from mdpc.explore.interpolation import degree_in
 from mdpc.lang.mdp.spec import Spec
 from mdpc.lang.mdp.syntax import ClaimNode
 from mdpc.model.model import Model
+from mdpc.pomdp.solution import PomdpSolution
+from mdpc.pomdp.views import value_text
 from mdpc.render import captions
 from mdpc.render.blocks import Figure, Section
-from mdpc.render.document import USUAL, Focus, require_matplotlib
+from mdpc.render.document import USUAL, Detail, Focus, require_matplotlib
 from mdpc.render.grid import Plane, natural_dimensions, plane_of
 from mdpc.render.markup import Html, asset, attempt, html_of, image, joined, remark, tag
 from mdpc.render.numbers import brief, equation
@@ -28,6 +32,7 @@ from mdpc.solvers.solution import Solution
 from mdpc.solvers.views import graph
 from mdpc.solvers.views.document import analysis_sections, measure_blocks
 from mdpc.solvers.views.html import start_line, values_table
+from mdpc.solvers.views.numbers import digits_for
 from mdpc.solvers.views.pictures import graph_of, natural_kind, picture_of
 from mdpc.solvers.views.selection import locate
 from mdpc.symbolic.solution import SymbolicSolution
@@ -74,12 +79,14 @@ def report_of(
     remarks: Sequence[str] = (),
 ) -> Report:
     """`symbolic` adds closed forms to a solution in numbers, and `findings` go before all else."""
+    if focus.depth is not None and focus.depth < 1:
+        raise SpecError(f"the depth must be at least 1, but is {focus.depth}")
+    if isinstance(solution, PomdpSolution):
+        return _controller_report(solution, focus, findings)
     if isinstance(solution, SymbolicSolution):
         symbolic = solution
     solution = solution.current.whole or solution.current
     model, position = solution.model, locate(solution, focus.state)
-    if focus.depth is not None and focus.depth < 1:
-        raise SpecError(f"the depth must be at least 1, but is {focus.depth}")
     plane = _plane(solution, focus, position)
     sliding = symbolic if symbolic is not None and len(symbolic.names) == 1 else None
     control: Html | None = None
@@ -97,6 +104,8 @@ def report_of(
             fixed = remark(f"This is for {now}, wherever the slider is.")
         except LimitError as error:
             remarks = [*remarks, f"There is no slider: {error.diagnostics[0].message}."]
+    if model.is_fully_observed and model.has_observe:
+        remarks = [*remarks, "This is for a policy that sees the state, despite `observe`."]
     whole = None
     if plane is None and focus.depth is None and graph.fits_a_slide(model):
         draw = partial(graph.whole_graph, model, solution, live)
@@ -124,13 +133,9 @@ def report_of(
         forms = closed_forms_table(symbolic, position, _MOST_ROWS)
         sections.append(("Closed forms", html_of([forms])))
     sections.append(("Equations", equations_of(model, policy, solution.step, position)))
-    if isinstance(model.origin, Spec) and model.origin.claims:
-        sections.append(("Claims", joined([fixed, _claims(Checker(model))])))
-    if (source := model.source) is not None:
-        rest = remark("The rest is left out.") if len(source.text) > _LONGEST_SPEC else None
-        sections.append(("Spec", joined([tag("pre", source.text[:_LONGEST_SPEC]), rest])))
+    sections += _claims_and_spec(model, fixed)
     subtitle = _subtitle(model, sliding if control else None)
-    return _page(model, subtitle, control, [section for section in sections if section[1]])
+    return _page(model, subtitle, control, sections)
 
 
 def regulator_report(
@@ -138,17 +143,58 @@ def regulator_report(
 ) -> Report:
     """The report of a spec with real variables."""
     model, document = solution.model, solution.document()
+    if focus.depth is not None:
+        raise SpecError("a spec with real variables has no graph, so it takes no --depth")
     sections = [(x.title, html_of(x.blocks)) for x in findings]
-    sections += (("Values and policy", html_of(x.blocks)) for x in document.sections())
+    headline = _headline(model, numeral(solution.start_number, USUAL.digits))
+    values = (html_of(section.blocks) for section in document.sections())
+    sections.append(("Values and policy", joined([headline, *values])))
     if solution.regulator.size:
-        figure = Figure(partial(document.picture, None, focus), "V and the policy")
+        draw = partial(document.picture, None, focus)
+        # Axes or a state that cannot be drawn are an error, and not a picture left out.
+        if focus.axes or focus.state is not None:
+            draw()
+        figure = Figure(draw, "V and the policy")
         sections.append(("Pictures", html_of([figure])))
     _, *parts = explain_continuous(model, solution.given, None, solution.step).sections()
     sections.append(("Equations", joined(html_of(x.blocks) for x in parts[:-1])))
-    if (checker := ContinuousChecker(model)).spec.claims:
-        sections.append(("Claims", _claims(checker)))
-    sections.append(("Spec", tag("pre", checker.spec.source.text[:_LONGEST_SPEC])))
-    return _page(model, _subtitle(model, None), None, sections, scripts=())
+    return _page(model, _subtitle(model, None), None, [*sections, *_claims_and_spec(model)])
+
+
+def _controller_report(
+    solution: PomdpSolution, focus: Focus, findings: Iterable[Section]
+) -> Report:
+    """The report of a POMDP, whose policy is a controller and has no value for each state."""
+    model, document = solution.model, solution.document(Detail(everything=True))
+    if focus.state is not None or focus.axes:
+        raise SpecError("a controller's report has no states, so it takes no --state or --axes")
+    value = value_text(solution.reported(solution.start), digits_for(solution.accuracy.tolerance))
+    summary, *nodes = (html_of(section.blocks) for section in document.sections())
+    pictures = [Figure(partial(document.picture, "graph", focus), "the controller")]
+    with suppress(SpecError):  # it is drawn only for two hidden states
+        beliefs = document.picture("curves", focus)
+        pictures.append(Figure(lambda: beliefs, "the value over beliefs"))
+    sections = [
+        *((x.title, html_of(x.blocks)) for x in findings),
+        ("Value", joined([_headline(model, value), summary])),
+        ("Pictures", html_of(pictures)),
+        ("Controller", joined(nodes)),
+        *_claims_and_spec(model),
+    ]
+    return _page(model, _subtitle(model, None), None, sections)
+
+
+def _headline(model: Model, value: str) -> Html:
+    return tag("p", f"start {captions.value_word(model)}: ", tag("b", value), class_="headline")
+
+
+def _claims_and_spec(model: Model, note: Html | None = None) -> Iterator[tuple[str, Html]]:
+    if isinstance(model.origin, Spec) and model.origin.claims:
+        checker = ContinuousChecker(model) if model.is_continuous else Checker(model)
+        yield "Claims", joined([note, _claims(checker)])
+    if (source := model.source) is not None:
+        rest = remark("The rest is left out.") if len(source.text) > _LONGEST_SPEC else None
+        yield "Spec", joined([tag("pre", source.text[:_LONGEST_SPEC]), rest])
 
 
 def _subtitle(model: Model, sliding: SymbolicSolution | None) -> Html:
@@ -240,7 +286,6 @@ def _page(
     subtitle: Html,
     control: Html | None,
     sections: Sequence[tuple[str, Html]],
-    scripts: Sequence[str] = _SCRIPTS,
 ) -> Report:
     title = captions.name_of(model) or "Markov decision process"
     head = tag(
@@ -252,6 +297,7 @@ def _page(
         tag("title", title),
         tag("style", asset("style.css"), asset("report.css", "mdpc.visualization")),
     )
+    sections = [section for section in sections if section[1]]
     anchors = [name.split()[0].lower() for name, _ in sections]
     pairs = list(zip(anchors, sections, strict=True))
     body = tag(
@@ -261,9 +307,7 @@ def _page(
         tag("nav", *(tag("a", name, href=f"#{anchor}") for anchor, (name, _) in pairs)),
         control,
         *(tag("section", tag("h2", name), content, id=x) for x, (name, content) in pairs),
-        tag("script", *(asset(name, "mdpc.visualization") for name in scripts))
-        if scripts
-        else None,
+        tag("script", *(asset(name, "mdpc.visualization") for name in _SCRIPTS)),
         class_="mdpc",
     )
     return Report(f"<!DOCTYPE html>\n{tag('html', head, body, lang='en')}\n")

@@ -52,7 +52,7 @@ class Page:
         self.wait()
 
     def wait(self):
-        WebDriverWait(self.browser, 60, 0.05).until(lambda _: self.all(".ready #state h3"))
+        WebDriverWait(self.browser, 60, 0.05).until(lambda _: self.all(".ready"))
 
     def all(self, selector):
         return self.browser.find_elements("css selector", selector)
@@ -272,9 +272,11 @@ state {LONG_NAME} {{ action {LONG_NAME}2 {{ reward 1/7 }} }}
         ("show", "risky_bet.mdp", "--risk", "--rules", "--occupancy"),
         ("show", MACHINE, "--policy", "lazy"),
         ("show", LONG_NAMES),
+        ("show", "tiger.mdp"),
+        ("show", "regulator.mdp"),
         ("learn", "cliff_walking.mdp", "--steps", 200, "--trace"),
     ],
-    ids=["grid", "arrays", "entropy", "risk", "average", "names", "learning"],
+    ids=["grid", "arrays", "entropy", "risk", "average", "names", "pomdp", "regulator", "learning"],
 )
 def test_nothing_overflows(opened, command):
     page = opened(*command)
