@@ -295,6 +295,9 @@ def to_arrays(
         raise SpecError(f'the layout must be "toolbox" or "pairs", not {layout!r}')
     model.objective.refuse_entropy("export as arrays")
     model.refuse_requirements("export as arrays")
+    if model.hides_state:
+        lost = Diagnostic("`observe` is left out, so a solver sees the state", severity="note")
+        emit_warnings(model.replace(warnings=[lost]))
     if model.objective.must_end and EndComponentSummary.of(model).need_must_end(model):
         raise SpecError("arrays cannot say that never reaching the target is worth infinity")
     (graph, probability, reward), width = model.dynamics, max(1, len(model.actions))

@@ -65,7 +65,7 @@ def solve_exactly(
             ranks = useful_actions(states, np.array([to_float(weight) for _, weight in belief]))
         counts.append(len(ranks := list(ranks)))
         for rank in ranks:
-            choices, arrivals = graph.first_choice[states] + rank, []
+            choices, arrivals = graph.first_choice[states] + rank, list[tuple[int, int, fmpq]]()
             for choice, (_, weight) in zip(choices.tolist(), belief, strict=True):
                 at = np.arange(graph.first_branch[choice], graph.first_branch[choice + 1])
                 later = pomdp.observation[at].tolist(), graph.successor[at].tolist()

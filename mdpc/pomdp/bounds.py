@@ -20,7 +20,8 @@ def _pool(blocks: Blocks, least: Array | int, first: int = 0) -> Pool:
     sizes = np.diff(blocks.first_state)
     is_entered = np.bincount(blocks.target, minlength=len(sizes)) > 0
     share = min(_POOL_FLOATS // sizes[is_entered].sum().clip(1), _POOL_VECTORS // len(sizes))
-    room = (np.where(is_entered, min(share, _LARGEST_ROOM), 0) + least + 8) | 1
+    room: Array = np.where(is_entered, min(share, _LARGEST_ROOM), 0) + least + 8
+    room |= 1  # a stride that is a power of two would thrash the cache
     base, numbers = (np.append(0, np.cumsum(x)) for x in (room * sizes, room))
     return Pool(np.zeros(base[-1]), base, room, np.zeros(len(sizes), np.int64), numbers + first)
 
@@ -28,7 +29,7 @@ def _pool(blocks: Blocks, least: Array | int, first: int = 0) -> Pool:
 def _matrix(pool: Pool, block: int) -> Array:
     """A view of a block's vectors, shape (states, vectors)."""
     data = pool.data[pool.base[block] : pool.base[block + 1]]
-    return data.reshape(-1, pool.room[block])[:, : pool.count[block]]
+    return data.reshape(-1, pool.room[block])[:, : pool.filled[block]]
 
 
 def scratch_for(blocks: Blocks, *pools: Pool) -> Scratch:
@@ -125,8 +126,8 @@ class LowerBound:
         near = np.flatnonzero((vectors[0] <= alpha[0]) & (vectors[-1] <= alpha[-1]))[-64:]
         if len(worse := near[(vectors[:, near] <= alpha[:, None]).all(axis=0)]):
             at = worse[-1]
-        elif (at := pool.count[block]) < pool.room[block]:
-            pool.count[block] += 1
+        elif (at := pool.filled[block]) < pool.room[block]:
+            pool.filled[block] += 1
         else:
             at = self._last_used[first : first + at].argmin()
         _matrix(pool, block)[:, at] = alpha
@@ -135,11 +136,11 @@ class LowerBound:
     def prune(self) -> None:
         """Drop the vectors that were not used in the last third of all backups."""
         pool = self.pool
-        for block in np.flatnonzero(pool.count > 16).tolist():
+        for block in np.flatnonzero(pool.filled > 16).tolist():
             first = pool.first[block]
-            used = self._last_used[first : first + pool.count[block]]
+            used = self._last_used[first : first + pool.filled[block]]
             kept = np.flatnonzero(used >= min(self._clock * 2 // 3, np.sort(used)[-16]))
-            vectors, pool.count[block] = _matrix(pool, block)[:, kept], len(kept)
+            vectors, pool.filled[block] = _matrix(pool, block)[:, kept], len(kept)
             _matrix(pool, block)[:] = vectors
             for column in (self.node, self._last_used):
                 column[first : first + len(kept)] = column[first + kept]
@@ -266,9 +267,17 @@ class UpperBound:
         self._longest_form = int(np.diff(blocks.first_edge).max() * 2 * sizes.max())
         terms = _TERMS + self._longest_form
         self.points = Points(
-            *(q.max(axis=1), q, np.zeros(q.shape), np.zeros((*q.shape, 2), np.int64)),
-            *(np.zeros(terms, np.uint32), np.zeros(terms), np.zeros(1, np.int64)),
-            *(rows, first_informed, scale, slack),
+            value=q.max(axis=1),
+            q=q,
+            constant=np.zeros(q.shape),
+            span=np.zeros((*q.shape, 2), np.int64),
+            term=np.zeros(terms, np.uint32),
+            share=np.zeros(terms),
+            used=np.zeros(1, np.int64),
+            informed=rows,
+            first_informed=first_informed,
+            scale=scale,
+            slack=slack,
         )
         self._backed_up: dict[int, None] = {}
 

@@ -53,11 +53,11 @@ def informed_bound(
         return np.asarray(rewards + later[choice])
 
     q = _descend(fast, ceiling[:count, None] + np.zeros(choice.shape), small, seconds / 2)
-    mass = step.sum(axis=1)
+    mass: Array = step.sum(axis=1)
     if not len(pairs) or mass.min() < 1e-200:
         return step @ q, pair_of_branch
     beliefs = csr_array(step / mass[:, None])
-    marks = (beliefs @ np.random.default_rng(0).random(count)).round(14)
+    marks = np.asarray(beliefs @ np.random.default_rng(0).random(count)).round(14)
     _, examples, kind = np.unique(marks, True, True)
     # Beliefs that are taken for one another differ by this much, which the margin must cover.
     distance = float(abs(beliefs - beliefs[examples[kind]]).sum(axis=1).max())

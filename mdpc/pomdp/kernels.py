@@ -26,7 +26,7 @@ class Pool(NamedTuple):
     data: Array
     base: Array
     room: Array
-    count: Array
+    filled: Array
     first: Array
 
 
@@ -92,7 +92,7 @@ def _reward(blocks: Blocks, move: int, belief: Array) -> float:
 @helper
 def _best_vector(pool: Pool, block: int, belief: Array, bias: Array, scores: Array) -> int:
     """The α-vector with the largest product with the belief plus its `bias`, in the block."""
-    count, best, first = pool.count[block], 0, pool.first[block]
+    count, best, first = pool.filled[block], 0, pool.first[block]
     for i in range(count):
         scores[i] = 0.0
     for j in range(len(belief)):
@@ -154,7 +154,7 @@ def back_up_vectors(
 @helper
 def _ratios(pool: Pool, block: int, belief: Array, ratios: Array) -> None:
     """For each stored point, the inverse of the largest multiple of it that the belief holds."""
-    count = pool.count[block]
+    count = pool.filled[block]
     for i in range(count):
         ratios[i] = 0.0
     for j in range(len(belief)):
@@ -186,14 +186,14 @@ def find_point(
         if belief[j] > _SAME:
             point = blocks.first_state[block] + j
     if point < 0:
-        count = pool.count[block]
+        count = pool.filled[block]
         _ratios(pool, block, belief, work.scores)
         for i in range(count):
             if work.scores[i] * _SAME < 1:
                 return int(pool.first[block] + i)
         if count == pool.room[block]:
             return -1
-        point, pool.count[block] = pool.first[block] + count, count + 1
+        point, pool.filled[block] = pool.first[block] + count, count + 1
         for j in range(len(belief)):
             pool.data[pool.base[block] + j * pool.room[block] + count] = belief[j]
         low, best = blocks.first_move[block], -np.inf
@@ -293,7 +293,7 @@ def _interpolate(
         return size
     ratios, values = work.scores, points.value[pool.first[block] :]
     _ratios(pool, block, belief, ratios)
-    for i in range(pool.count[block]):
+    for i in range(pool.filled[block]):
         if ratios[i] * mass * _SAME < 1:
             work.places[1, 0], work.vectors[0, 0] = i, 1 / ratios[i]
             return 1

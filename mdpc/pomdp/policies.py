@@ -42,7 +42,9 @@ def keyed_by_state(model: Model, given: object) -> object:
         return given
     seen, table = Observations(model), {"".join(str(x).split()): y for x, y in table.items()}
     number = {"".join(name.split()): at for at, name in enumerate(seen.names)}
-    if not table or not table.keys() <= number.keys():
+    # Numbers stand for states, unless there are fewer observations than states to tell apart.
+    is_by_index = all(map(str.isdigit, table)) and not model.hides_state
+    if is_by_index or not table or not table.keys() <= number.keys():
         return given
     entries = {number[name]: entry for name, entry in table.items()}
     states = np.flatnonzero(np.isin(seen.of_state, list(entries)))

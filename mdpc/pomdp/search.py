@@ -142,7 +142,7 @@ class Search:
 
     def _policy_trial(self, block: int, belief: Array, gap: float, end: float) -> None:
         """Back up along an episode of the lower bound's policy, with some random actions."""
-        path, reach = [], 1.0
+        path, reach = list[tuple[int, Array]](), 1.0
         while reach > min(0.1, gap / self.scale) and len(path) < _DEEPEST:
             path.append((block, belief))
             move = self.lower.moves[self.lower.node[self.lower.best(block, belief)[0]]]

@@ -26,8 +26,8 @@ if TYPE_CHECKING:
     from mdpc.pomdp.bounds import Plan
     from mdpc.pomdp.search import Search
 
-# What is spent on an exact answer that nobody asked for: without pruning, and with it.
-_FEW_PRODUCTS, _FEW_BELIEFS = 30_000, 200
+# What is spent on an exact answer that nobody asked for. Where episodes end, beliefs often run out.
+_FEW_PRODUCTS, _FEW_BELIEFS, _FEW_FINITE_BELIEFS = 30_000, 200, 5_000
 # The search takes this share of the time, and leaves the rest for the controller's certificate.
 _SHARE_FOR_SEARCH = 0.85
 _NEARLY_ONE = 1 - fmpq(1, 100_000)
@@ -51,7 +51,11 @@ def solve_pomdp(
     seen = solve_model(pomdp.mdp, mode=None if mode == "exact" else mode)
     result = partial(PomdpSolution, model, fully_observed=seen.start, time_limit=seconds)
     end, may_be_exact = began + seconds, mode != "numeric" and pomdp.mdp.is_rational
-    few = _FEW_BELIEFS if isinstance(model.objective, Discounted) and not model.horizon else 5_000
+    few = (
+        _FEW_BELIEFS
+        if isinstance(model.objective, Discounted) and not model.horizon
+        else _FEW_FINITE_BELIEFS
+    )
     if may_be_exact and (found := solve_exactly(pomdp, None, few, _FEW_PRODUCTS, end)):
         return result(*found)
     if (pomdp.first_observation < 0).all():
@@ -79,8 +83,9 @@ def solve_pomdp(
         progress.report(f"between {low:.5g} and {high:.5g}", 1 - (end - thread_time()) / seconds)
         search.step(allowed(lower, upper), last)
     if may_be_exact and searched is pomdp and (mode == "exact" or thread_time() < last):
-        budgets = (math.inf, math.inf) if mode else (_FEW_BELIEFS, _FEW_PRODUCTS * 3)
-        if found := solve_exactly(pomdp, partial(search.useful_actions, end=last), *budgets, last):
+        beliefs, products = (math.inf, math.inf) if mode else (few, 3 * _FEW_PRODUCTS)
+        useful = partial(search.useful_actions, end=last)
+        if found := solve_exactly(pomdp, useful, beliefs, products, last):
             return result(*found)
     plan = search.plan(0.1 * allowed(lower, upper))
     controller = _controller_of(pomdp, search, plan).minimized()
@@ -121,7 +126,7 @@ def evaluate_controller(
         raise SpecError("a controller does not go with `average reward`")
     if step or (model.question is not None and model.question.threshold):
         raise SpecError("a controller has a value only from the start: no step, and no threshold")
-    chain = controlled_chain(Pomdp.of(model), controller)
+    chain = controlled_chain(Pomdp.of(model, merge=mode != "exact"), controller)
     worth = solve_model(chain, mode=mode, tolerance=tolerance, relative=relative).start
     return PomdpSolution(model, worth, controller, fully_observed=None)
 

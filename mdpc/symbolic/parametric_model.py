@@ -153,7 +153,7 @@ class ParametricModel:
             steps = [fmpq(1, 99_991 + 2 * n) for n in range(len(self.box))]
             places = zip(self.current, self.box, steps, strict=True)
             nearby = [x + step if x + step < box.high else x - step for x, box, step in places]
-            self._built(self.spec_at(nearby), None).refuse_hidden_state(what)
+            self._builder(nearby)(None).refuse_hidden_state(what)
 
     def at(self, values: Sequence[Number]) -> Instantiation:
         """Compiles the model at these values, which may be traced; SpecError if it is invalid."""

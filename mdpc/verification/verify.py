@@ -5,6 +5,7 @@ mistake behind one that does not.
 """
 
 from collections.abc import Collection
+from dataclasses import replace
 
 import numpy as np
 
@@ -19,6 +20,11 @@ from mdpc.verification.values.noise import Training
 from mdpc.verification.values.policy_verdict import judge_policy
 from mdpc.verification.values.table_verdict import judge_table
 from mdpc.verification.verdict import Verdict
+
+_SEEING_THE_STATE = (
+    "the best policy by observation has no table of values, so this one is held to those of seeing "
+    "the state; verify the agent's policy to judge it by observation"
+)
 
 
 def verify(
@@ -140,7 +146,8 @@ def verify(
         return judge_policy(model, given, goal, tolerance or 0, everywhere=everywhere)
     if everywhere:
         raise SpecError("`everywhere` is for a policy; a table is always judged in every state")
-    if goal.is_optimal:
-        model.refuse_hidden_state("a table of optimal values, unlike a policy,")
     table, per_action = (v, False) if q is None else (q, True)
-    return judge_table(model, table, per_action, goal, tolerance, training, visits, observation)
+    is_hidden = goal.policy is None and model.hides_state
+    model = model.fully_observed(is_hidden)
+    verdict = judge_table(model, table, per_action, goal, tolerance, training, visits, observation)
+    return replace(verdict, notes=(*verdict.notes, _SEEING_THE_STATE)) if is_hidden else verdict

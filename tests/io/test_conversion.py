@@ -101,7 +101,9 @@ def laws(model):
 
 
 def values(model, policy=None):
-    solution = mdpc.solve(model) if policy is None else mdpc.evaluate(model, policy)
+    solution = (
+        mdpc.solve(model.fully_observed()) if policy is None else mdpc.evaluate(model, policy)
+    )
     return solution.start_value, list((solution.whole or solution).V.values())
 
 
@@ -115,8 +117,8 @@ def test_round_trip(source, suffix, flat, tmp_path):
     for policy in None, *model.policies:
         assert values(back, policy) == values(model, policy)
     if not flat:
-        assert (list(mdpc.solve(back).V), back.actions) == (
-            list(mdpc.solve(model).V),
+        assert (list(mdpc.solve(back.fully_observed()).V), back.actions) == (
+            list(mdpc.solve(model.fully_observed()).V),
             model.actions,
         )
 
@@ -135,7 +137,7 @@ def storm_value(path):
 def test_storm_agrees(source, tmp_path):
     model = build(source)
     notes = saved(model, tmp_path / "model.prism")
-    expected = float(mdpc.solve(model).start_value) * (-1 if "sign flipped" in notes else 1)
+    expected = float(values(model)[0]) * (-1 if "sign flipped" in notes else 1)
     error = 1e-4 if model.requirements else 2e-6  # Storm's precision for multi(…), and otherwise
     assert storm_value(tmp_path / "model.prism") == pytest.approx(expected, rel=error, abs=1e-9)
 

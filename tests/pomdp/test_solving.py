@@ -199,6 +199,15 @@ def test_what_needs_the_state_is_refused_or_asked_for(command, words):
     assert command(name, TIGER, *options, "--fully-observed").code == 0
 
 
+def test_closed_forms_do_not_rest_on_a_coincidence():
+    text = TIGER.read_text().replace("reward -100 if", "reward worst if")
+    text = text.replace("0.85:", "0.5:").replace("0.15:", "0.5:") + "param worst = 10"
+    model = mdpc.parse(text)
+    assert mdpc.solve(model).V["tiger=left,heard=silence"] == 200
+    with pytest.raises(mdpc.SpecError, match="hides"):
+        mdpc.solve(model, symbolic="worst")
+
+
 def test_a_markov_observation_changes_nothing(command, tmp_path):
     text = TIGER.read_text().replace("observe heard", "observe tiger")
     (path := tmp_path / "seen.mdp").write_text(text.replace("heard' = growl", "heard' = silence #"))

@@ -57,7 +57,7 @@ def assert_no_text_overlaps(plot):
 def test_every_shipped_spec_has_a_clean_picture(spec, tmp_path):
     picture = mdpc.show(mdpc.load(spec), tmp_path / "picture.png")
     assert (tmp_path / "picture.png").read_bytes().startswith(b"\x89PNG")
-    if isinstance(picture, matplotlib.figure.Figure):
+    if hasattr(picture, "savefig"):
         assert_no_text_overlaps(picture)
 
 
