@@ -1,13 +1,17 @@
 """Check a whole agent, by training it on probe specs whose answers are known."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
+from typing import TypeVar
 
 from mdpc.base.arguments import between, one_of, whole
 from mdpc.base.diagnostics import SpecError
 from mdpc.testing.failures import require_pass
 from mdpc.verification.agents.check import judge_agent
-from mdpc.verification.agents.probes import PROBES
+from mdpc.verification.agents.continuous_check import judge_continuous_agent
+from mdpc.verification.agents.continuous_mistakes import Learner
+from mdpc.verification.agents.continuous_probes import CONTINUOUS_PROBES, ContinuousProbe
+from mdpc.verification.agents.probes import PROBES, Probe
 from mdpc.verification.agents.trials import Agent, Train
 from mdpc.verification.mistakes import known_mistakes
 from mdpc.verification.values.mistakes import TargetChange
@@ -19,11 +23,15 @@ _KINDS = ("q", "v", "policy", "actor-critic")
 _ENV_OPTIONS = ("observation", "unavailable", "max_episode_steps", "render_mode")
 _MOST_SEEDS = 1_000
 
+_AnyProbe = TypeVar("_AnyProbe", Probe, ContinuousProbe)
+
 
 def check_agent(
     train: Train,
     learns: str = "q",
     *,
+    actions: str = "discrete",
+    entropy: float = 0.0,
     seeds: int | Iterable[int] = 3,
     tolerance: float = 0.08,
     max_regret: float = 0.2,
@@ -41,6 +49,10 @@ def check_agent(
         learns: What that gives: "q", "v" under any policy, or for "policy" an action or
             probabilities. An "actor-critic" returns `(policy, v)`, and its critic is judged
             against its own actor.
+        actions: With "continuous", the actions are a `Box`. An agent that learns "q" then returns
+            `(policy, q)`, where `q` takes an observation and an action.
+        entropy: The fixed α of a soft agent with continuous actions, such as SAC. Its policy must
+            sample, and `tolerance` and `max_regret` are in units of α.
         seeds: A count or a list. Values are averaged, and most seeds' policies must pass.
         tolerance: The error allowed in a value.
         max_regret: What a policy may lose in its worst state.
@@ -65,7 +77,13 @@ def check_agent(
         >>> check_agent(train, "v").summary
         'the agent passes 3 probes'
     """
-    ids = list(dict.fromkeys(mistake.id for mistake in known_mistakes(TargetChange)))
+    is_continuous = one_of("actions", actions, ("discrete", "continuous")) == "continuous"
+    if between("entropy", entropy, 0, 1e6) and not (is_continuous and learns in ("q", "policy")):
+        raise SpecError('`entropy` is for actions="continuous", with learns="q" or "policy"')
+    if is_continuous and (learns == "v" or of != "optimal" or env_kwargs):
+        raise SpecError('learns="v", `of` and `env_kwargs` are for discrete actions')
+    known = known_mistakes(Learner) if is_continuous else known_mistakes(TargetChange)
+    ids = list(dict.fromkeys(mistake.id for mistake in known))
     allowed = {one_of("an allowed mistake", name, ids) for name in _names(allow)}
     for option in env_kwargs or {}:
         one_of("an option in env_kwargs", option, _ENV_OPTIONS)
@@ -81,12 +99,19 @@ def check_agent(
         of,
         dict(env_kwargs or {}),
     )
-    suite = [probe for probe in PROBES if learns in probe.serves]
-    if probes is not None:
-        names = {one_of("a probe", name, [x.name for x in suite]) for name in _names(probes)}
-        if not (suite := [probe for probe in suite if probe.name in names]):
-            raise SpecError("there are no probes to run")
+    if is_continuous:
+        chosen = _chosen(CONTINUOUS_PROBES, probes)
+        return require_pass(judge_continuous_agent(agent, chosen, float(entropy), allowed))
+    suite = _chosen([probe for probe in PROBES if learns in probe.serves], probes)
     return require_pass(judge_agent(agent, suite, allowed))
+
+
+def _chosen(suite: Sequence[_AnyProbe], given: Iterable[str] | None) -> Sequence[_AnyProbe]:
+    if given is None:
+        return suite
+    if not (names := {one_of("a probe", name, [x.name for x in suite]) for name in _names(given)}):
+        raise SpecError("there are no probes to run")
+    return [probe for probe in suite if probe.name in names]
 
 
 def _names(given: Iterable[str]) -> list[str]:

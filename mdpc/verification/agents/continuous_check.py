@@ -1,0 +1,319 @@
+"""The verdict on an agent with continuous actions.
+
+Each `Learner`, right or mistaken, predicts the actor and the critic in every state of every probe.
+Its errors are measured in units of what is allowed. A mistake is named if all its errors are
+allowed, and every rival is `_LEAD` times as far off. Otherwise nothing rules out too little
+training, since a network on its way may hold any values.
+"""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from mdpc.base.diagnostics import SpecError
+from mdpc.base.files import temporary_folder
+from mdpc.native.kernels import Array
+from mdpc.render.columns import align, counted
+from mdpc.verification.agents.continuous_mistakes import OTHER_WEIGHTS, Learner
+from mdpc.verification.agents.continuous_probes import (
+    CURVATURE,
+    DEVIATION,
+    DISCOUNT,
+    ContinuousProbe,
+    ContinuousProbeEnv,
+    numbers,
+)
+from mdpc.verification.agents.trials import Agent, PlainFault
+from mdpc.verification.mistakes import Mistake, known_mistakes
+from mdpc.verification.values.mistakes import undertrained
+from mdpc.verification.verdict import Verdict
+
+_SAMPLES, _REPLAYED, _FEWEST_VISITS = 600, 150, 100
+_LEAD = 2.0
+# A network's error at one action may be this many times the error allowed in its mean.
+_ROUGHNESS = 3.0
+# A share of a mistake's effect on a value that may still be on its way.
+_UNSETTLED = 0.2
+# The deviation of TD3's target noise, in normalised actions, which lowers a right critic's values.
+_SMOOTHING = 0.2
+# A policy with a smaller deviation than this has collapsed. A tuned α leaves about twice as much.
+_COLLAPSED = DEVIATION / 10
+_RETURNS = {
+    "policy": "a function from an observation to an action",
+    "q": "the pair of functions (policy, q), where q takes an observation and an action",
+    "actor-critic": "the pair of functions (policy, v)",
+}
+
+
+@dataclass
+class _Run:
+    """One seed on one probe. Lists are by state, actions are normalised, and values are in units
+    of α if there is one."""
+
+    agent: Agent
+    probe: ContinuousProbe
+    entropy: float
+    recorded: list[Array]
+    actions: list[Array]
+    """Samples of the final policy."""
+    critic: Callable[..., object] | None
+
+    def value(self, state: int, *action: Array) -> float:
+        assert self.critic is not None
+        given = self.critic(self.probe.observation(state), *(x.astype(np.float32) for x in action))
+        return float(numbers(given, 1, "a value")[0]) / (self.entropy or 1)
+
+    def reward(self, state: int, actions: Array) -> float:
+        return float(self.probe.rewards(state, actions, self.entropy > 0).sum(axis=-1).mean())
+
+    @cached_property
+    def values(self) -> list[float]:
+        """The critic's V, or the mean of its Q over the policy's actions."""
+        if self.agent.learns != "q":
+            return [self.value(state) for state in range(len(self.actions))]
+        means = []
+        for state, actions in enumerate(self.actions):
+            distinct, counts = np.unique(self.probe.scaled(actions), axis=0, return_counts=True)
+            means.append(float(counts @ [self.value(state, x) for x in distinct] / len(actions)))
+        return means
+
+    def regret(self, learner: Learner, state: int, actions: Array) -> float:
+        centre = self.probe.states[state].centre
+        if self.entropy:
+            return learner.regret(centre, *_gaussian(actions))
+        return float(CURVATURE * np.square(np.median(actions, axis=0) - centre).sum())
+
+    def td_error(self, learner: Learner, state: int) -> float:
+        """How far the critic is above the range of this learner's mean target."""
+        probe, after = self.probe, self.probe.states[state].successor
+        targets = [self.reward(state, self.actions[state])]
+        if self.agent.learns != "q" and len(self.recorded[state]):
+            # V is that of the policy that explored, which need not be the one returned.
+            targets.append(self.reward(state, _quarter(self.recorded[state], 3)))
+        if after is None:
+            successors = probe.starts if learner.sees_reset else (state,)
+            discount, weight = learner.final_value, learner.final_entropy
+        else:
+            successors, discount, weight = (after,), DISCOUNT, learner.target_entropy
+        later = discount * np.mean([self.values[x] for x in successors])
+        if self.entropy:
+            policies = (_gaussian(self.actions[x]) for x in successors)
+            later += weight * np.mean([learner.entropy(probe, *policy) for policy in policies])
+        elif self.agent.learns == "q":
+            targets.append(targets[0] - discount * CURVATURE * len(probe.low) * _SMOOTHING**2)
+        own = self.values[state] - later
+        return float(own - np.clip(own, min(targets), max(targets)))
+
+    def shape_error(self, learner: Learner, state: int) -> float:
+        """The mean distance of Q from the reward, up to a constant, on the recorded actions."""
+        taken = self.recorded[state]
+        if not len(taken):
+            return 0.0
+        rewards = self.probe.rewards(state, taken, self.entropy > 0)
+        stored = self.probe.scaled(taken)
+        if learner.stored is not None:
+            stored = learner.stored(self.probe, stored)
+            # Actions that are stored as one share their mean reward.
+            for column, shares in zip(stored.T, rewards.T, strict=True):
+                _, group, counts = np.unique(column, return_inverse=True, return_counts=True)
+                shares[:] = (np.bincount(group, shares) / counts)[group]
+        rows = np.unique(np.linspace(len(taken) // 2, len(taken) - 1, _REPLAYED).astype(int))
+        errors = [self.value(state, x) for x in stored[rows]] - rewards[rows].sum(axis=1)
+        return float(np.abs(errors - np.median(errors)).mean())
+
+
+def _gaussian(actions: Array) -> tuple[Array, Array]:
+    """The mean and deviation before the squashing, in each dimension."""
+    u = np.arctanh(actions.clip(-1 + 1e-7, 1 - 1e-7))
+    return u.mean(axis=0), u.std(axis=0).clip(1e-9)
+
+
+def _quarter(actions: Array, number: int) -> Array:
+    return np.array_split(actions[::-1], 4)[3 - number][::-1]
+
+
+def _spread(actions: Array) -> float:
+    """A deviation from successive actions, so that a drifting mean adds little to it."""
+    return float(np.median(np.abs(np.diff(actions, axis=0))))
+
+
+def _train(agent: Agent, probe: ContinuousProbe, entropy: float, seed: int) -> _Run:
+    with temporary_folder() as folder:
+        env = ContinuousProbeEnv(probe, entropy, Path(folder, "steps"))
+        env.reset(seed=seed)
+        env.action_space.seed(seed)
+        try:
+            output = agent.train(env, DISCOUNT, seed)
+        except Exception as error:
+            error.add_note(f"while training on the probe `{probe.name}` with seed {seed}")
+            raise
+        recorded = env.recorded()
+    parts = output if isinstance(output, tuple | list) else (output,)
+    if len(parts) != 1 + (agent.learns != "policy") or not all(map(callable, parts)):
+        raise SpecError(
+            f'with continuous actions and learns="{agent.learns}", `train` must return '
+            f"{_RETURNS[agent.learns]}"
+        )
+    actions = []
+    for state, taken in enumerate(recorded):
+        drawn = [probe.read_action(parts[0](probe.observation(state))) for _ in range(_SAMPLES)]
+        actions.append(probe.normalised(np.array(drawn)))
+        is_fixed = not np.ptp(drawn, axis=0).any()
+        if entropy and is_fixed and len(taken) > 8 and _spread(_quarter(taken, 3)) > _COLLAPSED:
+            raise SpecError("with `entropy`, the policy must sample its action, as in training")
+    return _Run(agent, probe, entropy, recorded, actions, parts[1] if parts[1:] else None)
+
+
+class _Fit(NamedTuple):
+    """A learner's errors, by state of every probe. `excess` has them all, in units of what is
+    allowed."""
+
+    regrets: Array
+    td_errors: Array
+    shape_errors: Array
+    excess: Array
+
+    @property
+    def distance(self) -> float:
+        return float(np.linalg.norm(self.excess))
+
+
+class _Evidence:
+    """The runs of every probe. Each figure is the median over the seeds."""
+
+    def __init__(self, agent: Agent, runs: Sequence[Sequence[_Run]]) -> None:
+        self.agent, self.entropy = agent, runs[0][0].entropy
+        self.states = [(own, state) for own in runs for state in range(len(own[0].actions))]
+        self._shape_errors: dict[object, Array] = {}
+        self.right = self.fit(Learner())
+
+    def each(self, measure: Callable[[_Run, int], float]) -> Array:
+        return np.array([np.median([measure(run, x) for run in runs]) for runs, x in self.states])
+
+    def fit(self, learner: Learner) -> _Fit:
+        agent = self.agent
+        regrets = td_errors = shape_errors = np.zeros(len(self.states))
+        allowed = np.full(len(self.states), agent.tolerance + 1e-9)
+        # An actor that follows a critic of the wrong actions may end up anywhere.
+        if learner.stored is None:
+            regrets = self.each(lambda run, x: run.regret(learner, x, run.actions[x]))
+        if learner.stored is None and agent.learns != "policy":
+            td_errors = self.each(lambda run, x: run.td_error(learner, x))
+            right = self.each(lambda run, x: run.td_error(Learner(), x))
+            allowed += _UNSETTLED * np.abs(td_errors - right).clip(0, 1).max()
+        if agent.learns == "q":
+            if learner.stored not in self._shape_errors:
+                errors = self.each(lambda run, x: run.shape_error(learner, x))
+                self._shape_errors[learner.stored] = errors
+            shape_errors = self._shape_errors[learner.stored]
+            # A critic's mean is no more precise than its fit to the rewards.
+            allowed += shape_errors.clip(0, 2 * agent.tolerance)
+        excess = [
+            np.sqrt(regrets / (agent.max_regret + 1e-9)),
+            np.abs(td_errors) / allowed,
+            shape_errors / (_ROUGHNESS * agent.tolerance + 1e-9),
+        ]
+        return _Fit(regrets, td_errors, shape_errors, np.array(excess))
+
+    def mistake(self) -> Mistake[Learner] | None:
+        """The one mistake whose prediction holds in every state, if there is one."""
+        if self.each(lambda run, x: len(run.recorded[x])).min() < _FEWEST_VISITS:
+            return None
+        known = [x for x in known_mistakes(Learner) if self._can_show(x.effect)]
+        fits = [(x, self.fit(x.effect)) for x in known if x.effect.stored is None]
+        rivals = [self.right, *(self.fit(x) for x in OTHER_WEIGHTS if self.entropy)]
+        holding = [(x, fit) for x, fit in fits if fit.excess.max() <= 1]
+        if not holding:
+            return self._storage_mistake([x for x in known if x.effect.stored is not None])
+        best, fit = min(holding, key=lambda pair: pair[1].distance)
+        rivals += [other for x, other in holding if x.id != best.id]
+        # A rival that is refuted in some state need not also be far off overall.
+        is_sole = all(x.excess.max() > _LEAD or x.distance > _LEAD * fit.distance for x in rivals)
+        return best if is_sole and self._has_settled(best.effect) else None
+
+    def _can_show(self, learner: Learner) -> bool:
+        if learner.stored is not None:
+            return self.agent.learns == "q"
+        if self.agent.learns == "policy" and learner.target_entropy != DISCOUNT:
+            return False
+        if not learner.actor_entropy and self.entropy:
+            return bool(self.each(lambda run, x: _spread(run.actions[x])).max() < _COLLAPSED)
+        return bool(self.entropy or learner.final_value)
+
+    def _storage_mistake(self, known: Sequence[Mistake[Learner]]) -> Mistake[Learner] | None:
+        """A critic that is far from the reward, but has learned it under other actions."""
+        if self.right.excess[2].max() <= 1:
+            return None
+        errors = [self.fit(x.effect).excess[2] for x in known]
+        holding = [
+            mistake
+            for mistake, own in zip(known, errors, strict=True)
+            if own.max() <= 1 and _LEAD**2 * own.sum() < self.right.excess[2].sum()
+        ]
+        return holding[0] if len({x.id for x in holding}) == 1 else None
+
+    def _has_settled(self, learner: Learner) -> bool:
+        """Whether the record rules out a right actor that is only passing through this policy."""
+        if self.right.excess[1].max() > _LEAD:
+            return True
+        if not learner.actor_entropy:
+            # A right policy that is too narrow grows wider.
+            before = self.each(lambda run, x: _spread(_quarter(run.recorded[x], 2)))
+            return bool(self.each(lambda run, x: _spread(run.actions[x])).sum() <= before.sum())
+        regrets = self.each(lambda run, x: run.regret(learner, x, _quarter(run.recorded[x], 2)))
+        return bool(regrets.max() <= self.agent.max_regret)
+
+    def rows(self) -> tuple[str, ...]:
+        shown = {"policy": 1, "actor-critic": 2, "q": 3}[self.agent.learns]
+        titles = ["regret", "mean TD error", "error of Q's shape"][:shown]
+        rows = [["probe", "state", "", *titles]]
+        for number, ((run, *_), state) in enumerate(self.states):
+            outcome = "pass" if self.right.excess[:, number].max() <= 1 else "off"
+            figures = [f"{errors[number]:.3f}" for errors in self.right[:shown]]
+            rows.append([run.probe.name, run.probe.states[state].name, outcome, *figures])
+        return tuple(align(rows))
+
+
+def judge_continuous_agent(
+    agent: Agent, probes: Sequence[ContinuousProbe], entropy: float, allowed: Collection[str]
+) -> Verdict:
+    try:
+        runs = [[_train(agent, probe, entropy, seed) for seed in agent.seeds] for probe in probes]
+        evidence = _Evidence(agent, runs)
+        # On the bandit alone, many bugs look alike.
+        mistake = evidence.mistake() if len(evidence.states) > 1 else None
+    except PlainFault as fault:
+        return fault.verdict
+    right = evidence.right
+    settings = f"tolerance={agent.tolerance:g}, max_regret={agent.max_regret:g}"
+    units = f", in units of entropy={entropy:g}" * (entropy > 0)
+    verdict = Verdict(
+        "pass",
+        f"the agent passes {counted(len(probes), 'probe')}",
+        evidence.rows(),
+        notes=(f"{counted(len(agent.seeds), 'seed')}, {settings}{units}",),
+        max_error=None if agent.learns == "policy" else float(np.abs(right.td_errors).max()),
+        regret=float(right.regrets.max()),
+    )
+    if mistake is not None and mistake.id in allowed:
+        return replace(verdict, notes=(*verdict.notes, f"{mistake.id} is allowed"))
+    if mistake is not None:
+        summary = "on every probe, the agent has learned what a known mistake predicts"
+        return replace(verdict, verdict="fail", summary=summary, diagnoses=(mistake.diagnosis(),))
+    if right.excess.max() <= 1:
+        return verdict
+    part, number = np.unravel_index(right.excess.argmax(), right.excess.shape)
+    run = evidence.states[number][0][0]
+    steps = sum(map(len, run.recorded))
+    hint = "if more training leaves these figures as they are, it is a bug with no name here"
+    return replace(
+        verdict,
+        verdict="inconclusive",
+        summary=f"on the probe `{run.probe.name}`, the {'critic' if part else 'actor'} is off",
+        diagnoses=(undertrained(f"A right learner may be this far off after {steps:,} steps."),),
+        notes=(hint, *verdict.notes),
+    )
