@@ -128,11 +128,11 @@ def _of_model(
     """Solves the model. A report gets a slider for the natural parameter, if that is cheap."""
     _check_kind(kind, SolutionDocument.kinds)
     model = model.fully_observed(how.pop("fully_observed", False))
-    for name in (
+    for analysis in (
         ("occupancy", "rules") if kind in (None, "returns") else ("occupancy", "risk", "rules")
     ):
-        if kind != "report" and how.get(name):
-            raise SpecError(f"this picture cannot show --{name}; an .html report can")
+        if kind != "report" and how.get(analysis):
+            raise SpecError(f"this picture cannot show --{analysis}; an .html report can")
     solver: Any = partial(solve, model) if policy is None else partial(evaluate, model, policy)
     if kind == "q" and not symbolic:
         symbolic = _natural_parameter(model) or "discount"

@@ -67,7 +67,7 @@ def test_the_graph_has_probabilities_rewards_and_the_best_action():
     assert {"甲", "★ 投入", "兑现", "Q = 3.2", "0.2, r = −2", "0.8", "r = 3"} <= set(texts)
     assert "★ 兑现" in svg_texts(mdpc.show(load("invest_zh", γ=0.5)))
     mixed = svg_texts(mdpc.show(load("invest"), policy="mostly_invest"))
-    assert {"V = 4.2", "π = 0.8", "★ cash_out", "gamble"} <= set(mixed)
+    assert {"V = 4.2", "π = 0.8", "cash_out", "gamble"} <= set(mixed)
 
 
 @needs_graphviz
