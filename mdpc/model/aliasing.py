@@ -19,11 +19,11 @@ from mdpc.base.numbers.derived import Number
 from mdpc.base.numbers.numerals import to_float
 from mdpc.base.numbers.parametric import current_value
 from mdpc.base.numbers.reals import Real
-from mdpc.model.graph import entries_of_rows
+from mdpc.model.graph import entries_of_rows, row_of_entries
 from mdpc.model.model import Model
 from mdpc.native.kernels import Array
 
-_REMEMBERED_LAWS = 256
+_REMEMBERED_LAWS, _MOST_CHOICES_COMPARED_SINGLY = 256, 2_000
 
 
 class Aliasing(NamedTuple):
@@ -61,6 +61,37 @@ def find_aliasing(model: Model) -> Aliasing | None:
                 if difference := comparison.difference(first, second, is_last):
                     return Aliasing(first, second, difference)
     return None
+
+
+def hides_state(model: Model) -> bool:
+    """Whether the observation is not Markov. A large model gets a quick sufficient test first."""
+    is_large = model.graph.choice_count > _MOST_CHOICES_COMPARED_SINGLY
+    return not (is_large and model.is_rational and _is_lumpable(model)) and bool(
+        find_aliasing(model)
+    )
+
+
+def _is_lumpable(model: Model) -> bool:
+    """Whether all states that look alike have the same actions, mean rewards and laws of the next
+    observation. Then seeing the state is worth nothing, since rewards are not observed."""
+    graph, probability, reward = model.dynamics
+    seen, owners = Observations(model), graph.owners()
+    if len(seen) == np.count_nonzero(~graph.is_terminal()):
+        return True
+    if model.final_reward is not None:
+        return False
+    twin = model.find_choices(seen.examples[seen.of_state[owners]], model.action_of_choice)
+    keys = row_of_entries(graph.first_branch).astype(np.int64) * (len(seen) + 1)
+    keys += seen.of_state[graph.successor] + 1
+    order = np.argsort(keys, kind="stable")
+    events, heads = np.unique(keys[order], return_index=True)
+    choice, observation = np.divmod(events, len(seen) + 1)
+    wanted = twin[choice] * (len(seen) + 1) + observation
+    theirs = np.searchsorted(events, wanted).clip(0, len(events) - 1)
+    if (events[theirs] != wanted).any() or (reward.exact != reward.exact[twin]).any():
+        return False
+    chances = np.add.reduceat(probability.exact[order], heads)
+    return bool((chances == chances[theirs]).all())
 
 
 def acting_states(model: Model) -> Iterator[tuple[Array, bool]]:

@@ -147,9 +147,9 @@ class Model(Frozen, Displayed):
         """Whether this is a POMDP: policies see only an observation, which is not Markov."""
         if self.is_fully_observed or not self.has_observe:
             return False
-        from mdpc.model.aliasing import find_aliasing
+        from mdpc.model.aliasing import hides_state
 
-        return find_aliasing(self) is not None
+        return hides_state(self)
 
     def refuse_hidden_state(self, what: str) -> None:
         """Raise if this is a POMDP, for a job that would answer as if the state were seen."""

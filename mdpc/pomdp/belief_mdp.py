@@ -40,7 +40,8 @@ def solve_exactly(
     """
     mdp, (graph, probability, reward) = pomdp.mdp, pomdp.mdp.dynamics
     beliefs: list[Belief] = []
-    number: dict[Belief, int] = {}
+    # By text, since hashing a fraction is slow.
+    number: dict[str, int] = {}
 
     def split(arrivals: Iterable[tuple[int, int, fmpq]]) -> Edges:
         joint: dict[int, dict[int, fmpq]] = defaultdict(lambda: defaultdict(fmpq))
@@ -50,9 +51,10 @@ def solve_exactly(
         for seen, weights in sorted(joint.items()):
             mass = sum(weights.values(), fmpq(0))
             belief = tuple((state, weight / mass) for state, weight in sorted(weights.items()))
-            if seen >= 0 and number.setdefault(belief, len(beliefs)) == len(beliefs):
+            at = number.setdefault(str(belief), len(beliefs)) if seen >= 0 else -1
+            if at == len(beliefs):
                 beliefs.append(belief)
-            edges.append((seen, mass, number[belief] if seen >= 0 else -1))
+            edges.append((seen, mass, at))
         return edges
 
     starts = pomdp.first_observation.tolist(), mdp.start.graph.successor.tolist()

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from mdpc.pomdp.search import Search
 
 # What is spent on an exact answer that nobody asked for. Where episodes end, beliefs often run out.
-_FEW_PRODUCTS, _FEW_BELIEFS, _FEW_FINITE_BELIEFS = 30_000, 200, 5_000
+_FEW_PRODUCTS, _FEW_BELIEFS, _FEW_FINITE_BELIEFS = 30_000, 200, 2_000
 # The search takes this share of the time, and leaves the rest for the controller's certificate.
 _SHARE_FOR_SEARCH = 0.85
 _NEARLY_ONE = 1 - fmpq(1, 100_000)
@@ -83,7 +83,8 @@ def solve_pomdp(
         progress.report(f"between {low:.5g} and {high:.5g}", 1 - (end - thread_time()) / seconds)
         search.step(allowed(lower, upper), last)
     if may_be_exact and searched is pomdp and (mode == "exact" or thread_time() < last):
-        beliefs, products = (math.inf, math.inf) if mode else (few, 3 * _FEW_PRODUCTS)
+        beliefs, products = (math.inf, math.inf) if mode else (_FEW_BELIEFS, 3 * _FEW_PRODUCTS)
+        beliefs *= 5 if model.horizon else 1
         useful = partial(search.useful_actions, end=last)
         if found := solve_exactly(pomdp, useful, beliefs, products, last):
             return result(*found)

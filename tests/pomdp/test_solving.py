@@ -108,16 +108,22 @@ def test_bounds_meet_those_of_storm(seed, tmp_path):
 
     model, (T, Z, R, _, (first,)) = random_pomdp(seed, "discount 0.8")
     lines = ["pomdp observables o endobservables module m s: [0..2]; o: [0..3] init 2;"]
-    lines.append(f"[go] o=2 -> {' + '.join(f'{p}:(s^={s})&(o^=0)' for s, p in enumerate(first))};")
+    lines.append(
+        f"[go] o=2 -> {' + '.join(f'1.0*{p}:(s^={s})&(o^=0)' for s, p in enumerate(first) if p)};"
+    )
     for a, s in np.ndindex(2, 3):
-        moves = [f"0.8*{T[a, s, t] * Z[a, t, o]}:(s^={t})&(o^={o})" for t, o in np.ndindex(3, 2)]
+        moves = [
+            f"0.8*{T[a, s, t] * Z[a, t, o]}:(s^={t})&(o^={o})"
+            for t, o in np.ndindex(3, 2)
+            if T[a, s, t] * Z[a, t, o]
+        ]
         lines.append(f"[a{a}] o<2 & s={s} -> {' + '.join(moves)} + 0.2:(s^=0)&(o^=3);")
     lines.append("[go] o=3 -> true; endmodule rewards")
     lines += [f"[a{a}] s={s}: {R[a, s] + 5};" for a, s in np.ndindex(2, 3)]
     (path := tmp_path / "m.prism").write_text("\n".join([*lines, "endrewards"]).replace("^", "'"))
     program = stormpy.parse_prism_program(str(path))
     (formula,) = stormpy.parse_properties("Rmax=? [F o=3]", program)
-    theirs = stormpy.build_model(program, [formula], build_choice_labels=True)
+    theirs = stormpy.build_model(program, [formula])
     below = stormpy.pomdp.verify_with_belief_unfolding(theirs, formula, max_exploration_size=2000)
     above = stormpy.pomdp.verify_with_belief_discretization(theirs, formula, 24)
     # Each of 5 steps, on average, pays 5 more there.
@@ -206,6 +212,25 @@ def test_closed_forms_do_not_rest_on_a_coincidence():
     assert mdpc.solve(model).V["tiger=left,heard=silence"] == 200
     with pytest.raises(mdpc.SpecError, match="hides"):
         mdpc.solve(model, symbolic="worst")
+
+
+@pytest.mark.parametrize(
+    ("pay", "chance", "is_hidden"),
+    [("x", "0.5", False), ("y", "0.5", True), ("x", "(y + 1) / 9", True)],
+)
+def test_a_large_model_hides_only_what_matters(pay, chance, is_hidden):
+    model = mdpc.parse(f"""
+        discount 0.9
+        var x in 0..299
+        var y in 0..3
+        observe x
+        action go(d in 0..1) {{
+          reward {pay}
+          far ~ bernoulli({chance})
+          x' = (x + d + (2 if far else 0)) % 300, y' ~ uniform(0..3)
+        }}
+    """)
+    assert model.hides_state == is_hidden
 
 
 def test_a_markov_observation_changes_nothing(command, tmp_path):
