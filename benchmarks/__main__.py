@@ -19,6 +19,7 @@ SUITES = (
     "prism_cold",
     "prism_exact",
     "prism_small",
+    "prism_files",
     "simulation",
     "control",
     "sweeps",

@@ -1,5 +1,7 @@
 """`python storm.py MODEL PROPERTIES NAME CONSTANTS [exact]` prints Storm's answer at the start.
 
+With an empty NAME, it builds the model once and answers every property, one a line.
+
 A process of its own, which imports nothing else, so that it can be timed beside `mdpc solve`.
 """
 
@@ -10,12 +12,14 @@ from pathlib import Path
 import stormpy
 
 # Storm's default method does not finish on every model.
-signal.alarm(60)
+signal.alarm(60 if sys.argv[3] else 300)
 path, properties, name, constants, *exact = sys.argv[1:]
 program = stormpy.parse_prism_program(path)
-asked = stormpy.parse_properties(Path(properties).read_text(), program, property_filter=[name])
+chosen = {"property_filter": [name]} if name else {}
+asked = stormpy.parse_properties(Path(properties).read_text(), program, **chosen)
 program, asked = stormpy.instantiate_constants(program, constants, asked)
 model = stormpy.build_model[stormpy.numbers.Rational if exact else float](program, asked)
-result = stormpy.model_checking(model, asked[0], only_initial_states=True)
-answers = [result[state] for state in model.initial_states]
-print(all(answers) if isinstance(answers[0], bool) else max(answer.value for answer in answers))
+for each in asked:
+    result = stormpy.model_checking(model, each, only_initial_states=True)
+    answers = [result[state] for state in model.initial_states]
+    print(all(answers) if isinstance(answers[0], bool) else max(x.value for x in answers))

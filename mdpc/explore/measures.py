@@ -18,12 +18,17 @@ from mdpc.model.measures import Measure
 from mdpc.model.numbers import Numbers
 from mdpc.native.kernels import Array
 
+# The interpreter would unpack all these states before it found that it should give up.
+_TOO_MANY_TO_INTERPRET = 20_000
+
 
 def explore_measures(
     program: Program, words: Array, witnesses: Witnesses, emitter: Emitter | None
 ) -> dict[str, Measure]:
     """`words` holds the model's packed states. Raises SpecError if an amount fails in one."""
     blocks = basic_blocks(program.menu, program.terminal, with_measures=True)
+    if emitter is None and len(words) > _TOO_MANY_TO_INTERPRET:
+        emitter = "native"
 
     def amounts(name: str) -> Numbers:
         code = Code(basic_blocks(()), _paying(blocks, name))
