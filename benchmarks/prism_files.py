@@ -30,5 +30,7 @@ def row(cases: list[dict[str, Any]]) -> Row:
     seconds, note, _ = ask_storm([model, properties, "", ",".join(settings)], ours)
     found = {x["name"]: x["start_value"]["value"] for x in json.loads(ours.output)["properties"]}
     agrees = all(math.isclose(found[x["property"]], x["value"], rel_tol=1e-6) for x in cases)
-    job = ", ".join([model.stem, *settings, f"{len(found)} properties", f"{first['states']:,} states"])
+    job = ", ".join(
+        [model.stem, *settings, f"{len(found)} properties", f"{first['states']:,} states"]
+    )
     return Row(job, ours.seconds, "Storm", seconds, agrees, note)

@@ -26,14 +26,14 @@ from mdpc.base.diagnostics import (
 from mdpc.base.numbers import arithmetic
 from mdpc.base.numbers.derived import Number
 from mdpc.base.numbers.numerals import enclose, simplify
-from mdpc.base.numbers.reals import Real
+from mdpc.base.numbers.reals import Infinite, Real
 from mdpc.explore.build import build_model
 from mdpc.explore.search import Coded
 from mdpc.lang.ir.expressions import FALSE, Expr, Local, locals_read
 from mdpc.lang.nesting import deep_recursion
 from mdpc.lang.prism.formulas import Multi, Property, StateFilter
 from mdpc.lang.prism.lower import PrismSpec
-from mdpc.lang.prism.queries import EpisodeGoal, Query, RewardPath, Until
+from mdpc.lang.prism.queries import EpisodeGoal, Query, Until
 from mdpc.model.dynamics import Dynamics
 from mdpc.model.graph import INDEX, Graph, offsets
 from mdpc.model.model import Model
@@ -60,9 +60,7 @@ class ModelChecker:
         check_tolerance(tolerance)
         self.spec, self.mode, self.tolerance, self.relative = spec, mode, tolerance, relative
         asked = [each.value.expr for each in spec.properties]
-        queries = (x for x in spec.reader.operators_in(*asked, nested=True) if isinstance(x, Query))
-        paths = (x.path for x in queries if isinstance(x.path, RewardPath))
-        structures = list(dict.fromkeys(x.structure for x in paths if x.structure is not None))
+        structures = spec.reader.structures_in(*asked)
         with deep_recursion(spec.source.name):
             model = build_model(spec.shared_program(spec.reader.settled(*asked), structures))
         streams = model.dynamics.reward, *(x.amount for x in model.measures.values())
@@ -339,6 +337,8 @@ class _Attempt:
                 dynamics=model.dynamics._replace(reward=self._reward(query, sign))
             )
         codes, amounts = self._evaluator.values(goal.prize, states)
+        if any(isinstance(amount, Infinite) for amount in amounts):
+            raise Fault("a reward is infinite, from a division by 0", span=query.node.span)
         prize = Coded(codes, [sign * amount for amount in amounts])
         wins, stops = (self._evaluator.holds(x, states) for x in (goal.wins, goal.stops))
         final = None

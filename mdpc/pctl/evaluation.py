@@ -19,6 +19,7 @@ from mdpc.lang.ir.expressions import (
     subexpressions,
     with_subexpressions,
 )
+from mdpc.lang.prism.infinities import EXTENDED_OPERATIONS
 from mdpc.model.states import StateSpace
 from mdpc.native.kernels import Array
 
@@ -70,7 +71,7 @@ class Evaluator:
     def _applied(self, expression: Expr, positions: Array) -> Coded:
         parts = subexpressions(expression)
         registers = [x if isinstance(x, Const) else Local(at) for at, x in enumerate(parts)]
-        compute = closure(with_subexpressions(expression, registers))
+        compute = closure(with_subexpressions(expression, registers), EXTENDED_OPERATIONS)
         tuples = constant({}, len(positions))
         for at, part in enumerate(parts):
             if isinstance(part, Const):

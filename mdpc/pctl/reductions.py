@@ -125,6 +125,8 @@ def deadlock_warnings(model: Model, action: str) -> list[Diagnostic]:
     if action not in model.actions:
         return []
     loops = np.flatnonzero(model.action_of_choice == model.actions.index(action))
+    if not len(loops):  # only other values of the parameters have them
+        return []
     first = model.states.name(model.graph.owner(int(loops[0])))
     some = f"{len(loops):,} states have" if len(loops) > 1 else "1 state has"
     message = f"{some} no enabled command, and will stay put, as in PRISM"

@@ -28,7 +28,7 @@ def refusal(text, asked="Pmax=? [ F false ]", settings=None):
         (module("", "ctmc"), "continuous-time Markov chains", "ctmc"),
         (module("", "popta"), "timed automata", "popta"),
         (module("c : clock;"), "timed automata", "clock"),
-        (module("[] true -> [0.1,0.2] : true;"), "interval probabilities", "["),
+        (module("[] true -> [0.1,0.2] : true;"), "interval probabilities", "[0.1,0.2]"),
         (module("", "dtmc mdp"), "more than one type", "mdp"),
         ("dtmc", "no module", ""),
         (module("[] x=0 -> (x'=1)"), "`;` is missing", ""),

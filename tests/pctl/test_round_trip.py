@@ -1,4 +1,4 @@
-"""What `convert` writes as PRISM reads back with the same value, under the property that it names."""
+"""What `convert` writes as PRISM reads back with the same value, under the property it names."""
 
 import warnings
 from pathlib import Path
@@ -34,3 +34,30 @@ def test_every_small_spec(spec, tmp_path):
         pytest.skip("too large to write out quickly")
     expected = mdpc.solve(model, mode="numeric").start_value
     assert read_back(model, tmp_path / "out.prism") == pytest.approx(expected, rel=3e-6, abs=1e-9)
+
+
+LOOP = (
+    "state A { action stay { reward %s; 1: stay }\n action go { reward %s; 0.5: B\n 0.5: stay } }\n"
+)
+MEASURED = """measure wear
+state A { action fast { reward 3, wear += 2; 1: stay }
+          action slow { reward 1; 1: stay } }
+require total(wear) <= 1
+"""
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("average reward\n" + LOOP % (1, 0) + "state B { action on { reward 2; 1: stay } }", 2),
+        ("average reward\n" + LOOP % (-1, -5) + "state B { action on { reward -2; 1: stay } }", -1),
+        ("discount 1\n" + LOOP % (0, 3) + "state B { action on { 1: stay } }", 6),
+        ("discount 1\n" + LOOP % (0, -3) + "state B { action on { 1: end } }", 0),
+        ("average reward\n" + MEASURED, 2),
+        ("horizon 2\n" + MEASURED, 3),
+        ("discount 0.5\n" + MEASURED, 3),
+    ],
+)
+def test_long_run_totals_and_requirements(text, value, tmp_path):
+    model = mdpc.parse(text.replace(";", "\n"))
+    assert read_back(model, tmp_path / "out.prism") == pytest.approx(value)

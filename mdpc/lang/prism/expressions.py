@@ -15,8 +15,9 @@ from mdpc.base.diagnostics import Fault, OverLimit, Span, suggest
 from mdpc.base.numbers import arithmetic
 from mdpc.base.numbers.derived import Derived, Number
 from mdpc.base.numbers.numerals import parse_decimal
+from mdpc.base.numbers.parametric import Parametric
 from mdpc.lang.ir.closures import closure
-from mdpc.lang.ir.expressions import FALSE, TRUE, Apply, Const, Expr, locals_read
+from mdpc.lang.ir.expressions import FALSE, TRUE, Apply, Const, Expr, locals_read, subexpressions
 from mdpc.lang.ir.folding import (
     all_of,
     any_of,
@@ -68,7 +69,15 @@ def _extreme(name: str) -> Callable[..., PrismValue]:
     return function
 
 
+def _refuse_parameters(span: Span, expression: Expr) -> None:
+    if isinstance(expression, Const) and isinstance(expression.value, Parametric):
+        raise Fault("a constant that is rounded to an int cannot stay symbolic", span=span)
+    for part in subexpressions(expression):
+        _refuse_parameters(span, part)
+
+
 def _floor(span: Span, value: PrismValue) -> PrismValue:
+    _refuse_parameters(span, value.expr)
     match value.expr:
         case Apply("divide", (top, bottom)) if top.whole and bottom.whole:
             return PrismValue(operate("floor_divide", span, top, bottom), "int")
@@ -76,6 +85,7 @@ def _floor(span: Span, value: PrismValue) -> PrismValue:
 
 
 def _ceil(span: Span, value: PrismValue) -> PrismValue:
+    _refuse_parameters(span, value.expr)
     return PrismValue(apply("ceil", value.expr, whole=True, span=span), "int")
 
 

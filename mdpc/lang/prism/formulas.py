@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeAlias, get_args
 
-from mdpc.base.diagnostics import Fault, MdpcError, OverLimit, Span, SpecError, listing
+from mdpc.base.diagnostics import Fault, MdpcError, Span, listing
 from mdpc.base.numbers.reals import INFINITY
 from mdpc.lang.ir.expressions import FALSE, TRUE, Const, Expr, Local, locals_read
 from mdpc.lang.ir.folding import all_of, any_of, select
@@ -96,18 +96,10 @@ class PropertyReader(ModuleScope):
         self._operators: list[Operator] = []
         self._referred: dict[str, PrismValue | None] = {}
 
-    def read(self, entry: Entry, keeps_errors: bool) -> Property:
-        label = entry.name or str(1 + self._properties.listed.index(entry))
-        try:
-            value = self._entry(entry)
-            self._refuse_inner_sets(value.expr)
-        except (Fault, MdpcError) as error:
-            if not keeps_errors:
-                raise
-            kept = error.refusal() if isinstance(error, OverLimit) else error
-            kept = SpecError(kept.diagnostic()) if isinstance(kept, Fault) else kept
-            return Property(label, entry.span, PrismValue(FALSE, "bool"), kept)
-        return Property(label, entry.span, value)
+    def read(self, entry: Entry) -> Property:
+        value = self._entry(entry)
+        self._refuse_inner_sets(value.expr)
+        return Property(self._properties.label(entry), entry.span, value)
 
     def operator(self, expression: Expr) -> Operator | None:
         """The one whose register this expression is, if any."""
@@ -120,6 +112,14 @@ class PropertyReader(ModuleScope):
             yield operator
             if nested:
                 yield from self.operators_in(*_expressions(operator), nested=True)
+
+    def structures_in(self, *expressions: Expr) -> list[int]:
+        """The reward structures that these pay, outside any `multi`."""
+        paths = (
+            x.path for x in self.operators_in(*expressions, nested=True) if isinstance(x, Query)
+        )
+        numbers = (x.structure for x in paths if isinstance(x, RewardPath))
+        return list(dict.fromkeys(x for x in numbers if x is not None))
 
     def settled(self, *expressions: Expr) -> Expr:
         """Holds in states whose successors do not affect these expressions' initial values."""

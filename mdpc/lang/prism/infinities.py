@@ -34,7 +34,7 @@ class _Extended:
     """An expression as a function of the registers that it reads."""
 
     def __init__(self, expression: Expr, registers: list[int]) -> None:
-        self._compute = closure(expression, {**OPERATIONS, "divide": Operation(_divide)})
+        self._compute = closure(expression, EXTENDED_OPERATIONS)
         self._registers = registers
 
     def __call__(self, *values: Number) -> Number:
@@ -48,6 +48,9 @@ def _divide(dividend: Number, divisor: Number) -> Number:
     if divisor == 0 and dividend != 0:
         return INFINITY if dividend > 0 else MINUS_INFINITY
     return arithmetic.divide(dividend, divisor)
+
+
+EXTENDED_OPERATIONS = {**OPERATIONS, "divide": Operation(_divide)}
 
 
 def _unwrapped(expression: Expr) -> Expr:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import partial
 
 from mdpc.base import limits
-from mdpc.base.diagnostics import Diagnostic, Fault, OverLimit, Source, Span, SpecError
+from mdpc.base.diagnostics import Diagnostic, Fault, MdpcError, OverLimit, Source, Span, SpecError
 from mdpc.base.numbers.derived import Number
 from mdpc.base.numbers.intervals import Interval
 from mdpc.base.numbers.numerals import show
@@ -32,6 +32,7 @@ from mdpc.lang.prism.declarations import (
     name_of,
     setting_node,
 )
+from mdpc.lang.prism.expressions import PrismValue
 from mdpc.lang.prism.formulas import Multi, Property, PropertyReader
 from mdpc.lang.prism.menu import (
     MenuWriter,
@@ -49,7 +50,7 @@ from mdpc.lang.prism.modules import (
     find_modules,
 )
 from mdpc.lang.prism.parser import parse
-from mdpc.lang.prism.properties import Properties
+from mdpc.lang.prism.properties import Entry, Properties
 from mdpc.lang.prism.queries import EpisodeGoal, Query, RewardPath, Until, negation
 from mdpc.model.measures import Order, Requirement
 from mdpc.model.objectives import AverageReward, Question, TotalReward
@@ -128,7 +129,10 @@ class PrismSpec:
         self.properties: list[Property] = []
         self.are_compound = False
         with names.recording():
-            self.properties = [reader.read(entry, every) for entry in properties.chosen]
+            self.properties = [
+                self._read_apart(x, properties.label(x)) if every else reader.read(x)
+                for x in properties.chosen
+            ]
             single = reader.as_single(self.properties[0]) if self.properties and not every else None
             self.are_compound = bool(self.properties) and single is None
             is_survival = single and single[0].is_negated
@@ -139,6 +143,8 @@ class PrismSpec:
             if self.are_compound and (discount, horizon) != (None, None):
                 message = "--discount and --horizon go only with solving a single P, R or T"
                 raise Fault(message, span=self.properties[0].span)
+            if self.are_compound and not every:
+                self._check_structures(self.properties[0])
             if not self.are_compound:
                 self.query, self.question, among = single or (None, None, [])
                 self.program = self._lower(among, discount, horizon)._replace(origin=self)
@@ -148,6 +154,25 @@ class PrismSpec:
         self.tree = tree._replace(children=[])
         self._structures = self._structures if self.are_compound else []
         reader.structures = self._structures
+
+    def _read_apart(self, entry: Entry, label: str) -> Property:
+        """One property of several, whose error must not stand in the way of the others."""
+        error: MdpcError
+        try:
+            self._check_structures(found := self.reader.read(entry))
+            return found
+        except OverLimit as fault:
+            error = fault.refusal()
+        except Fault as fault:
+            error = SpecError(fault.diagnostic())
+        except MdpcError as raised:
+            error = raised
+        return Property(label, entry.span, PrismValue(FALSE, "bool"), error)
+
+    def _check_structures(self, asked: Property) -> None:
+        for number in self.reader.structures_in(asked.value.expr):
+            if number not in self._paid:
+                self._structure(number, Reward)
 
     @property
     def warnings(self) -> list[Diagnostic]:
@@ -353,8 +378,9 @@ class PrismSpec:
         return self._structure(path.structure, pay)
 
     def _structure(self, number: int, pay: Callable[[Expr], Statement]) -> Rewards:
+        rewards = lower_rewards(self._structures[number], self._names.scope, self._labels, pay)
         self._paid.add(number)
-        return lower_rewards(self._structures[number], self._names.scope, self._labels, pay)
+        return rewards
 
     def _with_options(self, goal: EpisodeGoal, discount: object, horizon: object) -> EpisodeGoal:
         """With a discount below 1 or a horizon, an episode that never ends has a finite value."""

@@ -74,10 +74,10 @@ _COMMON_MISTAKES = (
     (r"(?<!\()\b(\w+)'\s*=", r"each update goes in its own brackets: `(\1' = …)`"),
     (r"\w+'(?!\s*=)", "a next value can only be set, and not read"),
     (r"->\s*\((\w+)\s*=[^:']*;", r"an update needs a prime: type `(\1' = …)`"),
-    (r"(?:->|\+)\s*\[", "interval probabilities are not supported"),
     (r"\blabel\s+(\w+)", r'the name of a label goes in quotes: `"\1"`'),
     (r"\b([A-Za-z_]\w*)\(", r"the functions are min, max, floor, ceil, round, pow, mod and log"),
 )
+_INTERVAL = re.compile(r"\[[^][,]*,[^][]*\]")
 _NAMES = {"NAME": "a name", "STRING": "a name in quotes", "$END": "nothing more"}
 _OPERATORS = frozenset([*"+-*/^<>=&|?", "<=", ">=", "!=", "<=>", "=>", "U"])
 
@@ -89,6 +89,9 @@ def _syntax_error(kind: str, span: Span, last: int, expected: Collection[str]) -
         return Diagnostic(
             message, span, ("mdpc reads PRISM models of type `mdp`, `dtmc` and `pomdp`",)
         )
+    if "NUMBER" in expected and (interval := _INTERVAL.match(span.source.text, span.start)):
+        message = "interval probabilities and rewards are not supported"
+        return Diagnostic(message, span._replace(end=interval.end()))
     if kind == "FIXED_CHANGES":
         span = span._replace(end=span.start + span.text.index(")") + 1)
     found = "end of text" if kind == "$END" else f"`{span.text}`"

@@ -77,6 +77,9 @@ class Properties:
         elif source := asked or file:
             self.chosen = [_only(self.listed, source, is_file=not inline)]
 
+    def label(self, entry: Entry) -> str:
+        return entry.name or str(1 + self.listed.index(entry))
+
 
 def unsupported(what: str, span: Span) -> SpecError:
     note = "mdpc answers PCTL with rewards, long-run averages, A and E, filters and `multi`"
