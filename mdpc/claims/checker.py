@@ -164,6 +164,8 @@ def check(
         raise SpecError(f"`{name}` goes with `properties` or `property`, and not with claims")
     model = as_model(model).fully_observed(fully_observed)
     if claim is None and not isinstance(model.origin, Spec):
+        if model.origin is not None and model.question is not None:
+            raise SpecError("to check a PRISM model, give the path of its file and the property")
         return []
     if model.is_continuous:
         from mdpc.claims.continuous import ContinuousChecker

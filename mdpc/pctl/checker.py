@@ -155,10 +155,10 @@ class _Attempt:
             points = [(self._vector(self._number(expression, self._starts[:1])),)]
         bounds = [x for point in points for x in point if isinstance(x, Bounds)]
         is_frontier = isinstance(operator, Multi) and operator.objective_count > 1
-        is_solvers_own = isinstance(operator, Query | Multi)
-        if not (
-            is_solvers_own or all(is_tight(x, checker.tolerance, checker.relative) for x in bounds)
-        ):
+        # A solver's own bounds meet the tolerance, but may not after further steps or arithmetic.
+        is_solvers_own = isinstance(operator, Query) and not operator.path.first
+        are_tight = all(is_tight(x, checker.tolerance, checker.relative) for x in bounds)
+        if not (are_tight or is_solvers_own or isinstance(operator, Multi)):
             return None
         is_numeric = bool(bounds) or (self._has_bounds and not points)
         mode = "numeric" if is_numeric else "exact"

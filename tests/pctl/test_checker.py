@@ -84,14 +84,14 @@ VALUES = {
     'filter(state, x, filter(argmin, "best", x<3))': 2,
     'filter(range, "best", x!=1)': (0, Fraction(2, 3)),
     "-1/x": -math.inf,
-    'multi(Pmax=? [ F x=1 ], R{"fee"}<=2/3 [ C ])': Fraction(5, 8) - Fraction(1, 24),
-    "multi(Pmin=? [ G x!=1 ], P>=3/4 [ G x!=2 ])": Fraction(7, 16) - Fraction(1, 48),
+    'multi(Pmax=? [ F x=1 ], R{"fee"}<=2/3 [ C ])': Fraction(7, 12),
+    "multi(Pmin=? [ G x!=1 ], P>=3/4 [ G x!=2 ])": Fraction(5, 12),
     "multi(P>=0.6 [ F<=1 x=1 ], P>=0 [ F x=2 ])": False,
     "multi(Smax=? [ x=1 ], S>=0.4 [ x=3 ])": Fraction(3, 5),
 }
 
 
-@pytest.mark.parametrize("mode", ["exact", "numeric"])
+@pytest.mark.parametrize("mode", ["exact", pytest.param("numeric", marks=pytest.mark.slow)])
 def test_values_in_a_file_and_alone(game, mode):
     (file := game.with_suffix(".props")).write_text("\n".join(f"{x};" for x in VALUES))
     together = mdpc.check(game, properties=file, settings={"p": 0.5}, mode=mode)
@@ -154,6 +154,7 @@ def test_a_compound_property_has_no_policy(words, capsys, tmp_path, monkeypatch)
     assert "single P, R" in capsys.readouterr().err and not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_a_constant_is_symbolic_or_swept(game, capsys):
     assert main(["solve", str(game), "--property", "Pmax=? [ F x=1 ]", "--symbolic", "p"]) == 0
     assert "1/3 < p ≤ 1:  2p/(1 + p)" in capsys.readouterr().out

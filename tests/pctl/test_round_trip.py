@@ -37,7 +37,7 @@ def test_every_small_spec(spec, tmp_path):
 
 
 LOOP = (
-    "state A { action stay { reward %s; 1: stay }\n action go { reward %s; 0.5: B\n 0.5: stay } }\n"
+    "state A { action stay { reward %s; 1: stay }\n action go { reward %s; 0.5: -> B\n 0.5: stay } }\n"
 )
 MEASURED = """measure wear
 state A { action fast { reward 3, wear += 2; 1: stay }

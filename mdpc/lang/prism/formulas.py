@@ -171,6 +171,8 @@ class PropertyReader(ModuleScope):
 
     def _reference(self, node: Node, entry: Entry) -> PrismValue:
         if node.text not in self._referred:
+            if sum(other.name == entry.name for other in self._properties.listed) > 1:
+                raise Fault(f"two properties are called {node.text}", span=node.span)
             self._referred[node.text] = None
             try:
                 self._referred[node.text] = self._entry(entry)
