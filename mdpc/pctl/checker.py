@@ -179,7 +179,10 @@ class _Attempt:
             return exact.enclosed() if self._has_bounds else exact
         if self._checker.mode == "exact":
             raise SpecError("this value is irrational, so it is not a fraction")
-        lower, upper = enclose(number)
+        if not number.ball.is_finite():
+            raise Undecided(_TOO_CLOSE)
+        middle, radius = number.ball.mid().fmpq(), number.ball.rad().fmpq()
+        lower, upper = enclose(middle - radius)[0], enclose(middle + radius)[1]
         return Bounds.between(np.array([lower]), np.array([upper]))
 
     def _number(self, expression: Expr, position: Array) -> Number:

@@ -115,6 +115,15 @@ def test_a_tie_that_fractions_cannot_settle_is_inconclusive(game, monkeypatch):
     assert [x.status for x in found] == ["inconclusive", "true"] and not found
 
 
+def test_arithmetic_on_bounds_needs_no_fractions(game, monkeypatch):
+    monkeypatch.setattr(limits, "EXACT_FALLBACK_BRANCHES", 0)
+    asked = "1 - Pmax=? [ F x=1 ]; filter(avg, x * Pmax=? [ F x=1 ]); pow(2, 1/2)"
+    values = Fraction(1, 3), Fraction(5, 12), math.sqrt(2)
+    for answer, value in zip(answers(game, asked, "numeric"), values, strict=True):
+        lower, upper = answer.start_bounds
+        assert lower <= value <= upper <= lower * (1 + 1e-6)
+
+
 def test_exploration_stops_where_every_property_is_settled(tmp_path):
     (path := tmp_path / "endless.prism").write_text(ENDLESS)
     found = mdpc.check(path, property="1 - P=? [ n>=0 U n>=3 ]; P=? [ n>=0 W n>=2 ]; n")

@@ -36,7 +36,12 @@ def test_every_small_spec(spec, tmp_path):
     assert read_back(model, tmp_path / "out.prism") == pytest.approx(expected, rel=3e-6, abs=1e-9)
 
 
-LOOP = "state A { action stay { reward %s; 1: stay }\n action go { reward %s; 0.5: goto B\n 0.5: stay } }\n"
+LOOP = """start A
+state A {
+  action wait { reward %s; 1: stay }
+  action leave { reward %s; 0.5: goto B; 0.5: stay }
+}
+"""
 MEASURED = """measure wear
 state A { action fast { reward 3, wear += 2; 1: stay }
           action slow { reward 1; 1: stay } }
