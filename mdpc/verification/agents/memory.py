@@ -124,7 +124,7 @@ def judge_memory(agent: Agent, probes: Sequence[Probe]) -> Verdict:
                 own = [_play(agent, probe, seed) for seed in agent.seeds]
                 median = sorted(own, key=lambda play: play.regret)[len(own) // 2]
                 summary, is_off = _summary(median), median.regret > agent.max_regret
-                if all(_depends_on_previous(play, play.right) for play in own):
+                if any(_depends_on_previous(play, play.right) for play in own):
                     summary, is_off = "the actions depend on the episode before", True
                     leak = leak or _leak_in_act("actions depend")
                 plays += own
@@ -169,14 +169,18 @@ def _train_on_carry(agent: Agent) -> tuple[str, Diagnosis | None]:
     hits, tries = guesses.diagonal(), guesses.sum(axis=1)
     if not (hits - _CHANCE * tries > _SIGNIFICANT * np.sqrt(tries / 8)).all():
         return "in training, no episode informed the next", None
-    summary = f"the agent knew the cue of the episode before {hits.sum() / tries.sum():.0%} of the time"
+    summary = (
+        f"the agent knew the cue of the episode before {hits.sum() / tries.sum():.0%} of the time"
+    )
     fix = _NOT_RESET.format("both when collecting steps and when replaying them for an update")
     sign = "In training, the agent acted on what it saw in the episode before."
     return summary, Diagnosis("memory-not-reset", f"{sign} {fix}")
 
 
 def _leak_in_act(what: str) -> Diagnosis:
-    fix = _NOT_RESET.format("keep all state in the memory that `act` returns, and none in the agent")
+    fix = _NOT_RESET.format(
+        "keep all state in the memory that `act` returns, and none in the agent"
+    )
     return Diagnosis("memory-not-reset", f"The {what} on the episode before. {fix}")
 
 
@@ -237,7 +241,9 @@ def _read_step(output: object, env: SpecEnv) -> tuple[float, object]:
                 raise PlainFault("the actor has diverged", diverged(sign))
             if min(left, right) >= 0 and abs(left + right - 1) < 0.01:
                 return right, memory
-    raise SpecError(f"`act` must give the action 0 or 1, or their two probabilities, not {action!r}")
+    raise SpecError(
+        f"`act` must give the action 0 or 1, or their two probabilities, not {action!r}"
+    )
 
 
 def _entries(memory: object) -> Iterator[Hashable]:
@@ -264,7 +270,8 @@ def _depends_on_previous(play: _Play, outputs: Array) -> bool:
     residuals = np.zeros(outputs.shape)
     for history in range(histories.max() + 1):
         own = outputs[histories == history]
-        residuals[histories == history] = np.sign(own - own[0]) - np.sign(own - own[0]).mean(axis=0)
+        signs = np.sign(own - np.median(own, axis=0))
+        residuals[histories == history] = signs - signs.mean(axis=0)
     cues = np.sign(play.shown - play.shown.mean(axis=0))
     scores = np.abs(cues[:-1].T @ residuals[1:])
     return bool((scores > _SIGNIFICANT * np.linalg.norm(residuals[1:], axis=0)).any())

@@ -167,11 +167,13 @@ class ProbeEnv(SpecEnv):
         super().__init__(core, render_mode)
         self._recorder, self.discount = recorder, core.simulator.discount
         limit = core.limit if core.limit < _LONGEST_OVERRUN else None
-        self.spec = EnvSpec("Probe-v0", partial(ProbeEnv, core, recorder), max_episode_steps=limit)
+        self.spec = EnvSpec(
+            "Probe-v0", partial(type(self), core, recorder), max_episode_steps=limit
+        )
 
     def clone(self) -> "ProbeEnv":
         """A new environment of the same probe, with random numbers of its own."""
-        env, seed = ProbeEnv(self._core, self._recorder), int(self.np_random.integers(2**31))
+        env, seed = type(self)(self._core, self._recorder), int(self.np_random.integers(2**31))
         env.reset(seed=seed)
         env.action_space.seed(seed)
         return env

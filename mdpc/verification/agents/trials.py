@@ -86,7 +86,7 @@ class PlainFault(Exception):
 
 def run_trial(agent: Agent, probe: Probe) -> Trial:
     model = model_of(probe, agent.learns)
-    outputs, records = zip(*(_train(agent, probe, seed) for seed in agent.seeds), strict=True)
+    outputs, records = zip(*(train_on(agent, probe, seed) for seed in agent.seeds), strict=True)
     counts = np.array(records)[:, :, model.graph.owners(), model.action_of_choice]
     actors = critics = outputs
     if agent.learns == "actor-critic":
@@ -129,14 +129,20 @@ def _exact_case(answer: Answer) -> Case:
     return Case.of(answer, table, Training())
 
 
-def _train(agent: Agent, probe: Probe, seed: int) -> tuple[object, Array]:
+def environment_core(agent: Agent, probe: Probe) -> EnvCore:
+    options = {"unavailable": "first", **agent.env_kwargs, "max_episode_steps": probe.time_limit}
+    options.pop("render_mode", None)
+    return EnvCore(Simulator.of(model_of(probe, agent.learns)), **options)
+
+
+def train_on(
+    agent: Agent, probe: Probe, seed: int, kind: type[ProbeEnv] = ProbeEnv
+) -> tuple[object, Array]:
     """What `train` returns, and what the environment recorded."""
     model = model_of(probe, agent.learns)
-    options = {"unavailable": "first", **agent.env_kwargs, "max_episode_steps": probe.time_limit}
-    render_mode = options.pop("render_mode", None)
     with temporary_folder() as folder:
         recorder = Recorder(os.path.join(folder, "steps"), (model.state_count, len(model.actions)))
-        env = ProbeEnv(EnvCore(Simulator.of(model), **options), recorder, render_mode)
+        env = kind(environment_core(agent, probe), recorder, agent.env_kwargs.get("render_mode"))
         env.reset(seed=seed)
         env.action_space.seed(seed)
         try:
