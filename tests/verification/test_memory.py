@@ -203,3 +203,30 @@ def test_misuse_is_explained(act, options, message):
 
 def test_an_actor_that_gives_nan_has_diverged():
     assert judged(lambda *_: lambda *_: ([np.nan] * 2, None)) == ("fail", "diverged")
+
+
+@pytest.fixture
+def example():
+    pytest.importorskip("sb3_contrib")
+    pytest.importorskip("torch").set_num_threads(1)
+    page, namespace = (REPOSITORY / "docs" / "memory.md").read_text("utf-8"), {}
+    exec(page.partition("# file: test_recurrent.py")[2].partition("```")[0], namespace)
+    return namespace
+
+
+@pytest.mark.slow
+def test_recurrent_ppo_passes(example):
+    example["test_recurrent_ppo"]()
+
+
+@pytest.mark.slow
+def test_plain_ppo_has_no_memory():
+    ppo = pytest.importorskip("stable_baselines3").PPO
+    pytest.importorskip("torch").set_num_threads(1)
+
+    def train(env, discount, seed):
+        options = {"n_steps": 128, "learning_rate": 0.01, "policy_kwargs": {"net_arch": []}}
+        agent = ppo("MlpPolicy", env, gamma=discount, seed=seed, **options).learn(1000)
+        return lambda observation, memory: agent.predict(observation, memory, deterministic=True)
+
+    assert judged(train) == ("fail", "memory-unused")
