@@ -11,6 +11,7 @@ from mdpc.verification.agents.check import judge_agent
 from mdpc.verification.agents.continuous_check import judge_continuous_agent
 from mdpc.verification.agents.continuous_mistakes import Learner
 from mdpc.verification.agents.continuous_probes import CONTINUOUS_PROBES, ContinuousProbe
+from mdpc.verification.agents.memory import MEMORY_PROBES, judge_memory
 from mdpc.verification.agents.probes import PROBES, Probe
 from mdpc.verification.agents.trials import Agent, Train
 from mdpc.verification.mistakes import known_mistakes
@@ -32,6 +33,7 @@ def check_agent(
     *,
     actions: str = "discrete",
     entropy: float = 0.0,
+    memory: bool = False,
     seeds: int | Iterable[int] = 3,
     tolerance: float = 0.08,
     max_regret: float = 0.2,
@@ -53,6 +55,8 @@ def check_agent(
             `(policy, q)`, where `q` takes an observation and an action.
         entropy: The fixed α of a soft agent with continuous actions, such as SAC. Its policy must
             sample, and `tolerance` and `max_regret` are in units of α.
+        memory: Use partially observed probes. `train` then returns `act(observation, memory)`,
+            which gives `(action, memory)`; the memory is None at the start of an episode.
         seeds: A count or a list. Values are averaged, and most seeds' policies must pass.
         tolerance: The error allowed in a value.
         max_regret: What a policy may lose in its worst state.
@@ -82,6 +86,8 @@ def check_agent(
         raise SpecError('`entropy` is for actions="continuous", with learns="q" or "policy"')
     if is_continuous and (learns == "v" or of != "optimal" or env_kwargs):
         raise SpecError('learns="v", `of` and `env_kwargs` are for discrete actions')
+    if memory and (is_continuous or learns not in ("q", "policy") or of != "optimal" or allow):
+        raise SpecError("memory=True takes no `learns`, `of` or `allow`, and only discrete actions")
     known = known_mistakes(Learner) if is_continuous else known_mistakes(TargetChange)
     ids = list(dict.fromkeys(mistake.id for mistake in known))
     allowed = {one_of("an allowed mistake", name, ids) for name in _names(allow)}
@@ -99,6 +105,8 @@ def check_agent(
         of,
         dict(env_kwargs or {}),
     )
+    if memory:
+        return require_pass(judge_memory(agent, _chosen(MEMORY_PROBES, probes)))
     if is_continuous:
         chosen = _chosen(CONTINUOUS_PROBES, probes)
         return require_pass(judge_continuous_agent(agent, chosen, float(entropy), allowed))

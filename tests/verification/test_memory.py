@@ -193,6 +193,7 @@ def test_clones_carry_the_cue_over_too():
         (lambda observation, memory: ([0.3, -2], None), {}, "probabilities"),
         (None, {"learns": "v"}, "memory=True"),
         (None, {"allow": "wrong-discount"}, "memory=True"),
+        (None, {"actions": "continuous"}, "memory=True"),
         (None, {"probes": "chain"}, "recall"),
     ],
 )

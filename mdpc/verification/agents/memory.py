@@ -8,6 +8,7 @@ would not change: what the memory is a function of, and what one episode passes 
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import fields, is_dataclass
+from itertools import islice
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -26,7 +27,7 @@ from mdpc.verification.verdict import Diagnosis, Outcome, Verdict
 # its training alone, and the others by playing.
 MEMORY_PROBES = tuple(Probe(name, ("memory",)) for name in ("recall", "delay", "tally", "carry"))
 _RECALL, _DELAY, _TALLY, _CARRY = MEMORY_PROBES
-_EPISODES, _LEAK_ENTRIES = 256, 64
+_EPISODES, _LEAK_ENTRIES, _MOST_ENTRIES = 256, 64, 5_000
 # In standard deviations. Chance gives this much less than once in a billion times.
 _SIGNIFICANT = 7
 # A right learner's weights pass a little on from one episode to the next.
@@ -202,7 +203,8 @@ def _play(agent: Agent, probe: Probe, seed: int) -> _Play:
             except Exception as error:
                 error.add_note(f"while playing the probe `{probe.name}` with seed {seed}")
                 raise
-            kept.append(tuple(_entries(memory)))
+            entries = tuple(islice(_entries(memory), _MOST_ENTRIES))
+            kept.append(entries if len(entries) < _MOST_ENTRIES else (object(),))
             observation = env.step(0)[0]
         memories.append(kept)
     regrets = {}
@@ -248,8 +250,8 @@ def _read_step(output: object, env: SpecEnv) -> tuple[float, object]:
 
 def _entries(memory: object) -> Iterator[Hashable]:
     """A flat copy of a memory. What cannot be read is unequal to everything."""
-    if hasattr(memory, "tolist"):
-        memory = memory.tolist()
+    if hasattr(memory, "reshape"):
+        memory = memory.reshape(-1)[:_MOST_ENTRIES].tolist()
     elif is_dataclass(memory):
         memory = [getattr(memory, field.name, None) for field in fields(memory)]
     elif isinstance(memory, Mapping):
