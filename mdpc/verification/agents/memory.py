@@ -287,7 +287,7 @@ def _first_memories(play: _Play) -> Array:
 
 def _diagnose(plays: Sequence[_Play], max_regret: float) -> Diagnosis | None:
     """The mistake whose prediction holds on every probe and seed, if there is one."""
-    if plays and all(_depends_on_previous(play, _first_memories(play)) for play in plays):
+    if any(_depends_on_previous(play, _first_memories(play)) for play in plays):
         return _leak_in_act("memory that `act` returns depends")
     if all(x == (None,) for play in plays for kept in play.memories for x in kept):
         return Diagnosis(_NO_MEMORY.id, f"`act` never returns a memory. {_UNUSED}")
