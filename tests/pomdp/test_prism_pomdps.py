@@ -31,6 +31,7 @@ def test_a_bounded_probability_is_that_of_a_majority_vote(steps, chance):
     assert mdpc.solve(model, fully_observed=True).start_value == 1
 
 
+@pytest.mark.slow
 def test_an_expected_cost_is_that_of_one_peek():
     lower, upper = mdpc.solve(mdpc.parse(COIN, property="Rmin=? [F phase>1]")).start_bounds
     assert upper - 1e-3 <= lower <= 3.5 <= upper
