@@ -11,6 +11,12 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 REPOSITORY = Path(__file__).parent.parent
+# The shipped specs whose outcomes are few enough to list one by one.
+SMALL_SPECS = [
+    path
+    for path in sorted(REPOSITORY.glob("specs/*.mdp"))
+    if path.stem not in ("car_rental", "regulator", "savings")
+]
 
 
 class Ran(NamedTuple):

@@ -13,13 +13,9 @@ import pytest
 import mdpc
 from mdpc.base import limits
 from mdpc.cli import main
+from tests.conftest import SMALL_SPECS
 
 ROOT = Path(__file__).parents[2]
-SMALL = [
-    path
-    for path in sorted((ROOT / "specs").glob("*.mdp"))
-    if path.stem not in ("car_rental", "regulator")
-]
 CASES = [
     ROOT / "tests" / "cases" / f"{name}.mdp"
     for name in (
@@ -69,7 +65,7 @@ MODELS = pytest.mark.parametrize(
     "source",
     [
         pytest.param(x, id=Path(x).stem, marks=[pytest.mark.slow] * (Path(x).stem in LARGER))
-        for x in [*SMALL, *CASES, *HARD]
+        for x in [*SMALL_SPECS, *CASES, *HARD]
     ],
 )
 pytestmark = pytest.mark.filterwarnings("ignore::mdpc.SpecWarning")
@@ -176,7 +172,7 @@ def test_rounding_is_stated(suffix, tmp_path):
     assert float(back.start_value) == pytest.approx(2 / np.e, rel=1e-11)
 
 
-@pytest.mark.parametrize("source", ["final", SMALL[2]], ids=["final", "lake"])
+@pytest.mark.parametrize("source", ["final", SMALL_SPECS[2]], ids=["final", "lake"])
 @pytest.mark.parametrize("suffix", [".mdp", ".npz"])
 def test_short_fractions_survive_the_path_for_large_models(source, suffix, tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "EXACTLY_LISTED_OUTCOMES", 0)
@@ -242,9 +238,9 @@ def test_random_floats_survive_every_format(seed, tmp_path):
 
 
 def test_mdpc_reads_its_own_prism(tmp_path):
-    saved(mdpc.load(SMALL[2]), tmp_path / "m.prism")
+    saved(mdpc.load(SMALL_SPECS[2]), tmp_path / "m.prism")
     back = mdpc.load(tmp_path / "m.prism", property='Rmax=? [ F "done" ]')
-    assert mdpc.solve(back).start_value == mdpc.solve(mdpc.load(SMALL[2])).start_value
+    assert mdpc.solve(back).start_value == mdpc.solve(mdpc.load(SMALL_SPECS[2])).start_value
 
 
 def test_graphs(tmp_path):

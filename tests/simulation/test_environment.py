@@ -16,12 +16,12 @@ from gymnasium.utils.env_checker import check_env
 from scipy import stats
 
 import mdpc
+from tests.conftest import SMALL_SPECS
 
 REPO = Path(__file__).parents[2]
 SPECS = [
-    pytest.param(path, id=path.stem, marks=[pytest.mark.slow] * (path.stem == "car_rental"))
-    for path in sorted(REPO.glob("specs/*.mdp"))
-    if path.stem != "regulator"
+    *(pytest.param(path, id=path.stem) for path in SMALL_SPECS),
+    pytest.param(REPO / "specs/car_rental.mdp", id="car_rental", marks=pytest.mark.slow),
 ]
 FORMS = ["index", "one_hot", "vector", "tuple"]
 CLIMB = """

@@ -11,13 +11,10 @@ from scipy import stats
 import mdpc
 from mdpc.explore import joint_law as program_law
 from mdpc.model.outcomes import Law, ListedLaw, Noise
+from tests.conftest import SMALL_SPECS
 
 REPO = Path(__file__).parents[2]
-SMALL = [
-    path
-    for path in sorted([*REPO.glob("specs/*.mdp"), *REPO.glob("tests/cases/*.mdp")])
-    if path.stem not in ("car_rental", "regulator")
-]
+SMALL = [*SMALL_SPECS, *sorted(REPO.glob("tests/cases/*.mdp"))]
 DICE = """
 discount 0.5
 var x in 0..9

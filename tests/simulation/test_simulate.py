@@ -9,16 +9,14 @@ import pytest
 
 import mdpc
 from mdpc.io.agent_tables import read_q, read_v, read_visits
+from tests.conftest import SMALL_SPECS
 
 REPO = Path(__file__).parents[2]
 SPECS = REPO / "specs"
-SMALL = [
-    path for path in sorted(SPECS.glob("*.mdp")) if path.stem not in ("car_rental", "regulator")
-]
 ONE_A_STEP = "state A { action a { reward 1 } }"
 
 
-@pytest.mark.parametrize("path", SMALL, ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", SMALL_SPECS, ids=lambda path: path.stem)
 def test_the_mean_return_is_near_the_exact_one(path):
     result = mdpc.simulate(mdpc.load(path), "uniform", episodes=20_000, max_steps=20)
     low, high = result.interval
