@@ -282,7 +282,6 @@ UNCATALOGUED = {
     "mask inverted": (q_learning, "(1 - terminated)", "terminated"),
     "mask on the reward": (q_learning, _TARGET,
         "target = (1 - terminated) * (reward + gamma * future)"),
-    "discounted reward": (q_learning, "reward + gamma", "gamma * reward + gamma"),
     "absolute reward": (q_learning, "= reward +", "= abs(reward) +"),
     "squared reward": (q_learning, "= reward +", "= reward * abs(reward) +"),
     "next entry updated": (q_learning, _UPDATE,

@@ -8,7 +8,7 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium.spaces import Discrete
-from gymnasium.wrappers import TransformObservation
+from gymnasium.wrappers import TransformAction, TransformObservation
 
 import mdpc
 from mdpc.testing import check_agent, register_mistake
@@ -123,9 +123,44 @@ def test_a_bug_outside_the_catalogue_gets_no_name(bug):
     assert QUICK_BUGS.get(bug, "") in verdict.notes[0]
 
 
-def test_an_integer_reward_buffer_is_a_changed_reward():
-    train = planted(agents.q_learning, "= reward +", "= int(reward) +")
-    assert first_name(partial(train, **QUICK)) == "wrong-reward"
+@pytest.mark.parametrize(
+    ("reward", "words"),
+    [
+        ("int(reward)", "integers"),
+        ("gamma * reward", "own reward"),
+        ("min(max(reward, -0.8), 0.8)", "±0.8"),
+        ("(2 if terminated else reward)", "last reward by 2"),
+        ("(-10 if terminated and reward <= 0 else reward)", "by -10 unless"),
+    ],
+)
+def test_a_changed_reward_is_named(reward, words):
+    train = partial(planted(agents.q_learning, "= reward +", f"= {reward} +"), **QUICK)
+    (found,) = verdict_of(check_agent, train, seeds=2).diagnoses
+    assert found.id == "wrong-reward"
+    assert words in found.message
+
+
+def test_a_wrapper_that_renumbers_actions_is_named():
+    def train(env, discount, seed):
+        return Q_LEARNING(TransformAction(env, lambda action: 1 - action, None), discount, seed)
+
+    assert first_name(train, seeds=2) == "action-order"
+
+
+def test_entries_that_were_never_updated_name_no_mistake():
+    train = planted(agents.q_learning, "+= (alpha or", "+= (reward > 0) * (alpha or")
+    verdict = verdict_of(check_agent, partial(train, **QUICK), seeds=2)
+    assert (verdict.verdict, verdict.diagnoses) == ("fail", ())
+    assert "still 0" in verdict.notes[0]
+
+
+def test_an_actor_that_has_not_learned_is_not_blamed():
+    def train(env, discount, seed):
+        agents.td_prediction(env, discount, seed, 3000, 0.02)
+        return np.full((env.observation_space.n, 2), 0.5)
+
+    verdict = verdict_of(check_agent, train, "policy", seeds=1, probes="patience")
+    assert [found.id for found in verdict.diagnoses] == ["undertrained"]
 
 
 def test_a_pair_of_mistakes_is_named():

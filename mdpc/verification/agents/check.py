@@ -268,16 +268,20 @@ class _Policies:
     def _fit(
         self, kind: Kind, hypothesis: Hypothesis, trials: Sequence[Trial], tables: Sequence[Array]
     ) -> Fit:
-        parts = []
+        parts, predicts_a_fault = [], False
         for trial, table in zip(trials, tables, strict=True):
             update, is_worse = trial.case.update, _gaps(trial.case, table) > _CLEAR_GAP
             errors = update.per_state(trial.runs.mean(axis=0) * is_worse)
             # A mistake that leaves the choice open has predicted nothing.
             errors[(update.per_state(is_worse) == 0) & (kind == "mistake")] = _UNDECIDED
-            parts.append(errors[update.best(_gaps(trial.case, trial.case.exact)) > 0])
+            true_gaps = _gaps(trial.case, trial.case.exact)
+            parts.append(errors[update.best(true_gaps) > 0])
+            predicts_a_fault |= bool(is_worse[true_gaps == 0].any())
         errors = np.concatenate(parts)
         # One seed may go astray once.
         explains = bool((errors > _UNDECIDED).sum() <= 1 and errors.max() < 0.5)
+        # A mistake that only flattens the values would fit any actor that has not learned.
+        explains &= predicts_a_fault or kind != "mistake"
         return Fit(kind, hypothesis, errors, np.full(len(errors), 0.1), hypothesis.cost, explains)
 
     def _mistakes(self, trials: Sequence[Trial]) -> Iterator[Fit]:

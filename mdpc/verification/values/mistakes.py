@@ -72,10 +72,15 @@ def _columns(b: Transitions) -> Array:
     return columns if len(set(columns.tolist())) == count else np.arange(count)
 
 
-def _reordered(b: Transitions, _: float) -> Transitions:
+def _reordered(is_masked: bool, b: Transitions, _: float) -> Transitions:
+    """Behind a wrapper that renumbers actions but not their mask, a learner fills only the
+    columns that a state offers."""
     if ((columns := _columns(b)) == np.arange(len(columns))).all():
         return b
-    return b.with_table(b.case.grid(b.table)[b.update.owner, columns[b.case.action]])
+    grid, cells = b.case.grid(b.table), (b.update.owner, columns[b.case.action])
+    offered = np.full(grid.shape, not is_masked)
+    offered[b.update.owner, b.case.action] = True
+    return b.with_table(np.where(offered[cells], grid[cells], b.table))
 
 
 def _order(b: Transitions, _: float) -> str:
@@ -297,7 +302,10 @@ _register(
 _register(
     "action-order",
     "Number the actions as the spec declares them, or give them by name.",
-    _form("numbers the actions in the order {}", _reordered, detail=_order),
+    *(
+        _form("numbers the actions in the order {}", partial(_reordered, x), detail=_order)
+        for x in (False, True)
+    ),
 )
 _STEPLESS = "has one entry for all the steps of the horizon"
 _register(
@@ -436,6 +444,28 @@ _register(
             ),
         ]
     ),
+    # A policy shows too little of a reward to tell these from the forms above.
+    *(
+        TargetChange(does, _paid(rewards), parameter, rarity=3, shows_in_policy=False)
+        for does, rewards, parameter in [
+            ("discounts a step's own reward too", lambda b, _: b.gamma * b.rewards, None),
+            (
+                "clips its rewards to ±{}",
+                lambda b, x: b.rewards.clip(-x, x),
+                Parameter(0.05, np.inf, (0.1, 0.2, 0.5, 5.0, 10.0)),
+            ),
+            (
+                "replaces an episode's last reward by {}",
+                lambda b, x: np.where(b.terminated, x, b.rewards),
+                _AMOUNT,
+            ),
+            (
+                "replaces an episode's last reward by {} unless it is positive",
+                lambda b, x: np.where(b.terminated & (b.rewards <= 0), x, b.rewards),
+                _AMOUNT,
+            ),
+        ]
+    ),
 )
 _BEST_OUTCOME = "takes the best outcome of an action in place of the mean"
 _register(
@@ -486,7 +516,17 @@ _register(
 )
 
 
+def _never_updated(b: Transitions, _: float) -> Transitions:
+    """Only recorded visits can show that an entry should have left its first value."""
+    if b.experience.recent is None:
+        return b
+    return b.with_targets(b.targets * (b.update.choices_of(b.table)[b.choice] != 0))
+
+
 PATTERNS = (
+    TargetChange(
+        "still 0 in visited entries, as if some steps were skipped", _never_updated, rarity=2
+    ),
     TargetChange(
         "shrunk: each is {} times its target, as under weight decay",
         lambda b, factor: b.with_targets(factor * b.targets),
