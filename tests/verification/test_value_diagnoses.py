@@ -264,3 +264,35 @@ def test_a_large_table_is_diagnosed_on_a_sample():
     q = mistaken(model)
     assert mdpc.verify(model, q=q, learning_rate=0.01).passed
     assert names(mdpc.verify(model, q=q[:, ::-1]))[0] == "action-order"
+
+
+def test_actions_that_a_greedy_learner_dropped_after_bad_luck_are_not_blamed():
+    toss = "{\n1/2: reward 0.9, end\n1/2: reward -1.1, end\n}"
+    bets = "\n".join(f"action bet{n} {toss}" for n in range(10))
+    model = mdpc.parse(
+        "discount 0.9\nstart A\nstate A {\naction bet0 { goto B }\naction bet1 { end }\n}\n"
+        f"state B {{\n{bets}\n}}"
+    )
+    rng, q, visits = np.random.default_rng(0), np.zeros((2, 10)), np.zeros((2, 10), int)
+    for _ in range(5000):
+        action = rng.integers(10) if rng.random() < 0.05 else q[1].argmax()
+        q[1, action] += 0.3 * (rng.choice([0.9, -1.1]) - q[1, action])
+        visits[1, action] += 1
+    q[0, 0], visits[0, :2] = -0.1, (5000, 20000)
+    verdict = mdpc.verify(model, q=q, learning_rate=0.3, visits=visits)
+    assert verdict.verdict != "fail"
+
+
+def test_a_learner_that_skips_steps_is_not_blamed_for_its_target():
+    """It stores no last step, so it sees only the toss that goes on and never updates Last."""
+    model = mdpc.parse(
+        "discount 0.9\nstart A\n"
+        "state A {\naction go {\n1/2: reward 2, goto B\n1/2: cost 1, end\n}\n}\n"
+        "state B {\naction go {\n1/2: reward 3, goto C\n1/2: cost 2, end\n}\n}\n"
+        "state C {\naction go {\n1/2: reward 1, goto Last\n1/2: cost 3, end\n}\n}\n"
+        "state Last {\naction go { reward 1, end }\n}"
+    )
+    q, visits = np.array([[5.51], [3.9], [1], [0]]), np.array([[8000], [4000], [2000], [0]])
+    verdict = mdpc.verify(model, q=q, learning_rate=0.02, visits=visits)
+    assert verdict.verdict == "fail"
+    assert set(names(verdict)) <= {"unexplored"}

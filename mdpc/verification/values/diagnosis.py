@@ -209,7 +209,8 @@ def diagnose(cases: Sequence[Case], runs: int = 1) -> Decision:
                     break
                 (one,) = fit.hypothesis.mistakes
                 for other in catalogue:
-                    if other.id != one.id and not (one.effect.is_form or other.effect.is_form):
+                    is_alone = any(x.effect.is_form or x.effect.flattens for x in (one, other))
+                    if other.id != one.id and not is_alone:
                         fits += evidence.fits("mistake", *sorted([one, other], key=catalogue.index))
         return decide(fits)
 
@@ -339,11 +340,22 @@ class _Evidence:
         if self.cases[0].experiences[0].recent is None:
             for change in UNINFORMED:
                 yield from self.fits("unfinished", Mistake("", "", change))
+            yield from self._neglectful(variances)
         if self.cases[0].update.epsilon:
             # SARSA whose ε fades has partly the values of its earlier behaviour.
             for is_recent in (False, True):
                 change = TargetChange("an earlier policy", partial(on_behaviour, is_recent))
                 yield from self.fits("unfinished", Mistake("", "", change))
+
+    def _neglectful(self, variances: Array) -> Iterator[Fit]:
+        """A greedy learner stops trying an action when bad luck has made it look poor, so entries
+        off its path stay a standard deviation or two below their targets."""
+        if self.least_level and self.cases[0].update.per_action:
+            deviations = ~self.trusted * np.sqrt(self.runs * self.kept * variances)
+            for depth in (1, 2) if deviations.any() else ():
+                errors = self.right_errors - depth * deviations
+                fit = self._scored("unfinished", Hypothesis(), errors, variances, MISTAKE_COST)
+                yield fit._replace(phrases=["bad luck with actions that are now seldom tried"])
 
     def fits(self, kind: Kind, *mistakes: Mistake[TargetChange]) -> Iterator[Fit]:
         """The best fit of these mistakes, unless they change nothing."""

@@ -13,6 +13,7 @@ import numpy as np
 from mdpc.base.diagnostics import listing
 from mdpc.native.kernels import Array
 from mdpc.verification.mistakes import Mistake, register
+from mdpc.verification.values.noise import kept_variance
 from mdpc.verification.values.td_errors import Transitions
 from mdpc.verification.verdict import Diagnosis
 
@@ -20,6 +21,8 @@ _MOST_GRID_CELLS, _MOST_REORDERED_ACTIONS = 1_000_000, 200
 _TRACE_STEPS, _FEWEST_LEVEL_STATES = 8, 5
 # The share of their size within which two actions count as tied for the max.
 _TIED = 0.1
+# The standard deviations of their difference within which two entries may change places.
+_BLUR = 2
 
 
 class Parameter(NamedTuple):
@@ -36,7 +39,7 @@ class TargetChange(NamedTuple):
     `does` completes "a learner that", with `{}` for the parameter or for what `detail` says.
     `rarity` is minus the log of how common this form is, relative to the plainest. The effect may
     depend on the experience, or change only the form of the table that is handed in. It is no
-    rival to a mistake that it `implies`.
+    rival to a mistake that it `implies`. One that `flattens` the table hides any other mistake.
     """
 
     does: str
@@ -47,6 +50,7 @@ class TargetChange(NamedTuple):
     is_form: bool = False
     shows_in_policy: bool = True
     implies: str | None = None
+    flattens: bool = False
     detail: Callable[[Transitions, float], str] = lambda _, value: f"{value:.3g}"
 
 
@@ -177,6 +181,13 @@ def _paid(
     return lambda b, value: b._replace(rewards=rewards(b, value))
 
 
+def _on_probes(
+    apply: Callable[[Transitions, float], Transitions],
+) -> Callable[[Transitions, float], Transitions]:
+    """A change that is supposed only of an agent whose training was recorded."""
+    return lambda b, value: b if b.experience.recent is None else apply(b, value)
+
+
 def _largest_per_choice(b: Transitions, terms: Array) -> Array:
     largest = np.full(len(b.update.owner), -np.inf)
     np.maximum.at(largest, b.choice, terms)
@@ -262,6 +273,15 @@ def _over_the_batch(b: Transitions, errors: Array, _: float) -> tuple[Array, flo
     median = targets[order][np.searchsorted(np.cumsum(counts[order]), counts.sum() / 2)]
     low, high = sorted([np.average(targets, weights=counts), median])
     return np.clip(np.average(own[b.choice], weights=counts), low, high) - own, 0.0
+
+
+def _broadcast(b: Transitions, _: float) -> Transitions:
+    """All entries share one target, so its noise cannot set them apart. The probes have
+    evidence enough to allow for that noise all the same."""
+    if b.experience.recent is not None:
+        return _averaged(_over_the_batch)(b, 0)
+    targets = _over_the_batch(b, b.targets, 0)[0] + b.update.choices_of(b.table)
+    return b.with_targets(targets[b.choice])
 
 
 def _over_equal_states(b: Transitions, errors: Array, _: float = 0) -> tuple[Array, Array]:
@@ -444,9 +464,9 @@ _register(
             ),
         ]
     ),
-    # A policy shows too little of a reward to tell these from the forms above.
+    # One table, or a policy, has too few different rewards to tell these from chance.
     *(
-        TargetChange(does, _paid(rewards), parameter, rarity=3, shows_in_policy=False)
+        TargetChange(does, _on_probes(_paid(rewards)), parameter, rarity=3, shows_in_policy=False)
         for does, rewards, parameter in [
             ("discounts a step's own reward too", lambda b, _: b.gamma * b.rewards, None),
             (
@@ -505,7 +525,7 @@ _register(
     "broadcast",
     "Predictions of shape (n, 1) minus targets of shape (n,) give an n × n loss. Give both one "
     "shape, and check that the observation reaches the network.",
-    _in_values("moves every prediction to the batch's mean target", _averaged(_over_the_batch)),
+    _in_values("moves every prediction to the batch's mean target", _broadcast, flattens=True),
 )
 _register(
     "not-markov",
@@ -517,15 +537,14 @@ _register(
 
 
 def _never_updated(b: Transitions, _: float) -> Transitions:
-    """Only recorded visits can show that an entry should have left its first value."""
-    if b.experience.recent is None:
-        return b
     return b.with_targets(b.targets * (b.update.choices_of(b.table)[b.choice] != 0))
 
 
 PATTERNS = (
     TargetChange(
-        "still 0 in visited entries, as if some steps were skipped", _never_updated, rarity=2
+        "still 0 in visited entries, as if some steps were skipped",
+        _on_probes(_never_updated),
+        rarity=2,
     ),
     TargetChange(
         "shrunk: each is {} times its target, as under weight decay",
@@ -564,11 +583,25 @@ def _level(b: Transitions, _: float) -> Transitions:
     return b._replace(gamma=1.0).with_values(np.full(b.update.state_count, level))
 
 
+def _blurred_choice(b: Transitions, _: float) -> Transitions:
+    """Double Q-learning picks the next action by another table, so it picks at random among those
+    that noise cannot tell apart, and underestimates (van Hasselt 2010)."""
+    update, rate = b.update, b.case.training.rate
+    if not update.per_action or update.policy is not None or update.epsilon or rate is None:
+        return b
+    variance = update.best(kept_variance(rate) * b.variances())[update.owner]
+    is_close = (update.best(b.table)[update.owner] - b.table) ** 2 <= _BLUR**2 * 2 * variance
+    policy = is_close / update.per_state(is_close)[update.owner]
+    return b.with_table(b.table, update.with_policy(policy))
+
+
 UNINFORMED = (
+    TargetChange("a start whose noise blurs the best action", _blurred_choice),
     TargetChange("a start with no reward yet", _paid(lambda b, _: 0 * b.rewards)),
     TargetChange("a start that is still level", _level),
 )
-"""Right learners that have met no reward, or whose greedy choices keep all values level."""
+"""Right learners that cannot tell the best action, have met no reward, or whose greedy choices
+keep all values level."""
 
 
 def unexplored(sign: str) -> Diagnosis:

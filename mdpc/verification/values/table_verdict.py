@@ -124,6 +124,15 @@ def never_explored(visits: Array, owner: Array) -> Array:
     return np.asarray(untried & (10 * len(np.unique(owner[untried])) >= is_busy.sum()))
 
 
+def _entered_but_never_updated(case: Case, visits: Array) -> Array:
+    """The choices with no visits, in states that the learner must often have been in."""
+    update = case.update
+    flow = visits[update.choice] * update.probability
+    arrivals = np.bincount(update.successor, flow, update.state_count + 1)[:-1]
+    is_busy = np.maximum(arrivals, update.per_state(visits)) >= _VISITS_TO_EXPLORE
+    return np.asarray(is_busy[update.owner] & (visits == 0))
+
+
 def _entries(answer: Answer) -> str:
     count = int(answer.judged.sum())
     noun = "entry" if count == 1 else "entries"
@@ -271,12 +280,22 @@ class _TableCheck:
         case, decision = self.case, self._diagnose()
         if self.noise is not None and may_be_optimistic(case, self.allowance, bool(decision.named)):
             decision = Decision(None, [], [])
-        if diagnoses := self._named(decision):
-            return failure(*diagnoses)
+        stuck, visits = wrong & case.untouched, self.training.visits
+        sign = f"Still at a first value: {named(answer.name, stuck)}." if stuck.any() else ""
+        counts = visits if visits is not None and answer.per_action else np.zeros(0)
+        is_skipped = len(counts) > 0 and (stuck & never_explored(counts, case.update.owner)).any()
+        if decision.named is not None:
+            # A learner that skips some steps sees other outcomes than the spec's, which can mimic
+            # a mistaken target.
+            if len(counts) and not decision.named.hypothesis.mistakes[0].effect.is_form:
+                if is_skipped:
+                    return failure(unexplored(sign))
+                if (ignored := stuck & _entered_but_never_updated(case, counts)).any():
+                    entries = named(answer.name, ignored)
+                    return failure(notes=(f"often reached, but never updated: {entries}",))
+            return failure(*self._named(decision))
         if found := divergence(answer, table):
             return failure(found)
-        stuck = wrong & case.untouched
-        sign = f"Still at a first value: {named(answer.name, stuck)}." if stuck.any() else ""
         notes, best = tuple(decision.notes()), decision.best
         if decision.is_bug:
             return failure(notes=notes)
@@ -284,9 +303,7 @@ class _TableCheck:
             if stuck.any() and (stuck[wrong].all() or (best and best.kind == "right")):
                 return failure(unexplored(sign))
             return failure(notes=(*notes, *self._advice(decision, sign)))
-        visits = self.training.visits
-        counts = visits if visits is not None and answer.per_action else np.zeros(0)
-        if len(counts) and (stuck & never_explored(counts, case.update.owner)).any():
+        if is_skipped:
             return failure(unexplored(sign))
         if (beyond := beyond_undertraining(case, self.allowance)).any():
             why = f"too little training cannot explain {named(answer.name, beyond)}"
