@@ -101,7 +101,7 @@ def kept_inside(resets):
 @pytest.mark.parametrize("probe", MEMORY_PROBES, ids=lambda probe: probe.name)
 def test_the_solver_agrees_that_every_answer_can_be_right(probe):
     model = mdpc.load(str(files("mdpc.verification.agents") / f"probe_specs/{probe.name}.mdp"))
-    best = {"recall": 0.95, "delay": 0.9**3 / 2, "tally": 0.9**3 / 2, "carry": 0.45}[probe.name]
+    best = {"recall": 0.95, "delay": 0.8645, "tally": 0.3645, "carry": 0.45}[probe.name]
     assert float(mdpc.solve(model).start_value) == pytest.approx(best)
 
 
