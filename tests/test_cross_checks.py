@@ -120,7 +120,7 @@ def check_simulator(model, tables, seed):
 
     names = model.states.names(np.arange(model.state_count))
     for piece in pieces:
-        for _, step, at, choice, _, to, has_ended, _ in zip(*piece, strict=True):
+        for _, step, at, choice, _, to, has_ended, *_ in zip(*piece, strict=True):
             if step + 1 == model.objective.horizon:
                 continue
             by_action = seen.setdefault(names[at], {})

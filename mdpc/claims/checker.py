@@ -5,7 +5,7 @@ leave open is tried by `identities`, and failing that raises `Undecided`, so `ho
 both proofs.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Set
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn, TypedDict, Unpack, overload
@@ -167,14 +167,21 @@ def check(
         if model.origin is not None and model.question is not None:
             raise SpecError("to check a PRISM model, give the path of its file and the property")
         return []
+    nodes, decide = claims_of(model, time_limit)
+    return list(map(decide, nodes if claim is None else [parse_claim(claim)]))
+
+
+def claims_of(
+    model: Model, time_limit: float | None = None
+) -> tuple[Sequence[ClaimNode], Callable[[ClaimNode], Outcome]]:
+    """A spec's own claims, and the function that decides any claim about it, sharing its solves."""
     if model.is_continuous:
         from mdpc.claims.continuous import ContinuousChecker
 
         real = ContinuousChecker(model)
-        return list(map(real.decide, real.spec.claims if claim is None else [parse_claim(claim)]))
+        return real.spec.claims, real.decide
     checker = Checker(model, time_limit)
-    nodes = checker.spec.claims if claim is None else [parse_claim(claim)]
-    return [checker.decide(node, time_limit) for node in nodes]
+    return checker.spec.claims, lambda node: checker.decide(node, time_limit)
 
 
 def parse_claim(text: str) -> ClaimNode:

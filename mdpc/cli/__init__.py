@@ -26,7 +26,7 @@ COMMANDS = {
     "learn": "train a reference agent, beside the exact answer",
     "show": "draw a picture of a model and its solution, or write an HTML report",
     "sweep": "solve a spec at many values of its parameters, here or on a cluster",
-    "convert": "write a model as .mdp, .npz, .prism or .graphml",
+    "convert": "write a model as .mdp, .npz, .prism, .pomdp or .graphml",
     "fmt": "rewrite specs in one style",
     "lsp": "serve an editor, by the Language Server Protocol on standard input and output",
 }

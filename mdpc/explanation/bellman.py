@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from mdpc.base.diagnostics import SpecError
 from mdpc.base.numbers.derived import Derived, Number
 from mdpc.base.numbers.numerals import to_float
 from mdpc.base.numbers.parametric import Parameter, Parametric, current_value
@@ -13,6 +14,7 @@ from mdpc.explanation.transitions import ChoiceRow, transition_table
 from mdpc.explore.interpreter import State
 from mdpc.model.dynamics import Policy
 from mdpc.model.model import Model
+from mdpc.pomdp.controller import Controller
 from mdpc.solvers.graph.structure import Structure
 from mdpc.solvers.solution import Solution
 from mdpc.solvers.solve import solve_model
@@ -132,6 +134,8 @@ class BellmanSystem:
     """
 
     def __init__(self, model: Model, policy: PolicyOrName, symbolic: object) -> None:
+        if isinstance(policy, Controller):
+            raise SpecError("a controller has memory, so it has no Bellman equations on states")
         if policy is None:
             model.refuse_requirements("the Bellman optimality equation")
             model.refuse_hidden_state("the Bellman optimality equation on states")

@@ -1,7 +1,7 @@
 """The pytest items of a spec. Collection only parses it; the first test to run compiles it."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ import pytest
 
 from mdpc.base.diagnostics import Fault, MdpcError
 from mdpc.base.files import read_text
-from mdpc.claims.checker import Checker, Outcome
+from mdpc.claims.checker import Outcome, claims_of
 from mdpc.io.loading import load
 from mdpc.lang.mdp import parser, syntax
 from mdpc.lang.mdp.characters import read_source
@@ -42,14 +42,16 @@ class SpecFile(pytest.File):
         return str(self.path.relative_to(here) if is_near else self.path)
 
     @cached_property
-    def checker(self) -> Checker | MdpcError:
+    def decide(self) -> Callable[[int], Outcome] | MdpcError:
+        """Decides the claim of a number; or the error with which the spec fails to compile."""
         try:
-            return Checker(load(self._shown))
+            claims, decide = claims_of(load(self._shown))
         except MdpcError as error:
             return error
+        return lambda number: decide(claims[number])
 
     def teardown(self) -> None:
-        self.__dict__.pop("checker", None)
+        self.__dict__.pop("decide", None)
 
 
 class ClaimItem(pytest.Item):
@@ -62,12 +64,12 @@ class ClaimItem(pytest.Item):
         self.add_marker("mdp")
 
     def runtest(self) -> None:
-        checker = self._spec.checker
-        if isinstance(checker, MdpcError):
-            raise checker
+        decide = self._spec.decide
+        if isinstance(decide, MdpcError):
+            raise decide
         if self._number is not None:
             try:
-                self._outcome = checker.decide(checker.spec.claims[self._number])
+                self._outcome = decide(self._number)
             except Fault as fault:
                 raise MdpcError(fault.diagnostic()) from None
             require_pass(verdict_of(self._outcome))

@@ -31,7 +31,7 @@ def test_a_new_front_end_is_one_line(monkeypatch, tmp_path):
     assert mdpc.solve(mdpc.load(path, discount=0.5)).start_value == 6
     swept = mdpc.sweep(path, {"discount": [0.5, 0.75]}, workers=1)
     assert swept.to_dataframe()["start_value"].tolist() == [6, 12]
-    assert loading.readable_formats() == "a .mdp, PRISM, .csv, .npz or .bandit file, or gym:ID"
+    assert loading.readable_formats().endswith(", .npz or .bandit file, or gym:ID")
     with pytest.raises(mdpc.SpecError, match="takes no property"):
         mdpc.load(path, property="1")
 

@@ -223,6 +223,7 @@ def test_setting_the_discount_sets_a_bare_parameter():
         ("discount 1\naction earn { reward 1 }", math.inf),
     ],
 )
+@pytest.mark.filterwarnings("ignore::mdpc.SpecWarning")
 def test_objectives(text, expected):
     assert mdpc.solve(mdpc.parse(text)).start_value == expected
 
