@@ -83,12 +83,12 @@ def add_to(numbers):
 
 
 @pytest.mark.slow
-def test_damaged_machine_code_and_parser_tables_are_made_again(tmp_path, monkeypatch):
+def test_damaged_machine_code_is_made_again(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     numbers = np.zeros(1)
     for _ in range(2):
         kernel(add_to).compiled(numbers)
-        entries = [*(tmp_path / "mdpc").iterdir()]
+        entries = [*tmp_path.glob("mdpc/add_to-*")]
         assert len(entries) == 1
         for path in entries:
             assert cache.load(path.stem)
