@@ -34,6 +34,8 @@ from mdpc.verification.verdict import Verdict
 
 _SAMPLES, _REPLAYED, _FEWEST_VISITS = 600, 150, 100
 _LEAD = 2.0
+# Two errors differ if they are this share of what is allowed apart.
+_DISTINCT = 0.3
 # A network's error at one action may be this many times the error allowed in its mean.
 _ROUGHNESS = 3.0
 # A share of a mistake's effect on a value that may still be on its way.
@@ -42,6 +44,8 @@ _UNSETTLED = 0.2
 _SMOOTHING = 0.2
 # A policy with a smaller deviation than this has collapsed. A tuned α leaves about twice as much.
 _COLLAPSED = DEVIATION / 10
+# Before the squashing: a deviation that has run away, and the largest action that float32 resolves.
+_RUNAWAY, _SATURATED = 2.5, 6.0
 _RETURNS = {
     "policy": "a function from an observation to an action",
     "q": "the pair of functions (policy, q), where q takes an observation and an action",
@@ -83,9 +87,16 @@ class _Run:
 
     def regret(self, learner: Learner, state: int, actions: Array) -> float:
         centre = self.probe.states[state].centre
-        if self.entropy:
-            return learner.regret(centre, *_gaussian(actions))
-        return float(CURVATURE * np.square(np.median(actions, axis=0) - centre).sum())
+        if not self.entropy:
+            return float(CURVATURE * np.square(np.median(actions, axis=0) - centre).sum())
+        mean, deviation = _gaussian(actions)
+        regret, has_critic = learner.regret(centre, mean, deviation), self.critic is not None
+        if not learner.actor_entropy:
+            # A collapsed policy stops exploring, so it ends only near the best action.
+            return 0.0 if has_critic and not learner.target_entropy else regret / _ROUGHNESS
+        # Without the right correction, a policy that saturates is paid for spreading further.
+        has_run_away = learner.correction != "once" and deviation.max() > _RUNAWAY
+        return 0.0 if has_critic and has_run_away else regret
 
     def td_error(self, learner: Learner, state: int) -> float:
         """How far the critic is above the range of this learner's mean target."""
@@ -128,8 +139,21 @@ class _Run:
 
 def _gaussian(actions: Array) -> tuple[Array, Array]:
     """The mean and deviation before the squashing, in each dimension."""
-    u = np.arctanh(actions.clip(-1 + 1e-7, 1 - 1e-7))
-    return u.mean(axis=0), u.std(axis=0).clip(1e-9)
+    mean, deviation = np.transpose([_fit_gaussian(column) for column in actions.T])
+    return mean, deviation.clip(1e-9)
+
+
+def _fit_gaussian(actions: Array) -> tuple[float, float]:
+    """Saturated actions tell only their rank, so the rest are regressed on normal scores."""
+    from scipy.special import ndtri
+
+    u = np.arctanh(np.sort(actions).clip(-1 + 1e-7, 1 - 1e-7))
+    is_known = np.abs(u) < _SATURATED
+    if is_known.all() or is_known.mean() < 0.1:
+        return float(u.mean()), float(u.std())
+    scores = ndtri((np.arange(len(u)) + 0.5) / len(u))
+    deviation, mean = np.polyfit(scores[is_known], u[is_known], 1)
+    return float(mean), float(deviation)
 
 
 def _quarter(actions: Array, number: int) -> Array:
@@ -179,7 +203,19 @@ class _Fit(NamedTuple):
 
     @property
     def distance(self) -> float:
-        return float(np.linalg.norm(self.excess))
+        """Of the actor and the mean values, which are what learners differ in."""
+        return float(np.linalg.norm(self.excess[:2]))
+
+    @property
+    def holds(self) -> bool:
+        return bool(self.excess[:2].max() <= 1 and self.excess[2].max() <= _LEAD)
+
+    def rules_out(self, rival: "_Fit") -> bool:
+        """Whether the rival is refuted somewhere, or is much further off where the two differ."""
+        own, other = self.excess[:2], rival.excess[:2]
+        differ = np.abs(own - other) > _DISTINCT
+        leads = np.linalg.norm(other[differ]) > _LEAD * np.linalg.norm(own[differ])
+        return bool(other.max() > _LEAD or leads)
 
 
 class _Evidence:
@@ -198,13 +234,15 @@ class _Evidence:
         agent = self.agent
         regrets = td_errors = shape_errors = np.zeros(len(self.states))
         allowed = np.full(len(self.states), agent.tolerance + 1e-9)
+        unsettled = 0.0
         # An actor that follows a critic of the wrong actions may end up anywhere.
         if learner.stored is None:
             regrets = self.each(lambda run, x: run.regret(learner, x, run.actions[x]))
         if learner.stored is None and agent.learns != "policy":
             td_errors = self.each(lambda run, x: run.td_error(learner, x))
             right = self.each(lambda run, x: run.td_error(Learner(), x))
-            allowed += _UNSETTLED * np.abs(td_errors - right).clip(0, 1).max()
+            unsettled = _UNSETTLED * float(np.abs(td_errors - right).max())
+            allowed += min(unsettled, _UNSETTLED)
         if agent.learns == "q":
             if learner.stored not in self._shape_errors:
                 errors = self.each(lambda run, x: run.shape_error(learner, x))
@@ -215,7 +253,7 @@ class _Evidence:
         excess = [
             np.sqrt(regrets / (agent.max_regret + 1e-9)),
             np.abs(td_errors) / allowed,
-            shape_errors / (_ROUGHNESS * agent.tolerance + 1e-9),
+            shape_errors / (_ROUGHNESS * agent.tolerance + unsettled + 1e-9),
         ]
         return _Fit(regrets, td_errors, shape_errors, np.array(excess))
 
@@ -223,16 +261,17 @@ class _Evidence:
         """The one mistake whose prediction holds in every state, if there is one."""
         if self.each(lambda run, x: len(run.recorded[x])).min() < _FEWEST_VISITS:
             return None
+        if self.right.excess.max() <= 2 * _DISTINCT:
+            return None
         known = [x for x in known_mistakes(Learner) if self._can_show(x.effect)]
         fits = [(x, self.fit(x.effect)) for x in known if x.effect.stored is None]
         rivals = [self.right, *(self.fit(x) for x in OTHER_WEIGHTS if self.entropy)]
-        holding = [(x, fit) for x, fit in fits if fit.excess.max() <= 1]
+        holding = [(x, fit) for x, fit in fits if fit.holds]
         if not holding:
             return self._storage_mistake([x for x in known if x.effect.stored is not None])
         best, fit = min(holding, key=lambda pair: pair[1].distance)
         rivals += [other for x, other in holding if x.id != best.id]
-        # A rival that is refuted in some state need not also be far off overall.
-        is_sole = all(x.excess.max() > _LEAD or x.distance > _LEAD * fit.distance for x in rivals)
+        is_sole = all(map(fit.rules_out, rivals))
         return best if is_sole and self._has_settled(best.effect) else None
 
     def _can_show(self, learner: Learner) -> bool:

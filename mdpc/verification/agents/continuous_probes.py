@@ -27,7 +27,7 @@ CURVATURE = 2.0
 """Of the quadratic reward."""
 # The log density has no lower bound, so it is cut off here. Both bounds then pay the same, and a
 # policy that has saturated is not held at the better one.
-_FLOOR = -10.0
+_FLOOR = -5.0
 
 
 class State(NamedTuple):
