@@ -1,5 +1,6 @@
 """`mdpc explain`."""
 
+import re
 from argparse import ArgumentParser, Namespace
 
 from mdpc.base.diagnostics import SpecError
@@ -41,7 +42,7 @@ def add_options(parser: ArgumentParser) -> None:
 def execute(options: Namespace) -> int:
     _check(options)
     model = load_model(options)
-    state = int(options.state) if (options.state or "").isdecimal() else options.state
+    state = int(options.state) if re.fullmatch(r"\d{1,18}", options.state or "") else options.state
     if options.algorithm:
         document = _run_algorithm(model, state, options)
     else:

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 # What a policy gives in a state: an action or a distribution over them, and the line that says so.
 _Pick: TypeAlias = tuple[object, Span] | None
+_SHORT_MENU = 2000
 
 
 def build_model(
@@ -166,7 +167,8 @@ class _Builder:
             )
             return values
 
-        if self._search is not None:
+        # LLVM's time grows faster than the code, so a long menu over few states is interpreted.
+        if self._search is not None and len(blocks) <= max(_SHORT_MENU, len(words) // 4):
             with suppress(NeedsPython):
                 return offers(self._search)
         return offers(PythonSearch(Expander(self._program, self._code)))

@@ -7,8 +7,7 @@ from functools import partial
 from mdpc import __version__
 from mdpc.base.diagnostics import LimitError, MdpcError, SpecError
 from mdpc.base.files import PathLike, checked_suffix, replacing
-from mdpc.claims.checker import Checker, Outcome
-from mdpc.claims.continuous import ContinuousChecker
+from mdpc.claims.checker import Outcome, claims_of
 from mdpc.claims.views import ClaimsDocument
 from mdpc.control.solution import ControlSolution
 from mdpc.control.views import numeral
@@ -190,8 +189,7 @@ def _headline(model: Model, value: str) -> Html:
 
 def _claims_and_spec(model: Model, note: Html | None = None) -> Iterator[tuple[str, Html]]:
     if isinstance(model.origin, Spec) and model.origin.claims:
-        checker = ContinuousChecker(model) if model.is_continuous else Checker(model)
-        yield "Claims", joined([note, _claims(checker)])
+        yield "Claims", joined([note, _claims(model)])
     if (source := model.source) is not None:
         rest = remark("The rest is left out.") if len(source.text) > _LONGEST_SPEC else None
         yield "Spec", joined([tag("pre", source.text[:_LONGEST_SPEC]), rest])
@@ -220,16 +218,17 @@ def _plane(solution: Solution, focus: Focus, position: int) -> Plane | None:
         return None
 
 
-def _claims(checker: Checker | ContinuousChecker) -> Html:
+def _claims(model: Model) -> Html:
     """A claim that cannot be decided, as for an unknown state, says why in its own row."""
+    claims, decide = claims_of(model)
 
     def decided(node: ClaimNode) -> Outcome:
         try:
-            return checker.decide(node)
+            return decide(node)
         except MdpcError as error:
             return Outcome(node.span, "inconclusive", reason=error.diagnostics[0].message)
 
-    document = ClaimsDocument(list(map(decided, checker.spec.claims)))
+    document = ClaimsDocument(list(map(decided, claims)))
     return joined(html_of(section.blocks) for section in document.html_sections())
 
 
