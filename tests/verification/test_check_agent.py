@@ -208,15 +208,15 @@ def test_every_copy_of_the_environment_is_recorded(copy):
 def test_a_registered_mistake_is_named_and_may_be_allowed():
     train = partial(planted(*agents.UNCATALOGUED["mask inverted"]), **QUICK)
     register_mistake(
-        "mask-inverted",
+        "our-mask",
         "Use 1 − terminated.",
         target=lambda b: b.rewards + b.gamma * b.terminated * b.next_values,
     )
     try:
-        assert first_name(train, seeds=1) == "mask-inverted"
-        assert check_agent(train, seeds=1, allow="mask-inverted")
+        assert first_name(train, seeds=1) == "our-mask"
+        assert check_agent(train, seeds=1, allow="our-mask")
     finally:
-        unregister("mask-inverted")
+        unregister("our-mask")
 
 
 def test_a_deliberate_deviation_may_be_allowed():
