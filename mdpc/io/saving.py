@@ -86,6 +86,7 @@ def _as_archive(model: Model, spec: Spec | None, file: IO[bytes]) -> list[str]:
 
 def _as_prism(model: Model, _: Spec | None, file: IO[bytes]) -> list[str]:
     model.objective.refuse_entropy("the PRISM language")
+    model.refuse_hidden_state("writing a PRISM model")
     writer = PrismWriter(model)
     return [*_write_lines(writer, model, file), f"for the start value, check {writer.property}"]
 

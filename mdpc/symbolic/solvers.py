@@ -169,6 +169,10 @@ def _prepare(instance: Instantiation, oracle: SignOracle, step: int) -> CellSolv
         return _Horizon(instance, oracle, step)
     model, policy, _ = instance
     assert policy is None or isinstance(policy, Policy)
+    if kind in (Discounted, TotalReward):
+        # The oracle records this comparison, so that the forms say where they stop holding.
+        is_total = oracle.sign(1 - untraced(model.objective.discount)) == 0
+        kind = TotalReward if is_total else Discounted
     if kind not in _STATIONARY:
         raise LimitError(f"there are no closed forms for the objective {kind.__name__}")
     return _STATIONARY[kind](model, policy, oracle)

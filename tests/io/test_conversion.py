@@ -132,6 +132,7 @@ def storm_value(path):
 @MODELS
 def test_storm_agrees(source, tmp_path):
     model = build(source)
+    model = model.fully_observed()
     notes = saved(model, tmp_path / "model.prism")
     expected = float(values(model)[0]) * (-1 if "sign flipped" in notes else 1)
     error = 1e-4 if model.requirements else 2e-6  # Storm's precision for multi(…), and otherwise

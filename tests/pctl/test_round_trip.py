@@ -26,7 +26,7 @@ def read_back(model, path):
 def test_every_small_spec(spec, tmp_path):
     try:
         with warnings.catch_warnings(action="ignore"), giving_up_after(LARGEST):
-            model = mdpc.load(spec, entropy=0)
+            model = mdpc.load(spec, entropy=0).fully_observed()
         model.require_finite("PRISM")
     except (mdpc.LimitError, mdpc.SpecError) as error:
         pytest.skip(str(error))

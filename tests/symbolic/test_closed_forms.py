@@ -121,6 +121,11 @@ def check_two_parameters(seed: int) -> None:
                 assert_same_values(solution, exact, point)
 
 
+def test_closed_forms_at_discount_1_are_not_those_of_a_smaller_discount():
+    text = "param p in [0, 1] = 0.5\nparam g in [0, 1] = 1\ndiscount g\naction a { reward p }"
+    assert mdpc.solve(mdpc.parse(text), symbolic="p,g").start_value == sympy.oo
+
+
 @pytest.mark.parametrize("seeds", seeds(15, 120))
 def test_several_parameters_equal_exact_solves_wherever_the_conditions_hold(seeds):
     for seed in seeds:

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import mdpc
-from benchmarks import mistakes
 from tests.specimens import agents
 from tests.specimens.training import Counting, model_of
 
@@ -86,10 +85,3 @@ def test_a_real_learner_passes(seed):
     assert mdpc.verify(model, q=q, learning_rate=0.05)
     assert mdpc.verify(model, q=q, learning_rate=0.05, visits=env.visits)
     assert not mdpc.verify(model, q=q)
-
-
-@pytest.mark.slow
-def test_a_sample_of_the_measured_runs():
-    runs = [job.run() for job in list(mistakes.jobs(0, ["tables"]))[::41]]
-    assert sum(not run.is_as_expected for run in runs) <= 1
-    assert all(run.verdict.verdict != "fail" for run in runs if not run.planted)

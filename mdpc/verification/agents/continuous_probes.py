@@ -57,7 +57,7 @@ class ContinuousProbe(NamedTuple):
         return np.asarray((normalised + 1) * self.scale + self.low)
 
     def observation(self, state: int) -> Array:
-        return np.eye(len(self.states), dtype=np.float32)[state].copy()
+        return np.array(np.eye(len(self.states))[state], np.float32)
 
     def read_action(self, given: object) -> Array:
         """What an agent gave as an action, clipped to the bounds."""
