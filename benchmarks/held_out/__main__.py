@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 import mdpc
 import mdpc.testing
-from benchmarks.held_out import catalogued, right, tasks, uncatalogued
+from benchmarks.held_out import catalogued, continuous, right, tasks, uncatalogued
 from benchmarks.held_out.bugs import revealing_run
 
 NO_BLAME = ("undertrained", "unknown")
 GIVEN, BARE, PROBES = "`verify`, training given", "`verify`, table alone", "`check_agent`"
+CONTINUOUS = "`check_agent`, continuous"
 
 
 class Outcome(NamedTuple):
@@ -70,6 +71,11 @@ def by_check_agent(agent):
     return outcome_of(partial(mdpc.testing.check_agent, agent, **options))
 
 
+def by_continuous_probes(agent):
+    options = {"learns": agent.learns, "actions": "continuous", "entropy": agent.alpha}
+    return outcome_of(partial(mdpc.testing.check_agent, agent, **options))
+
+
 def right_run(agent, where, check, outcome, converged):
     misses = {
         "Blamed for a bug (at most 0.5%)": any(name != "unexplored" for name in outcome.names),
@@ -79,17 +85,13 @@ def right_run(agent, where, check, outcome, converged):
         misses["Failed (at most 0.5%)"] = outcome.verdict == "fail"
         if converged:
             misses["Converged, yet did not pass (at most 5%)"] = outcome.verdict != "pass"
-    subject = (
-        f"{agent.name} on {where}, {agent.steps} steps, α = {agent.rate}/n^{agent.decay}, "
-        f"ε {'fades to' if agent.fading else '='} {agent.epsilon}, "
-        f"start {'random' if agent.start is None else agent.start}"
-    )
+    subject = f"{agent.name} on {where}, {agent.settings}"
     return Run("Right agents", check, subject, outcome, misses)
 
 
 def bug_run(bug, where, check, outcome):
     caught, true = outcome.verdict == "fail", [bug.is_described_by(n) for n in outcome.names]
-    if bug in catalogued.BUGS:
+    if bug in catalogued.BUGS + continuous.CATALOGUED:
         group = "Catalogued bugs"
         misses = {
             "Not caught (at most 1%)": not caught,
@@ -132,6 +134,15 @@ def bug_on_probes(bug):
     return [bug_run(bug, "the probes", PROBES, by_check_agent(bug.agent))]
 
 
+def right_on_continuous_probes(agent):
+    outcome = by_continuous_probes(agent)
+    return [right_run(agent, "the probes", CONTINUOUS, outcome, agent in continuous.FINISHED)]
+
+
+def bug_on_continuous_probes(bug):
+    return [bug_run(bug, "the probes", CONTINUOUS, by_continuous_probes(bug.agent))]
+
+
 def jobs_of(only):
     bugs, jobs = catalogued.BUGS + uncatalogued.BUGS, []
     if only in (None, "verify"):
@@ -140,6 +151,11 @@ def jobs_of(only):
     if only in (None, "check_agent"):
         jobs += [(right_on_probes, agent) for agent in right.on_probes()]
         jobs += [(bug_on_probes, bug) for bug in bugs]
+    if only in (None, "continuous"):
+        agents = continuous.FINISHED + continuous.UNFINISHED
+        jobs += [(right_on_continuous_probes, agent) for agent in agents]
+        bugs = continuous.CATALOGUED + continuous.UNCATALOGUED
+        jobs += [(bug_on_continuous_probes, bug) for bug in bugs]
     return jobs
 
 
@@ -204,7 +220,7 @@ def report_losses():
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=("verify", "check_agent", "losses"))
+    parser.add_argument("--only", choices=("verify", "check_agent", "continuous", "losses"))
     parser.add_argument("--jobs", type=int, default=1, help="the number of processes")
     arguments = parser.parse_args()
     if jobs := jobs_of(arguments.only):

@@ -52,6 +52,14 @@ class Agent:
         """Whether it learns a table of values, by steps of a known size."""
         return self.learns in ("q", "v") and self.loop is not dqn
 
+    @property
+    def settings(self):
+        return (
+            f"{self.steps} steps, α = {self.rate}/n^{self.decay}, "
+            f"ε {'fades to' if self.fading else '='} {self.epsilon}, "
+            f"start {'random' if self.start is None else self.start}"
+        )
+
     def step_size(self, visits):
         return self.rate / visits**self.decay
 
