@@ -118,6 +118,7 @@ def solve(
     if frontier is not None:
         from mdpc.solvers.constrained.frontier import find_frontier
 
+        model.refuse_hidden_state("--frontier for the optimum", [frontier])
         if any(wanted.values()):
             raise SpecError("a frontier has many policies: no --occupancy, --risk or --rules")
         if symbolic or step:

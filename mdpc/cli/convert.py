@@ -26,8 +26,8 @@ def add_options(parser: ArgumentParser) -> None:
 
 def execute(options: Namespace) -> int:
     source, target = options.spec, options.output
-    format_of(target)
-    if options.fully_observed:
+    # Only a PRISM model is written as one that a policy sees whole.
+    if format_of(target) != ".prism" and options.fully_observed:
         raise SpecError("--fully-observed is no part of a model; give it where the file is used")
     if os.path.exists(source) and os.path.exists(target) and os.path.samefile(source, target):
         raise SpecError(f"{target} is the file being converted; write to another")

@@ -71,6 +71,23 @@ def hides_state(model: Model) -> bool:
     )
 
 
+def hides_amounts(model: Model, measure: str) -> bool:
+    """Whether one action adds different mean amounts to a measure in states that look alike."""
+    if measure not in model.measures:
+        return False
+    looks, amount = Observations(model).of_state, model.measures[measure].amount
+    owners = model.graph.owners()
+    for states, _ in acting_states(model):
+        choices = entries_of_rows(model.graph.first_choice, states)[1]
+        keys = looks[owners[choices]] * len(model.actions) + model.action_of_choice[choices]
+        _, places, group = np.unique(keys, return_index=True, return_inverse=True)
+        twins = choices[places][group]
+        ours, theirs = (amount.exact_at(x[twins != choices]) for x in (choices, twins))
+        if any(_key(x) != _key(y) for x, y in zip(ours, theirs, strict=True)):
+            return True
+    return False
+
+
 def _is_lumpable(model: Model) -> bool:
     """Whether all states that look alike have the same actions, mean rewards and laws of the next
     observation. Then seeing the state is worth nothing, since rewards are not observed."""

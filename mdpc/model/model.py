@@ -144,18 +144,23 @@ class Model(Frozen, Displayed):
 
     @cached_property
     def hides_state(self) -> bool:
-        """Whether this is a POMDP: policies see only an observation, which is not Markov."""
+        """Whether this is a POMDP: policies see only an observation, which is not Markov for the
+        reward or for a required measure."""
+        return self._hides([each.measure for each in self.requirements])
+
+    def _hides(self, measures: Sequence[str]) -> bool:
         if self.is_fully_observed or not self.has_observe:
             return False
-        from mdpc.model.aliasing import hides_state
+        from mdpc.model.aliasing import hides_amounts, hides_state
 
-        return hides_state(self)
+        return hides_state(self) or any(hides_amounts(self, name) for name in measures)
 
-    def refuse_hidden_state(self, what: str) -> None:
-        """Raise if this is a POMDP, for a job that would answer as if the state were seen."""
-        if self.hides_state:
+    def refuse_hidden_state(self, what: str, measures: Sequence[str] = ()) -> None:
+        """Raise if this is a POMDP, for a job that would answer as if the state were seen.
+        `measures` are those that the job optimises beside the reward."""
+        if self.hides_state or (measures and self._hides(measures)):
             notes = (
-                "the best policy here acts on what it has observed, and `solve` finds it",
+                "states that look alike differ here, and a policy acts on what it has observed",
                 "--fully-observed, or fully_observed=True, lets a policy see the state",
             )
             message = f"{what} does not go with a state that `observe` hides"

@@ -233,6 +233,36 @@ def test_a_large_model_hides_only_what_matters(pay, chance, is_hidden):
     assert model.hides_state == is_hidden
 
 
+@pytest.mark.parametrize("head", ["discount 0.5", "horizon 2", "horizon 2\nfinal reward 0 * step"])
+def test_a_requirement_cannot_use_what_only_its_measure_tells_apart(head):
+    text = f"""
+        {head}
+        measure risk, bets
+        var coin in 0..1
+        observe 0
+        action bet {{ reward 1, risk += coin, bets += 1, end }}
+        action fold {{ end }}
+    """
+    # Unseen, the coin makes every bet a risk, so the true optimum is 0.
+    risky = mdpc.parse(text + "require total(risk) <= 0")
+    with pytest.raises(mdpc.SpecError, match="`require` does not go with a state that `observe`"):
+        mdpc.solve(risky)
+    with pytest.raises(mdpc.SpecError, match="hides"):
+        mdpc.solve(mdpc.parse(text), frontier="risk")
+    assert mdpc.solve(risky, fully_observed=True).start_value == Fraction(1, 2)
+    assert mdpc.solve(mdpc.parse(text + "require total(bets) <= 0.25")).start_value == 0.25
+    assert mdpc.solve(mdpc.parse(text), frontier="bets").vertices == [(0, 0), (1, 1)]
+
+
+def test_a_prism_model_is_written_only_as_fully_observed(command, tmp_path):
+    refused = command("convert", TIGER, "-o", path := tmp_path / "tiger.prism")
+    assert refused.code == 2
+    assert "--fully-observed" in refused.err
+    assert command("convert", TIGER, "-o", path, "--fully-observed").code == 0
+    assert mdpc.solve(mdpc.load(path, property="Rmax=? [ C ]")).start_value == 200
+    assert command("convert", TIGER, "-o", tmp_path / "tiger.mdp", "--fully-observed").code == 2
+
+
 def test_a_markov_observation_changes_nothing(command, tmp_path):
     text = TIGER.read_text().replace("observe heard", "observe tiger")
     (path := tmp_path / "seen.mdp").write_text(text.replace("heard' = growl", "heard' = silence #"))
