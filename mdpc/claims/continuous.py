@@ -29,12 +29,12 @@ class ContinuousChecker:
         self.solutions: dict[str | None, ControlSolution] = {}
 
     def variant(self, node: ClaimNode) -> "ContinuousChecker":
-        if not node.settings:
+        if not (node.settings or node.is_fully_observed):
             return self
         values = {**self.spec.settings.values, **node.settings}
-        return ContinuousChecker(
-            build(self.spec.variant(self.spec.settings._replace(values=values)))
-        )
+        model = build(self.spec.variant(self.spec.settings._replace(values=values)))
+        is_seen = node.is_fully_observed or self.model.is_fully_observed
+        return ContinuousChecker(model.fully_observed(is_seen))
 
     def decide(self, node: ClaimNode) -> Outcome:
         checker = self.variant(node)

@@ -27,6 +27,7 @@ from mdpc.lang.ir.expressions import (
     Apply,
     Const,
     Expr,
+    Local,
     Within,
     subexpressions,
     with_subexpressions,
@@ -204,9 +205,14 @@ class Regulator:
         for domain in spec.real_slots.values():
             if not (isinstance(domain.low, Infinite) and isinstance(domain.high, Infinite)):
                 refuse("these bounds on the state might bind", domain.span)
-        for seen in tree.find(syntax.ObserveDecl):
-            if not {self.system.slots[slot] for slot in self.slots} <= set(spec.observation):
-                refuse("this may hide part of the state, which Riccati's equation needs", seen.span)
+
+    def refuse_hidden_state(self) -> None:
+        """Raise unless `observe` lists every real variable as it is."""
+        for seen in self.system.spec.tree.find(syntax.ObserveDecl):
+            if set(self.slots) - {x.number for x in self.system.features if isinstance(x, Local)}:
+                message = "this may hide part of the state, which Riccati's equation needs"
+                advice = "--fully-observed, or fully_observed=True, lets a policy see the state"
+                refuse(message, seen.span, advice)
 
     @cached_property
     def reads_step(self) -> bool:

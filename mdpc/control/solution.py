@@ -134,6 +134,8 @@ class ControlSolution(Result):
         self.policy, self.step = _Actions(self), self._checked_step(step)
         self._discount, self._weight, self.symbols = _symbols(model, symbolic)
         self.regulator = regulator = Regulator(self.system, bool(self.symbols))
+        if not model.is_fully_observed:
+            regulator.refuse_hidden_state()
         horizon, numbers = model.horizon or 1, regulator.size + regulator.inputs
         self._is_exact = bool(self.symbols) or mode == "exact"
         if self.symbols and (regulator.size > 1 or regulator.inputs > 1):

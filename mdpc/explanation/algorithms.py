@@ -86,7 +86,7 @@ def bellman_optimality(
         >>> mdpc.bellman_optimality("specs/invest.mdp", {"A": 0, "B": 5})["A"]
         Fraction(9, 2)
     """
-    model = as_model(model)
+    model = _finite(model)
     return _apply(model, None, values, mode)
 
 
@@ -106,7 +106,7 @@ def bellman_expectation(
         >>> mdpc.bellman_expectation("specs/invest.mdp", "mostly_invest", 0)["A"]
         Fraction(3, 5)
     """
-    model = as_model(model)
+    model = _finite(model)
     return _apply(model, _one_policy(model, policy), values, mode)
 
 
@@ -136,7 +136,7 @@ def value_iteration(
         >>> [float(sweep.V["A"]) for sweep in mdpc.value_iteration("specs/invest.mdp")]
         [0.0, 3.0, 4.5, 4.5]
     """
-    model = as_model(model)
+    model = _finite(model)
     return _sweep(_operator(model, None, mode), in_place, initial, sweeps, tolerance)
 
 
@@ -163,7 +163,7 @@ def policy_evaluation(
         >>> mdpc.policy_evaluation("specs/invest.mdp", "mostly_invest").V["A"]
         Fraction(21, 5)
     """
-    model = as_model(model)
+    model = _finite(model)
     operator = _operator(model, _one_policy(model, policy), mode)
     return _sweep(operator, in_place, initial, sweeps, tolerance)
 
@@ -191,7 +191,7 @@ def policy_iteration(
         >>> [step.policy["A"] for step in mdpc.policy_iteration("specs/invest.mdp")]
         ['cash_out', 'invest']
     """
-    model = as_model(model)
+    model = _finite(model)
     if model.objective.horizon is not None:
         raise SpecError("with a horizon the policy depends on the step; use value iteration")
     model.refuse_requirements("policy iteration")
@@ -209,6 +209,12 @@ def policy_iteration(
     rounds = list(islice(operator.rounds(first), most + 2))
     policies, iterates = zip(*rounds[: most + 1], strict=True)
     return Trace("policy iteration", operator, iterates, len(rounds) <= most + 1, policies)
+
+
+def _finite(given: Model | PathLike) -> Model:
+    model = as_model(given)
+    model.require_finite("a textbook algorithm or operator")
+    return model
 
 
 def _sweep(

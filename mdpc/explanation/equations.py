@@ -85,6 +85,7 @@ def equations(
         Q(B, collect) = 5
     """
     model = as_model(model)
+    model.require_finite("a list of equations")
     if of not in ("V", "Q"):
         raise SpecError(f'equations are of "V" or of "Q", not of {of!r}')
     bellman = BellmanSystem(model, read_symbolic_policy(model, policy), symbolic)
@@ -128,6 +129,7 @@ def matrix_form(
     import sympy
 
     model = as_model(model)
+    model.require_finite("the matrix form")
     if model.state_count**2 > 5 * limits.EQUATION_TERMS:
         raise LimitError(
             f"a matrix of {model.state_count:,} rows is too large for sympy", limit="EQUATION_TERMS"

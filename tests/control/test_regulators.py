@@ -260,3 +260,37 @@ def test_commands(capsys, tmp_path):
     for words in ["learn"], ["solve", "--risk"], ["convert", "-o", tmp_path / "a.npz"]:
         code, (_, said) = run(*words)
         assert code == 2 and "needs finitely many states" in said
+
+
+def observed_pair(seen):
+    return mdpc.parse(f"""
+        param r = 1
+        discount 0.5
+        var x[2] in real
+        start x = [1, 2]
+        observe {seen}
+        action push(u in real) {{ x' = [x[0] + u, x[1] / 2], cost x[0]^2 + r * u^2 + x[1]^2 }}
+    """)
+
+
+@pytest.mark.parametrize("seen", ["x", "x[1], x[0]", "x[0] * x[1], x"])
+def test_an_observation_with_every_variable_hides_nothing(seen):
+    assert mdpc.solve(observed_pair(seen)).start_value == pytest.approx(-math.sqrt(2) - 32 / 7)
+
+
+def test_a_hidden_variable_is_seen_only_on_request():
+    model = observed_pair("x[1]")
+    with pytest.raises(mdpc.LimitError, match="--fully-observed"):
+        mdpc.solve(model)
+    found = mdpc.solve(model, fully_observed=True)
+    assert found.start_value == pytest.approx(-math.sqrt(2) - 32 / 7)
+    claim = "V(start) == -1 - 32/7 +- 1e-9 with r = 0"
+    assert mdpc.check(model, f"{claim} fully observed")[0].verdict == "holds"
+    assert mdpc.check(model, claim, fully_observed=True)[0].verdict == "holds"
+
+
+@pytest.mark.parametrize("job", [mdpc.equations, mdpc.matrix_form, mdpc.policy_evaluation])
+def test_a_job_on_listed_states_does_not_deny_that_a_policy_exists(job):
+    model = scalar("cost u^2", rest="policy idle { otherwise: push(0) }")
+    with pytest.raises(mdpc.SpecError, match="needs finitely many states"):
+        job(model, "idle")
