@@ -25,7 +25,7 @@ class Agent:
     learns: str = "q"
     steps: int = 2000
     rate: float = 0.01
-    alpha: float | None = None  # None for a deterministic actor
+    alpha: float = 0.0  # the weight of the entropy
     critics: int = 2
     target_noise: float = 0.0
     env_scale: bool = False  # whether the critic and the density are of the action, not of z
@@ -90,7 +90,7 @@ def bounds(env):
 def off_policy(env, discount, seed, agent):
     """SAC, or with no α, TD3 or DDPG."""
     rng, (middle, half) = np.random.default_rng(seed), bounds(env)
-    size, dims, alpha = env.observation_space.shape[0], len(half), agent.alpha or 0.0
+    size, dims, alpha = env.observation_space.shape[0], len(half), agent.alpha
     shift, scale = (middle, half) if agent.env_scale else (0 * half, 1 + 0 * half)
     actor, critic = Network(size, 2 * dims, rng), Network(size + dims, 1, rng, agent.critics)
 
