@@ -228,14 +228,17 @@ class Solution(Result):
     @cached_property
     def returns(self) -> "Returns":
         """The law of the policy's return from the start: `variance`, `cdf`, `quantile`, `cvar`."""
+        return self.returns_from(None)
+
+    def returns_from(self, position: int | None) -> "Returns":
         from mdpc.solvers.risk.returns import Returns
 
-        return Returns(self.model, *self.policy_to_analyse("risk"), self.values.floats)
-
-    def returns_from(self, position: int) -> "Returns":
-        from mdpc.solvers.risk.returns import Returns
-
-        return Returns(self.model, *self.policy_to_analyse("risk"), self.values.floats, position)
+        model, (policy, request) = self.model, self.policy_to_analyse("risk")
+        if self.step == model.horizon and model.last_values is not None:
+            # The transitions that pay a time-expanded model's final reward lie before this step.
+            objective = model.objective.with_horizon(model.horizon)
+            model, policy = model.replace(final_reward=model.last_values, objective=objective), []
+        return Returns(model, policy, request, self.values.floats, position)
 
     @cached_property
     def rules(self) -> "Rules":

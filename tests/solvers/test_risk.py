@@ -188,3 +188,15 @@ def test_an_atom_is_counted_with_irrational_probabilities():
 
 def test_only_the_first_step_counts_at_discount_0():
     assert returns_of("discount 0\naction a { reward ~ uniform_real(0, 4) }").cdf(1) == 0.25
+
+
+@pytest.mark.parametrize("mode", ["exact", "numeric"])
+@pytest.mark.parametrize("paid", ["1", "step"])
+def test_the_return_at_the_horizon_is_the_final_reward(paid, mode):
+    model = mdpc.parse(
+        f"horizon 2\nvar x in 0..1\nfinal reward 6 * x\naction a {{ reward {paid} }}"
+    )
+    returns = mdpc.solve(model, mode=mode, step=2).returns
+    found = returns.mean, returns.variance, returns.cdf(1), returns.quantile(0.9)
+    assert found == pytest.approx((3, 9, 0.5, 6))
+    assert mdpc.check(model, "cvar(x=1, 0.5) == 6 at step 2")[0].verdict == "holds"
