@@ -172,12 +172,79 @@ def test_a_file_replaces_that_of_the_default(write, holds):
         ('matrix("d.csv")', "#N/A,7\n3,4\n", "`#N/A` in the first row"),
         ('csv("d.csv")["q"][0] + 1', "a,Q\n1,NaN\n2,3\n", "`NaN` at d.csv:2"),
         ('matrix("d.csv")', "0,1\n.5,.5\n1,0\n", "could be data, or the titles"),
+        ('matrix("d.csv")', "0\n0.5\n0.5\n", "could be data, or the titles"),
+        ('matrix("d.csv")', "0,1,2\n5,6,7\n", "could be data, or the titles"),
+        ('matrix("d.csv")', "1,2\n.5,.5\n.1,.9\n", "could be data, or the titles"),
+        ('matrix("d.csv")', "a,0,1\nb,1,0\n", "could be data, or the titles"),
+        ('matrix("d.csv")', "p\nn/a\n2\n3\n", "`n/a` in the first row"),
+        ('matrix("d.csv")', "p\n#DIV/0!\n2\n3\n", "`#DIV/0!` in the first row"),
+        ('matrix("d.csv")', "1O\n2\n3\n", "`1O` in the first row"),
+        ('matrix("d.csv")', 'p\n""\n2\n3\n', "an empty cell in the first row"),
+        ('matrix("d.csv")', 'p\n1\n""\n3\n', "d.csv:3: an empty cell"),
+        ('matrix("d.csv")', "a,b,c\n1,,\n3,4,5\n", "d.csv:2: an empty cell"),
+        ('matrix("d.csv")', "f,a,b\na,1,x\nb,3,4\n", "`x` in the first row"),
+        ('matrix("d.csv")', "a,b\n,2\n,4\n", "d.csv:2: an empty cell"),
+        ('matrix("d.csv")', "a,b\n1,\n3,\n", "d.csv:2: an empty cell"),
+        ('matrix("d.csv")', "a,b\n$1,2\n$3,4\n", "d.csv:2: `.1` is not"),
+        ('matrix("d.csv")', "1,2\n10²,4\n", "d.csv:2: `10²` is not"),
+        ('matrix("d.csv")', "f,b,a\na,.1,.9\nb,.2,.8\n", "in different orders"),
+        ('matrix("d.csv")', "f,a,b\na,1,5\nb,3,4\nTotal,4,9\n", "d.csv:4: `Total` is the sum"),
+        ('matrix("d.csv")', "f,a,b,Total\na,1,5,6\nb,3,4,7\n", "column `Total` is the sum"),
+        ('csv("d.csv")', "k,n\na,1\nb,2\nTOTAL:,3\n", "d.csv:4: `TOTAL:` is the sum"),
+        ('csv("d.csv")', "k;n\n0;12\n1;1.800\n", "d.csv:3: `1.800` may have"),
     ],
 )
 def test_bad_data_is_refused_with_its_place(write, code, text, message):
     write("d.csv", text)
     with pytest.raises(mdpc.SpecError, match=message):
         mdpc.load(write("spec.mdp", f"const D = {code}\ndiscount 0\naction a {{ stay }}"))
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("f,a,b\nx,1,2\ny,3,4\n", "[[1, 2], [3, 4]]"),
+        ("f,a,b\nx,0,1\ny,1,0\n", "[[0, 1], [1, 0]]"),
+        (",1,2\n,3,4\n", "[[1, 2], [3, 4]]"),
+        ("Table 1\n1,2\n3,4\n", "[[1, 2], [3, 4]]"),
+        (",Costs,\n1,2,3\n4,5,6\n", "[[1, 2, 3], [4, 5, 6]]"),
+        ("%,n\n5,2\n3,4\n", "[[5, 2], [3, 4]]"),
+        ('"a" "b"\n"1" 5 6\n"2" 7 8\n', "[[5, 6], [7, 8]]"),
+        ("f,0,1+\n0,5,6\n1+,7,8\n", "[[5, 6], [7, 8]]"),
+        ("0-4,5-9\n5,6\n", "[5, 6]"),
+        ("a,1\nb,2\n", "[1, 2]"),
+        ("none,1\npartial,2\ntotal,9\n", "[1, 2, 9]"),
+        ("p,\n1.5,\n2,\n", "[1.5, 2]"),
+        ("p;\n1,5;\n2;\n", "[1.5, 2]"),
+        ("0.25;1.800\n", "[0.25, 1.8]"),
+    ],
+)
+def test_only_titles_and_labels_are_left_out_of_a_matrix(write, holds, text, value):
+    write("d.csv", text)
+    holds('const D = matrix("d.csv")', f"D == {value}")
+
+
+@pytest.mark.parametrize(
+    ("default", "text", "value"),
+    [
+        ("{0: 1}", "0,50%\n1,50%\n", "{0: 0.5, 1: 0.5}"),
+        ("{0: 1}", ",0\n0,.5\n1,.25\n", "{0: 0.5, 1: 0.25}"),
+        ("{0: 1}", ",k,v\n0,5,6\n1,7,8\n", "{5: 6, 7: 8}"),
+        ("{0: 1}", "Demand, by day\nunits,share2020\n3,4\n", "{3: 4}"),
+        ("{0: true}", "0,true\n1,false\n", "{0: true, 1: false}"),
+        ("{0: f}", "0,m\n1,f\n", "{0: m, 1: f}"),
+        ('{0: "a"}', "0,x\n1,y\n", '{0: "x", 1: "y"}'),
+        ('{"a": "b"}', "k,v\nx,y\n", '{"x": "y"}'),
+    ],
+)
+def test_a_table_by_position_keeps_its_first_row(write, holds, default, text, value):
+    holds(f"enum Sex {{f, m}}\nconst D = {default}", f"D == {value}", D=write("d.csv", text))
+
+
+@pytest.mark.parametrize("text", ["0,n/a\n1,2\n", "0,1\n1,n/a\n2,3\n", "0,\n1,2\n"])
+def test_a_gap_in_a_table_is_no_header(write, holds, text):
+    with pytest.raises(mdpc.SpecError, match=r"d\.csv"):
+        holds("const D = {0: 1}", D=write("d.csv", text))
 
 
 def test_a_spec_reads_nothing_outside_its_folder(write):
@@ -250,11 +317,24 @@ def test_names_may_hold_any_text(write):
         ("0.7", "-0.7", "m.csv:2: `-0.7` is not a probability"),
         ("3.5", "", "m.csv:6: an empty cell"),
         ("park,0.7", "Park,0.7", "m.csv:2: `Park` has no rows of its own, but `park` has"),
+        ("park,0.7", "pa rk\u200b,0.7", "has no rows of its own, but `park` has"),
         ("reward", "gain", "no column `reward`"),
     ],
 )
 def test_a_wrong_transition_table(write, old, new, message):
     with pytest.raises(mdpc.SpecError, match=message):
+        mdpc.load(write("m.csv", TABLE.replace(old, new)), discount=0.5)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("terminated", "is_over", "are not read: `is_over`"),
+        ("home,drive", "Home,drive", "`home` and `Home` are read as two states"),
+    ],
+)
+def test_a_doubtful_transition_table(write, old, new, message):
+    with pytest.warns(mdpc.SpecWarning, match=message):
         mdpc.load(write("m.csv", TABLE.replace(old, new)), discount=0.5)
 
 

@@ -16,9 +16,11 @@ from mdpc.io.floats import epsilon_of, simplest_fraction
 from mdpc.io.matrices import as_array
 from mdpc.io.sheets.delimited import parse_sheet
 from mdpc.io.sheets.documents import parse_json
-from mdpc.io.sheets.sheet import Sheet, is_number, plain_name, quoted
+from mdpc.io.sheets.grids import begins_with_an_index, parse_titled
+from mdpc.io.sheets.sheet import is_number, plain_name, quoted
 from mdpc.lang.mdp.data import Columns, Data
 from mdpc.lang.mdp.types import NOTHING, STRING, Type
+from mdpc.render.columns import counted
 
 _DEEPEST = 50
 
@@ -51,18 +53,33 @@ def read_file(name: str, content: bytes, wanted: Type, titles: Sequence[str]) ->
 
 def _by_position(name: str, content: bytes, wanted: Type) -> Data:
     """A table whose values are in the last column, and its keys in the others."""
-    sheet: Sheet = parse_sheet(name, text_of(name, content), _is_header)
-    places = [at for at, title in enumerate(sheet.header) if title or not any(sheet.header)]
+    text, key, value = tables.sheet_text(name, content), wanted.key or NOTHING, wanted
+    while value.kind == "table" and value.item:
+        value = value.item
+    at, kind = (0, key) if value == STRING else (-1, value)
+    notes: tuple[str, ...] = ()
+    if kind == STRING:
+        sheet = parse_sheet(name, text, lambda cells: len(cells) > 1)
+        titles, columns = sheet.header, tables.filled_columns(sheet, range(len(sheet.header)))
+        notes = (f"{name} holds only text, so {quoted(','.join(titles))} is taken as its titles",)
+    else:
+        titles, columns = parse_titled(name, text, lambda cells: _spells(cells[at], kind))
+    if len(titles) == len(columns) > 2 and begins_with_an_index(titles):
+        titles, columns = titles[1:], columns[1:]
     is_nested = (wanted.item or wanted).kind == "table"
-    has_one_key = not is_nested and (wanted.key or wanted).kind != "list"
-    if len(places) < 2 or (has_one_key and len(places) > 2):
+    if len(columns) < 2 or (not is_nested and key.kind != "list" and len(columns) > 2):
         hint = "a table needs a column of keys, and then one of values"
-        raise SpecError(Diagnostic(f"{name} has {len(places)} columns, not 2", notes=(hint,)))
-    return tables.lookup_of(tables.filled_columns(sheet, places), is_nested)
+        message = f"{name} has {counted(len(columns), 'column')}, not 2"
+        raise SpecError(Diagnostic(message, notes=(hint,)))
+    if len(titles) == len(columns):
+        columns = [x._replace(name=title) for x, title in zip(columns, titles, strict=True)]
+    data = tables.lookup_of(columns, is_nested)
+    return data._replace(notes=(*notes, *data.notes))
 
 
-def _is_header(cells: list[str]) -> int:
-    return len(cells) > 1 and not any(character.isdigit() for character in cells[-1][-1:])
+def _spells(cell: str, kind: Type) -> bool:
+    labels = [label.casefold() for label in kind.labels or ()]
+    return cell.strip().casefold() in labels or is_number(cell)
 
 
 def read_collection(given: object, wanted: Type) -> Data:

@@ -16,8 +16,9 @@ from mdpc.base.numbers.derived import Number
 from mdpc.base.numbers.numerals import to_float
 from mdpc.io.data.numbers import FloatRows
 from mdpc.io.floats import epsilon_of
-from mdpc.io.sheets.delimited import parse_grid, parse_sheet
+from mdpc.io.sheets.delimited import parse_sheet
 from mdpc.io.sheets.documents import check_suffix, parse_array
+from mdpc.io.sheets.grids import parse_grid, refuse_totals
 from mdpc.io.sheets.sheet import (
     Column,
     Sheet,
@@ -87,7 +88,7 @@ def read_matrix(name: str, content: bytes, depth: int | None = None) -> Data:
         if (array := parse_array(name, content)).ndim == 0:
             raise SpecError(f"{name} holds one number, and no list")
         return read_array(array, name)
-    columns = parse_grid(name, _sheet_text(name, content))
+    columns = parse_grid(name, sheet_text(name, content))
     check_size(len(columns) * len(columns[0].cells), name)
     height, width = len(columns[0].cells), len(columns)
     by_row = list(chain.from_iterable(zip(*(column.cells for column in columns), strict=True)))
@@ -130,7 +131,7 @@ def open_sheet(name: str, content: bytes, titles: Collection[str]) -> Sheet:
             return len(cells) + _HAS_A_TITLE
         return 0 if any(is_number(cell) or re.search("[;\t]", cell) for cell in cells) else 1
 
-    sheet = parse_sheet(name, _sheet_text(name, content), score)
+    sheet = parse_sheet(name, sheet_text(name, content), score)
     if not any(sheet.header):
         hint = "give it a line of titles, or read it with `matrix`"
         raise SpecError(Diagnostic(f"{name} has no header", notes=(hint,)))
@@ -159,6 +160,7 @@ def read_cells(
     """Each column as numbers if all its cells are, or else as bools or text; with the notes and
     the `text_cells` of `Data`."""
     check_size(len(columns) * len(columns[0].cells), "this table")
+    refuse_totals(columns)
     cells: dict[int, tuple[object, ...]] = {}
     text_cells, rows = [], FloatRows(0)
     for at, column in enumerate(columns):
@@ -172,8 +174,9 @@ def read_cells(
         cells[at] = tuple([words[code] for code in codes.tolist()])
         if any(are_numbers) or all(map(is_blank, distinct.cells)):
             row = are_numbers.index(False)
+            which = f"the column {quoted(column.name)}" if column.name else "a column"
             text_cells.append(
-                f"the column {quoted(column.name)} is text, since it has "
+                f"{which} is text, since it has "
                 f"{quoted(distinct.cells[row])} at {distinct.where(row)}"
             )
     numeric = [at for at in range(len(columns)) if at not in cells]
@@ -206,7 +209,7 @@ def _floats(numbers: Sequence[Number] | Array, cells: Sequence[str]) -> Array | 
     return np.fromiter(map(to_float, numbers), float, len(numbers))
 
 
-def _sheet_text(name: str, content: bytes) -> str:
+def sheet_text(name: str, content: bytes) -> str:
     check_suffix(name)
     if name.lower().endswith((".npy", ".npz", ".json")):
         hint = "`matrix` reads .csv and .npy, and --set NAME=@FILE also reads .json"

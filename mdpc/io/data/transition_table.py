@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from mdpc.io.floats import ImportedFloats, ProbabilityRows, is_negative_residue
 from mdpc.io.listing import model_of_outcomes
 from mdpc.io.loading import LoadRequest
 from mdpc.io.options import read_objective, starting_in
-from mdpc.io.sheets.sheet import Column, Sheet, read_exact_numbers, read_flags
+from mdpc.io.sheets.sheet import Column, Sheet, quoted, read_exact_numbers, read_flags
 from mdpc.model.graph import offsets
 from mdpc.model.model import Model
 from mdpc.model.numbers import Numbers
@@ -31,6 +31,8 @@ _COLUMNS = {
 }
 _TERMINATED = ("terminated", "done", "terminal")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+# What may differ between two spellings of one name. `1_11` and `11_1` are two names.
+_SLIPS = re.compile(r"(?<!\d)[\s_]|[\s_](?!\d)|[\u200b-\u200f\ufeff]|\.0*$")
 _LARGEST_NUMBERED = 2**24
 
 
@@ -39,9 +41,10 @@ def load(request: LoadRequest) -> Model:
     if values:
         raise SpecError(f"{name} holds only numbers, so it has no `{next(iter(values))}` to set")
     sheet = open_sheet(name, read_bytes(name, "TABLE_BYTES"), _COLUMNS)
-    state, action, following, chance, reward, *flags = filled_columns(sheet, _places(sheet))
+    places = _places(sheet)
+    state, action, following, chance, reward, *flags = filled_columns(sheet, places)
     objective = read_objective(discount, horizon)
-    states, (source, successor) = _states(state, following)
+    states, (source, successor), doubts = _states(state, following)
     actions, taken = _actions(action)
     (chances, chance_codes), (rewards, reward_codes) = read_exact_numbers(chance, reward)
     floats = np.fromiter(map(to_float, chances), float, len(chances))[chance_codes]
@@ -74,7 +77,7 @@ def load(request: LoadRequest) -> Model:
         successor=successor[kept],
         reward=Numbers.of(rewards).take(reward_codes[kept]),
         ended=read_flags(flags[0])[kept] if flags else np.zeros(len(kept), bool),
-    ).with_warnings(*notices)
+    ).with_warnings(*_unread(sheet, places), *doubts, *notices)
 
 
 def _places(sheet: Sheet) -> list[int]:
@@ -88,24 +91,34 @@ def _places(sheet: Sheet) -> list[int]:
     return [place for place in (*found.values(), sheet.find(_TERMINATED)) if place is not None]
 
 
-def _states(state: Column, following: Column) -> tuple[StateSpace, list[Array]]:
+def _unread(sheet: Sheet, places: list[int]) -> Iterator[Diagnostic]:
+    """One of these may be `terminated` under another title."""
+    if titles := [x for at, x in enumerate(sheet.header) if sheet.names[at] and at not in places]:
+        message = f"these columns of {sheet.source} are not read: {listing(map(quoted, titles))}"
+        yield Diagnostic(message, severity="note")
+
+
+def _states(state: Column, following: Column) -> tuple[StateSpace, list[Array], list[Diagnostic]]:
     """Whole numbers are the states' indices. Other names are numbered as they first appear."""
-    names, positions = _names(state, following)
+    (names, positions), doubts = _names(state, following), list[Diagnostic]()
     if (numbers := _as_numbers(names)) is not None and numbers.max() < _LARGEST_NUMBERED:
         layout = Layout([Variable("", 0, int(numbers.max()))])
         numbers, place = np.unique(numbers, return_inverse=True)
         positions = [place[codes] for codes in positions]
     else:
-        _refuse_misspelt(names, following, *positions)
+        doubts = _check_spelling(names, following, *positions)
         layout, numbers = Layout([Variable("", 0, len(names) - 1, names)]), np.arange(len(names))
-    return StateSpace(layout, layout.pack(numbers[:, None])), positions
+    return StateSpace(layout, layout.pack(numbers[:, None])), positions, doubts
 
 
-def _refuse_misspelt(names: Sequence[str], column: Column, source: Array, successor: Array) -> None:
+def _check_spelling(
+    names: Sequence[str], column: Column, source: Array, successor: Array
+) -> list[Diagnostic]:
     """A state with no rows is terminal, so a slip in a next state would silently end episodes."""
 
     def spelling(number: int) -> str:
-        return unicodedata.normalize("NFKC", names[number]).casefold().rstrip(".")
+        name = unicodedata.normalize("NFKC", names[number]).casefold()
+        return _SLIPS.sub("", name)
 
     # States with rows are numbered first.
     count = int(source.max()) + 1
@@ -115,6 +128,12 @@ def _refuse_misspelt(names: Sequence[str], column: Column, source: Array, succes
             problem = f"has no rows of its own, but `{other}` has"
             hint = "spell them alike, or give a terminal state a name that differs more"
             raise column.error(int(np.argmax(successor == number)), problem, hint)
+    twins = ((names[number], acting[spelling(number)]) for number in range(count))
+    return [
+        Diagnostic(f"`{one}` and `{other}` are read as two states", severity="warning")
+        for one, other in twins
+        if one != other
+    ][:1]
 
 
 def _actions(column: Column) -> tuple[Sequence[str | int], Array]:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpc.base.diagnostics import Diagnostic, SpecError
-from mdpc.io.sheets.sheet import CodedCells, Column, Sheet, is_number, plain_name, quoted
+from mdpc.io.sheets.sheet import CodedCells, Column, Sheet, is_number
 from mdpc.native.interning import InternTable, next_word, number_of
 from mdpc.native.kernels import Array, helper, kernel
 from mdpc.native.threads import run_parallel
@@ -21,6 +21,7 @@ from mdpc.render.columns import counted
 
 # How well a row's cells would do as the header; 0 for not at all.
 HeaderScore = Callable[[list[str]], int]
+RowTest = Callable[[list[str]], bool]
 
 _SEPARATORS = "\t;,| "
 _MOST_TITLE_LINES = 50
@@ -28,6 +29,8 @@ _ROWS_AT_ONCE = 500
 _MOST_SHARED = 100_000
 # In characters. A shorter text is read before native code has loaded.
 _LEAST_SCANNED, _SCANNED_AT_ONCE = 4_000_000, 16_000_000
+# As pandas writes a missing value in a file of one column.
+_EMPTY_CELL = re.compile(r'[\r\n]""(?![^\r\n])')
 _ASSIGNMENT = re.compile(r"\s*(\w+)\s*=")
 _LINE_FEED, _RETURN, _SPACE, _QUOTE = b'\n\r "'
 _IRREGULAR = -1
@@ -49,43 +52,31 @@ def parse_sheet(source: str, text: str, score: HeaderScore) -> Sheet:
     return _sheet(source, text, lines, _with_header(lines, score) or _without_header(source, lines))
 
 
-def parse_grid(source: str, text: str) -> list[Column]:
-    """The columns of a grid of numbers, without any titles above it or labels at its left."""
+def parse_body(source: str, text: str, is_data: RowTest) -> tuple[list[str], list[Column]]:
+    """The columns from the first line that is data on, after the cells of the line above them."""
     lines = list(islice(_lines(text), _MOST_TITLE_LINES))
-    form = _without_header(source, lines)
-    columns = _sheet(source, text, lines, form).columns(range(form.width))
+    form = _without_header(source, lines, is_data)
     above = [x for x in lines[: form.skipped_lines] if x.strip(_SEPARATORS + "\r\n")]
-    titles = _split(above[-1], form.separator) if above and above[-1][:2] != "# " else []
-    if len(titles) == form.width and any(map(is_number, (titles[0], titles[-1]))):
-        wrong = titles[-is_number(titles[0])]
-        raise SpecError(f"{source}: {quoted(wrong)} in the first row is not a number")
-    top, labels = [column.cells[0].strip() for column in columns], columns[0].cells
-    if form.width > 1 and len(labels) > 1 and not is_number(top[0]):
-        # A header may end in a number if it counts the columns or repeats the rows' labels.
-        below = [label.strip() for label in labels[1:]]
-        is_labelled = not any(map(is_number, below))
-        if _counts(top[1:]) or top[1:] == below or (is_labelled and not top[0]):
-            titles, columns = top, [x.take(np.arange(1, len(labels))) for x in columns]
-    elif form.width > 1 and len(labels) == form.width + 1 and not titles and _counts(top, 0):
-        hint = "remove it if it is titles (header=False in pandas), or else write its 0 as 0.0"
-        message = f"{columns[0].where(0)}: this row could be data, or the titles of the columns"
-        raise SpecError(Diagnostic(message, notes=(hint,)))
-    is_titled = len(titles) == form.width and not is_number(titles[0])
-    # The titles count the other columns, or leave the corner empty.
-    has_index = is_titled and (not plain_name(titles[0]) or titles is top or _counts(titles[1:]))
-    has_labels = has_index or not any(map(is_number, columns[0].cells))
-    return columns[1:] if has_labels and form.width > 1 else columns
-
-
-def _counts(cells: list[str], *starts: int) -> bool:
-    counts = ([str(n + start) for n in range(len(cells))] for start in starts or (0, 1))
-    return [cell.strip() for cell in cells] in counts
+    is_titled = above and not above[-1].startswith("# ")
+    titles = _cells(above[-1], form.separator) if is_titled else []
+    # A column with a title and no values is still a column.
+    titled_width = len(_split(above[-1], form.separator)) if is_titled else 0
+    if form.width < titled_width <= len(_cells(lines[form.skipped_lines], form.separator)):
+        form = form._replace(width=titled_width)
+    if titled_width <= form.width:
+        titles = titles[: form.width]
+    columns = _sheet(source, text, lines, form).columns(range(form.width))
+    return [title.strip() for title in titles], columns
 
 
 def _sheet(source: str, text: str, lines: list[str], form: _Dialect) -> Sheet:
     titles = [title.strip() for title in form.header] or [""] * form.width
 
+    has_empty_cells = form.width == 1 and bool(_EMPTY_CELL.search(text))
+
     def load(places: Sequence[int], keeps_empty_rows: bool) -> list[Column]:
+        keeps_empty_rows |= has_empty_cells
+
         def where(row: int) -> str:
             line, _ = next(islice(_rows(source, text, form, keeps_empty_rows), row, None))
             return f"{source}:{line}"
@@ -164,19 +155,27 @@ def _data_separator(row: str, width: int, default: str) -> str | None:
 def _split_any(line: str) -> tuple[str, list[str]]:
     """The first separator that splits the line, and the cells."""
     splits = [(separator, _split(line, separator)) for separator in _SEPARATORS]
-    return next((split for split in splits if len(split[1]) > 1), splits[0])
+    ending = line.rstrip()[-1:]
+    return next((x for x in splits if len(x[1]) > 1 or x[0] == ending), splits[0])
 
 
-def _without_header(source: str, lines: list[str]) -> _Dialect:
+def ends_in_a_number(cells: list[str]) -> bool:
+    return is_number(cells[-1])
+
+
+def _without_header(source: str, lines: list[str], is_data: RowTest = ends_in_a_number) -> _Dialect:
     rows = []
     for number, line in enumerate(lines):
         separator, cells = _split_any(line)
         if any(cells) and not line.startswith("#") and line.strip(_SEPARATORS + "\r\n"):
-            rows.append((not is_number(cells[-1]), number, separator, len(cells)))
+            rows.append((not is_data(cells), number, separator, cells))
     if not rows:
         raise SpecError(f"{source} holds no table")
+    if any(not is_text and mark != " " and cells[1:] for is_text, _, mark, cells in rows):
+        # Above delimited rows, `Table 1` is a title.
+        rows = [row for row in rows if row[2] != " " or is_number(row[3][0])]
     _, start, separator, _ = min(rows)
-    return _Dialect(start, separator, [], max(width for _, at, _, width in rows if at >= start))
+    return _Dialect(start, separator, [], max(len(x) for _, at, _, x in rows if at >= start))
 
 
 def _lines(text: str) -> Iterator[str]:
@@ -191,11 +190,15 @@ def _parts(text: str, start: int, size: int) -> Iterator[str]:
         start = end
 
 
-def _split(line: str, separator: str) -> list[str]:
+def _cells(line: str, separator: str) -> list[str]:
     try:
-        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+        return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
     except csv.Error:
         return []
+
+
+def _split(line: str, separator: str) -> list[str]:
+    cells = _cells(line, separator)
     while cells and not cells[-1].strip():
         cells.pop()
     return _rejoin_states(cells, separator)

@@ -27,7 +27,10 @@ _FLAGS = {
     **dict.fromkeys(["false", "f", "no", "n"], False),
 }
 _WRAPPED = re.compile(r"(?:np\.\w+|tensor|array)\(\[*([^,()\[\]]*)\]*(?:,\w+=.*)?\)|\[([^,]*)\]")
-_SPELLINGS = str.maketrans({"−": "-", "∞": "inf", "\u200b": None, "\ufeff": None})
+# A raised digit is a power or a footnote, which normalising would join to the number.
+_SPELLINGS = str.maketrans(
+    {"−": "-", "∞": "inf", "\u200b": None, "\ufeff": None, **dict.fromkeys("⁰¹²³⁴⁵⁶⁷⁸⁹", "^")}
+)
 _GROUPED = {
     ".": re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?"),
     ",": re.compile(r"[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?"),
@@ -190,6 +193,8 @@ def read_exact_numbers(*columns: Column) -> list[tuple[Array, Array]]:
     if not all(all(map(_PLAIN.fullmatch, own)) for own in texts):
         texts = [list(map(_normalized, own)) for own in texts]
         mark = _decimal_mark([distinct for distinct, _ in parts], texts)
+    if mark == "." and any(column.has_decimal_commas for column in columns):
+        _refuse_doubtful_points([distinct for distinct, _ in parts], texts)
     results = []
     for (distinct, codes), own in zip(parts, texts, strict=True):
         values = [_exact_number(text, mark) for text in own]
@@ -244,7 +249,7 @@ def _plain_numbers(column: Column) -> Array | None:
 
 
 def _normalized(text: str) -> str:
-    text = unicodedata.normalize("NFKC", text).translate(_SPELLINGS).strip().lstrip("'").lower()
+    text = unicodedata.normalize("NFKC", text.translate(_SPELLINGS)).strip().lstrip("'").lower()
     if not _SPACE_WITHIN_DIGITS.search(text):
         text = "".join(text.split())
     wrapped = _WRAPPED.fullmatch(text)
@@ -274,6 +279,15 @@ def _decimal_mark(columns: list[Column], texts: list[list[str]]) -> str:
         hint = "write decimals with a point, and thousands with no separator"
         raise column.error(row, "may have a decimal comma or a thousands separator", hint)
     return next(iter(evidence), ".")
+
+
+def _refuse_doubtful_points(columns: list[Column], texts: list[list[str]]) -> None:
+    """Between semicolons, `1.800` is often 1800. Any other number with a point settles it."""
+    if all(_EITHER_MARK.fullmatch(text) for own in texts for text in own if "." in text):
+        for column, own in zip(columns, texts, strict=True):
+            for row in (row for row, text in enumerate(own) if "." in text):
+                hint = "write thousands with no separator, or add a 0 to a decimal"
+                raise column.error(row, "may have a decimal point or a thousands separator", hint)
 
 
 def _number(text: str, mark: str) -> float | None:
