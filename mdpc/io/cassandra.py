@@ -4,10 +4,10 @@ A state of the model is a state of the file with the last observation, which is 
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import product
-from typing import NoReturn
+from itertools import product, repeat
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 from flint import fmpq
@@ -47,6 +47,17 @@ _LARGEST_MISS = fmpq(1, 100_000)
 Row = dict[int, int]
 
 
+class _Change(NamedTuple):
+    """An entry of T or O at the token `at`, with a row for each state. It is only written out once
+    the whole file is known to be within the limit."""
+
+    actions: Sequence[int]
+    states: Sequence[int]
+    rows: Iterable[Row]
+    is_partial: bool
+    at: int
+
+
 def load(request: LoadRequest) -> Model:
     values, discount, horizon = request.settings[:3]
     if values:
@@ -70,9 +81,7 @@ class _Reader:
         self.discount: str | None = None
         self.is_cost = False
         self.start: Row | None = None
-        # Each row of T and O by action and state, and the last token that changed it.
-        self.rows: dict[str, dict[tuple[int, int], Row]] = {"T": {}, "O": {}}
-        self.places: dict[tuple[str, int, int], int] = {}
+        self.changes: dict[str, list[_Change]] = {"T": [], "O": []}
         self.rewards: list[tuple[list[int | None], Array]] = []
         self._rescaled: list[int] = []
         self._entries = 0
@@ -144,6 +153,7 @@ class _Reader:
         words = self.words()
         if kind in self.sizes:
             self.fail(f"the {kind} are declared twice", begin)
+        self.check_names(words)
         is_count = len(words) == 1 and words[0].isascii() and words[0].isdigit()
         self.sizes[kind] = int(words[0][:18]) if is_count else len(words)
         if not self.sizes[kind]:
@@ -156,6 +166,18 @@ class _Reader:
             if names.setdefault(word, number) != number or word == "*":
                 self.fail(f"`{word}` cannot name another of the {kind}", self.at + number)
         self.at += len(words)
+
+    def check_names(self, words: Sequence[str]) -> None:
+        """A list of names has no end mark, so it would take in a stray comment or section."""
+        for at, word in enumerate(words, self.at):
+            if word.startswith(("//", "/*", "%")):
+                self.fail("a comment starts with `#`", at)
+            if word[-1] in ",;" or (len(words) == 1 and "," in word):
+                self.fail("only spaces separate names, and nothing ends them", at)
+            if word in _SECTIONS and at + 1 < self.at + len(words):
+                before, own, after = (self.span(at + step).line for step in (-1, 0, 1))
+                if before < own == after:
+                    self.fail(f"a `:` is missing after `{word}`", at)
 
     def check_size(self, entries: int) -> None:
         if entries > limits.POMDP_BRANCHES:
@@ -224,37 +246,33 @@ class _Reader:
             codes = [self.read_number(False) for _ in product(*map(range, shape))]
             self.rewards.append((given, np.reshape(codes, shape)))
             return
-        count, width, rows = self.sizes["states"], self.sizes[axes[2]], self.rows[table]
+        count, width = self.sizes["states"], self.sizes[axes[2]]
         actions = range(self.sizes["actions"]) if given[0] is None else [given[0]]
         states = range(count) if given[1:2] in ([], [None]) else [given[1] or 0]
-        if len(given) == 3 and (column := given[2]) is not None:
-            code = self.read_number(True)
-            for key in product(actions, states):
-                rows.setdefault(key, {})[column], self.places[table, *key] = code, begin
-            return
-        for state, row in zip(states, self.read_rows(table, len(given), width), strict=False):
-            self._entries += len(row) * len(actions)
-            self.check_size(self._entries)
-            for action in actions:
-                rows[action, state], self.places[table, action, state] = dict(row), begin
+        rows: Iterable[Row]
+        if is_partial := len(given) == 3 and given[2] is not None:
+            rows, size = repeat({given[2] or 0: self.read_number(True)}), len(states)
+        elif (row := self.read_shared_row(table, len(given), width)) is not None:
+            rows, size = repeat(row), max(1, len(row)) * len(states)
+        elif width == count and self.accept("identity"):
+            rows, size = ({state: 1} for state in states), count
+        else:
+            rows = [self.read_row(width) for _ in states]
+            size = sum(map(len, rows))
+        self._entries += size * len(actions)
+        self.check_size(self._entries)
+        self.changes[table].append(_Change(actions, states, rows, is_partial, begin))
 
-    def read_rows(self, table: str, given: int, width: int) -> Iterator[Row]:
-        """A row for each state in turn, after so many indices."""
-        count = self.sizes["states"]
+    def read_shared_row(self, table: str, given: int, width: int) -> Row | None:
+        """The row after so many indices. None if each state has its own."""
         if given == 3:
             code = self.read_number(True)
-            row = dict.fromkeys(range(width) if code else (), code)
-        elif self.accept("uniform"):
-            row = self.uniform(range(width))
-        elif table == "T" and self.accept("reset"):
-            row = self.start or self.uniform(range(width))
-        elif given == 2:
-            row = self.read_row(width)
-        elif width == count and self.accept("identity"):
-            return ({state: 1} for state in range(count))
-        else:
-            return (self.read_row(width) for _ in range(count))
-        return iter([row] * count)
+            return dict.fromkeys(range(width) if code else (), code)
+        if self.accept("uniform"):
+            return self.uniform(range(width))
+        if table == "T" and self.accept("reset"):
+            return self.start or self.uniform(range(width))
+        return self.read_row(width) if given == 2 else None
 
     def balanced(self, row: Row, what: str, at: int) -> Row:
         total = sum(map(self.numbers.__getitem__, row.values()), fmpq(0))
@@ -272,12 +290,22 @@ class _Reader:
 
     def table(self, name: str) -> tuple[Array, Array, Array]:
         """T or O in compressed rows, by state and then action: offsets, columns and codes."""
+        written: dict[tuple[int, int], Row] = {}
+        places: dict[tuple[int, int], int] = {}
+        for change in self.changes.pop(name):
+            for state, row in zip(change.states, change.rows, strict=False):
+                for action in change.actions:
+                    if change.is_partial:
+                        written.setdefault((action, state), {}).update(row)
+                    else:
+                        written[action, state] = dict(row)
+                    places[action, state] = change.at
         states, actions, rows = self.labels("states"), self.labels("actions"), []
         for state, action in product(range(len(states)), range(len(actions))):
-            row = self.rows[name].get((action, state), {})
+            row = written.get((action, state), {})
             if list(row.values()) != [1]:
                 what = f"the row `{name}: {actions[action]} : {states[state]}`"
-                if (at := self.places.get((name, action, state))) is None:
+                if (at := places.get((action, state))) is None:
                     raise SpecError(f"{self.source.name} does not give {what}")
                 row = self.balanced(row, what, at)
             rows.append(sorted(pair for pair in row.items() if pair[1]))

@@ -80,6 +80,10 @@ def test_beliefs_are_over_the_states_of_the_file(load):
         ("discount: 0.95", "", "no discount"),
         ("discount: 0.95", "discount: 2", "from 0 to 1"),
         ("observations: l r", "", "`observations:` is missing"),
+        ("left right", "left right // doors", ":2:20: .*a comment starts with `#`"),
+        ("left right", "left, right", "only spaces separate names"),
+        ("left right", "2;", "only spaces separate names"),
+        ("l r\n", "l r\nstart 0.3 0.7\n", ":5:1: .*a `:` is missing after `start`"),
     ],
 )
 def test_mistakes_are_named(load, old, new, message):
@@ -90,6 +94,12 @@ def test_mistakes_are_named(load, old, new, message):
 def test_a_huge_count_is_refused(load):
     with pytest.raises(mdpc.LimitError):
         load(TIGER.replace("left right", "99999999999"))
+
+
+def test_short_entries_that_stand_for_too_many_are_refused_at_once(load):
+    entries = "".join(f"T: * : * : {x} 0.0001\n" for x in range(10_000))
+    with pytest.raises(mdpc.LimitError):
+        load(f"states: 10000 actions: 1 observations: 1\n{entries}")
 
 
 def test_damaged_files_load_or_are_refused(load):
