@@ -1,32 +1,23 @@
 """Policies by observation, as users give them."""
 
-import json
-import os
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 
 import numpy as np
 
-from mdpc.base.diagnostics import Diagnostic, SpecError
-from mdpc.base.files import read_text
+from mdpc.base.diagnostics import Diagnostic, SpecError, listing, suggest
+from mdpc.io.controllers import observation_column, open_policy, with_states
+from mdpc.io.sheets.sheet import Sheet, quoted
 from mdpc.model.aliasing import Observations, acting_states
 from mdpc.model.dynamics import Policy
-from mdpc.model.graph import row_of_entries
+from mdpc.model.graph import entries_of_rows, row_of_entries
 from mdpc.model.model import Model
 from mdpc.pomdp.controller import Controller
 from mdpc.pomdp.solution import PomdpSolution
 
 
-def _from_file(given: object) -> object:
-    if isinstance(given, str | os.PathLike) and str(given).lower().endswith(".json"):
-        with suppress(ValueError, RecursionError):
-            return json.loads(read_text(given))
-    return given
-
-
 def as_controller(given: object) -> Controller | None:
-    """From a controller, a solution with one, or the JSON of either. None for any other policy."""
-    match data := _from_file(given):
+    """From a controller, a solution with one, or a file of either. None for any other policy."""
+    match data := open_policy(given):
         case Controller():
             return data
         case PomdpSolution():
@@ -37,19 +28,32 @@ def as_controller(given: object) -> Controller | None:
 
 
 def keyed_by_state(model: Model, given: object) -> object:
-    """A mapping from the names of observations as one from states. Anything else is unchanged."""
-    if not isinstance(table := _from_file(given), Mapping):
-        return given
-    seen, table = Observations(model), {"".join(str(x).split()): y for x, y in table.items()}
-    number = {"".join(name.split()): at for at, name in enumerate(seen.names)}
+    """A mapping or a sheet by the names of observations as one by states. Anything else is
+    unchanged."""
+    table = open_policy(given)
+    column = observation_column(table) if isinstance(table, Sheet) else None
+    keys = list(table) if isinstance(table, Mapping) else column.cells if column else []
+    keys = ["".join(str(key).split()) for key in keys]
     # Numbers stand for states, unless there are fewer observations than states to tell apart.
-    is_by_index = all(map(str.isdigit, table)) and not model.hides_state
-    if is_by_index or not table or not table.keys() <= number.keys():
+    if not keys or (all(map(str.isdigit, keys)) and not model.hides_state):
         return given
-    entries = {number[name]: entry for name, entry in table.items()}
-    states = np.flatnonzero(np.isin(seen.of_state, list(entries)))
-    pairs = zip(model.states.names(states), seen.of_state[states].tolist(), strict=True)
-    return {name: entries[observation] for name, observation in pairs}
+    seen = Observations(model)
+    number = {"".join(name.split()): at for at, name in enumerate(seen.names)}
+    if unknown := [row for row, key in enumerate(keys) if key not in number]:
+        if not (number.keys() & keys) - set(model.states.names(seen.examples)):
+            return given
+        key, place = keys[unknown[0]], column.where(unknown[0]) if column else "the policy"
+        notes = (*suggest(key, number), f"the observations are {listing(seen.names)}")
+        raise SpecError(Diagnostic(f"{place}: {quoted(key)} is not an observation", notes=notes))
+    order = np.argsort(seen.of_state, kind="stable")
+    first = np.searchsorted(seen.of_state[order], np.arange(len(seen) + 1))
+    first, at = entries_of_rows(first, np.array([number[key] for key in keys]))
+    rows, states = row_of_entries(first), model.states.names(order[at])
+    if isinstance(table, Sheet):
+        return with_states(table, rows, states)
+    assert isinstance(table, Mapping)
+    entries = list(table.values())
+    return {name: entries[row] for name, row in zip(states, rows.tolist(), strict=True)}
 
 
 def check_by_observation(model: Model, policy: Policy | Sequence[Policy]) -> None:
