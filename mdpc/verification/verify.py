@@ -22,8 +22,8 @@ from mdpc.verification.values.table_verdict import judge_table
 from mdpc.verification.verdict import Verdict
 
 _SEEING_THE_STATE = (
-    "the best policy by observation has no table of values, so this one is held to those of seeing "
-    "the state; verify the agent's policy to judge it by observation"
+    "the best policy by observation has no table of values, so the errors and the regret are "
+    "against a policy that sees the state; verify the agent's policy to judge it by observation"
 )
 
 
@@ -148,6 +148,7 @@ def verify(
         raise SpecError("`everywhere` is for a policy; a table is always judged in every state")
     table, per_action = (v, False) if q is None else (q, True)
     is_hidden = goal.policy is None and model.hides_state
-    model = model.fully_observed(is_hidden)
+    if is_hidden:
+        model, goal = model.fully_observed(), goal._replace(name=f"{goal.name} that sees the state")
     verdict = judge_table(model, table, per_action, goal, tolerance, training, visits, observation)
     return replace(verdict, notes=(*verdict.notes, _SEEING_THE_STATE)) if is_hidden else verdict

@@ -6,7 +6,7 @@ from textwrap import wrap
 
 import numpy as np
 
-from mdpc.base.diagnostics import SpecError
+from mdpc.base.diagnostics import Diagnostic, SpecError
 from mdpc.render.blocks import Block, Figure, Lines, Picture, Remark, Section
 from mdpc.render.document import Focus
 from mdpc.render.encoding import Row
@@ -58,7 +58,11 @@ class VerdictDocument(ReportDocument):
         from mdpc.solvers.views.pictures import error_picture
 
         if self._comparison is None:
-            raise SpecError("this verdict is not about a table or a policy, so it has no picture")
+            note = (
+                "a map of errors needs a table or a policy that was compared state by state; a "
+                "policy by observation is judged only by its value from the start"
+            )
+            raise SpecError(Diagnostic("this verdict has no picture", notes=(note,)))
         return error_picture(self._comparison, focus)
 
     def data(self) -> Mapping[str, object]:

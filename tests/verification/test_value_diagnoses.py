@@ -162,6 +162,45 @@ def test_a_table_by_observation_is_not_markov():
     assert names(mdpc.verify(model, q=q, visits=np.full((2, 1), 1e6))) == ["not-markov"]
 
 
+@pytest.mark.parametrize("of", ["optimal", "uniform"])
+@pytest.mark.parametrize("training", [{}, {"learning_rate": 0.01, "visits": 5000}])
+def test_a_table_by_observation_is_not_told_to_train_for_longer(of, training):
+    q = np.array([[-20, -60, -60], [-20, -100, -25], [-20, -25, -100]])
+    verdict = mdpc.verify(REPOSITORY / "specs/tiger.mdp", q=q, of=of, **training)
+    assert (verdict.verdict, names(verdict)) == ("fail", ["not-markov"])
+    assert ("that sees the state" in verdict.summary) == (of == "optimal")
+
+
+def test_a_table_by_state_says_that_it_was_held_to_seeing_the_state():
+    tiger = mdpc.load(REPOSITORY / "specs/tiger.mdp")
+    verdict = mdpc.verify(tiger, v=dict.fromkeys(tiger.states.names(range(6)), 200))
+    assert (
+        verdict.summary == "all 6 entries of V for the optimal policy that sees the state are right"
+    )
+
+
+def test_hidden_state_that_leaves_the_values_alone_does_not_hide_a_mistake():
+    spec = """
+        discount 0.5
+        var x in 0..3
+        start { x' ~ uniform(0..1) }
+        observe max(x, 1)
+        terminal x == 3
+        action go {
+            if x == 0 { r ~ uniform([1, 3]), reward r } else { reward 2 }
+            x' = max(x, 1) + 1
+        }
+        """
+    verdict = mdpc.verify(mdpc.parse(spec), v={"x=0": -3, "x=1": -3, "x=2": -2})
+    assert names(verdict) == ["sign"]
+
+
+def test_a_verdict_by_observation_says_why_it_has_no_picture():
+    verdict = mdpc.verify(REPOSITORY / "specs/tiger.mdp", policy=np.zeros(3, int))
+    with pytest.raises(mdpc.SpecError, match="judged only by its value from the start"):
+        mdpc.show(verdict)
+
+
 def test_a_learner_that_takes_every_step_for_the_first_is_not_markov():
     model = mdpc.parse(
         """

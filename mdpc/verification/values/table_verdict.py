@@ -12,6 +12,7 @@ import numpy as np
 
 from mdpc.base.diagnostics import LimitError, SpecError, listing
 from mdpc.io.layouts.arrays import Transposed
+from mdpc.model.aliasing import Observations
 from mdpc.model.model import Model
 from mdpc.native.kernels import Array
 from mdpc.render.columns import align
@@ -116,6 +117,33 @@ def divergence(answer: Answer, table: Array, factor: float = _RUNAWAY) -> Diagno
     return diverged(f"The table holds {table[broken][0]:.4g} for {named(answer.name, broken)}.")
 
 
+def aliased_entries(answer: Answer, table: Array, allowed: Band) -> Diagnosis | None:
+    """For a table by observation, if states that look alike have different exact values. No
+    training mends that, and the known mistakes predict nothing of such a table."""
+    model, entries = answer.model, np.flatnonzero(answer.judged & answer.is_finite)
+    if not model.has_observe or not len(entries):
+        return None
+    (steps, at), looks = np.divmod(entries, answer.width), Observations(model).of_state
+    if answer.per_action:
+        keys = steps, looks[model.graph.owners()[at]], model.action_of_choice[at]
+    else:
+        keys = steps, looks[at], 0 * at
+    _, first, group = np.unique(np.column_stack(keys), True, True, axis=0)
+    twins = entries[first][group.reshape(-1)]
+    gaps = np.abs(answer.exact[entries] - answer.exact[twins])
+    gaps -= allowed.above[entries] + allowed.above[twins]
+    if gaps.max() <= 0 or not np.allclose(table[entries], table[twins], rtol=1e-6, atol=0):
+        return None
+    one, other = twins[gaps.argmax()], entries[gaps.argmax()]
+    return Diagnosis(
+        "not-markov",
+        f"The table has one entry for states that look alike, but {answer.name(one)} is "
+        f"{answer.exact[one]:.6g} and {answer.name(other)} is {answer.exact[other]:.6g}. Even a "
+        "right learner that sees only `observe` cannot match both, so this says nothing of your "
+        "update rule. Verify its policy instead, or add what tells the states apart to `observe`.",
+    )
+
+
 def never_explored(visits: Array, owner: Array) -> Array:
     """The choices that were never tried in a much visited state, if too many states have one for
     chance to explain it. `visits` and `owner` have shape (choices,)."""
@@ -174,6 +202,10 @@ class _TableCheck:
     def case(self) -> Case:
         return Case.of(self.answer, self.submission, self.training)
 
+    @cached_property
+    def aliasing(self) -> Diagnosis | None:
+        return aliased_entries(self.answer, self.table, self.base)
+
     def accept(self, is_last: bool) -> Acceptance:
         is_strict = self.noise is None and self.tolerance is None
         epsilon, runs = self.submission.epsilon if is_strict else None, self.submission.runs
@@ -216,7 +248,7 @@ class _TableCheck:
         )
 
     def _diagnose(self) -> Decision:
-        if self.answer.is_soft or self.case.missing_steps > _MOST_MISSING_STEPS:
+        if self.answer.is_soft or self.aliasing or self.case.missing_steps > _MOST_MISSING_STEPS:
             return Decision(None, [], [])
         return diagnose([self.case.with_likely_experiences()], len(self.submission.runs))
 
@@ -273,6 +305,8 @@ class _TableCheck:
         table = np.where(missing, answer.exact, self.table)
         if found := divergence(answer, table, np.inf):
             return failure(found)
+        if self.aliasing:
+            return failure(self.aliasing)
         if answer.is_soft:
             return self._missed_soft_values(wrong)
         if not answer.has_update or not (wrong & answer.is_finite).any():
