@@ -28,7 +28,7 @@ def stand_in(
     deviation=0.6,
     correction=lambda z: np.log(1 - z**2),
     reduce=np.sum,
-    weight=0.5,
+    weight=lambda discount: discount,
     final=0.0,
     scaled=False,
     lag=1.0,
@@ -37,27 +37,29 @@ def stand_in(
     seen=lambda probe, action: action,
 ):
     """Its policy is tanh of a Gaussian around `shift` times the best mean. Its critic is the fixed
-    point of a target with this log density, weighted by `weight`, or by `final` at the end."""
+    point of a target with this log density, weighted by `weight`, or by `final` at the end.
+    `weight` is a number or a function of the discount."""
 
     def train(env, discount, seed):
         probe, random, unit = env._probe, np.random.default_rng(seed), ALPHA if soft else 1
         centres = np.array([state.centre for state in probe.states])
         means = shift * (centres if soft else np.arctanh(centres))
         spread = deviation
-        if narrowed and len(probe.low) == 2:
-            # The stationary point of E log p + H / 2, roughly.
-            means, spread = 1.42 * means, 0.47
+        if narrowed:
+            # The stationary point of E log p + H / dimensions, roughly.
+            factor, spread = {1: (1, 0.6), 2: (1.42, 0.47), 4: (1.8, 0.34)}[len(probe.low)]
+            means = factor * means
         noise = random.standard_normal((4000, len(probe.low)))
         samples = np.tanh(means[:, None] + spread * noise)
         gaussian = -(noise**2) / 2 - np.log(max(spread, 1e-9) * np.sqrt(2 * np.pi))
         terms = gaussian - correction(samples) - scaled * np.log(probe.scale)
         entropy = -soft * reduce(terms, axis=2).mean(axis=1)
         rewards = [probe.rewards(s, z, soft).sum(axis=1).mean() for s, z in enumerate(samples)]
-        later = final * entropy
+        later, share = final * entropy, weight(discount) if callable(weight) else weight
         for s, state in enumerate(probe.states):
             if (after := state.successor) is not None:
                 value = rewards[after] + later[after]
-                later[s] = discount * lag * value + weight * entropy[after]
+                later[s] = discount * lag * value + share * entropy[after]
 
         def policy(observation):
             u = means[observation.argmax()] + spread * random.standard_normal(len(probe.low))
@@ -146,6 +148,24 @@ def test_mistakes_are_named(options, expected):
 def test_unfinished_agents_are_not_blamed(options):
     verdict = judged(**options)
     assert (verdict.verdict, verdict.diagnoses[0].id) == ("inconclusive", "undertrained")
+
+
+@pytest.mark.slow
+def test_a_weight_that_follows_the_discount_is_not_called_undiscounted():
+    # At the probes' discount of 0.5, this is a weight of 1.
+    verdict = judged(weight=lambda discount: 2 * discount)
+    assert (verdict.verdict, verdict.diagnoses[0].id) == ("inconclusive", "undertrained")
+
+
+@pytest.mark.slow
+def test_a_mistake_that_fits_better_withholds_a_pass(monkeypatch):
+    monkeypatch.setattr(continuous_check, "FOLLOW_UPS", {})
+    monkeypatch.setattr(continuous_check._Evidence, "_has_settled", lambda *_: False)
+    agent = stand_in(reduce=np.mean, narrowed=True)
+    options = {"actions": "continuous", "entropy": ALPHA, "seeds": 1, "max_regret": 0.3}
+    verdict = verdict_of(check_agent, agent, **options)
+    assert verdict.verdict == "inconclusive"
+    assert "a mistaken learner fits them better" in verdict.summary
 
 
 @pytest.mark.slow

@@ -2,8 +2,9 @@
 
 Each `Learner`, right or mistaken, predicts the actor and the critic in every state of every probe.
 Its errors are measured in units of what is allowed. A mistake is named if all its errors are
-allowed, and every rival is `_LEAD` times as far off. Otherwise nothing rules out too little
-training, since a network on its way may hold any values.
+allowed, also on its follow-up probe, and every rival is `_LEAD` times as far off. Otherwise nothing
+rules out too little training, since a network on its way may hold any values. An agent does not
+pass while a mistake fits it that much better than a right learner does.
 """
 
 from collections.abc import Callable, Collection, Sequence
@@ -22,7 +23,7 @@ from mdpc.verification.agents.continuous_mistakes import OTHER_WEIGHTS, Learner
 from mdpc.verification.agents.continuous_probes import (
     CURVATURE,
     DEVIATION,
-    DISCOUNT,
+    FOLLOW_UPS,
     ContinuousProbe,
     ContinuousProbeEnv,
     numbers,
@@ -105,11 +106,16 @@ class _Run:
         if self.agent.learns != "q" and len(self.recorded[state]):
             # V is that of the policy that explored, which need not be the one returned.
             targets.append(self.reward(state, _quarter(self.recorded[state], 3)))
+        discount = probe.discount
+        weight = learner.target_entropy * (discount if learner.discounts_entropy else 1)
         if after is None:
             successors = probe.starts if learner.sees_reset else (state,)
-            discount, weight = learner.final_value, learner.final_entropy
+            discount, weight = (
+                discount * (not learner.masks_value),
+                weight * (not learner.masks_entropy),
+            )
         else:
-            successors, discount, weight = (after,), DISCOUNT, learner.target_entropy
+            successors = (after,)
         later = discount * np.mean([self.values[x] for x in successors])
         if self.entropy:
             policies = (_gaussian(self.actions[x]) for x in successors)
@@ -171,7 +177,7 @@ def _train(agent: Agent, probe: ContinuousProbe, entropy: float, seed: int) -> _
         env.reset(seed=seed)
         env.action_space.seed(seed)
         try:
-            output = agent.train(env, DISCOUNT, seed)
+            output = agent.train(env, probe.discount, seed)
         except Exception as error:
             error.add_note(f"while training on the probe `{probe.name}` with seed {seed}")
             raise
@@ -218,6 +224,12 @@ class _Fit(NamedTuple):
         return bool(other.max() > _LEAD or leads)
 
 
+class _Suspect(NamedTuple):
+    mistake: Mistake[Learner]
+    is_proved: bool
+    """Whether it has no rival, be that another mistake, another α or an actor on its way."""
+
+
 class _Evidence:
     """The runs of every probe. Each figure is the median over the seeds."""
 
@@ -257,31 +269,36 @@ class _Evidence:
         ]
         return _Fit(regrets, td_errors, shape_errors, np.array(excess))
 
-    def mistake(self) -> Mistake[Learner] | None:
-        """The one mistake whose prediction holds in every state, if there is one."""
-        if self.each(lambda run, x: len(run.recorded[x])).min() < _FEWEST_VISITS:
+    def suspect(self) -> _Suspect | None:
+        """The mistake that fits best, if its prediction holds in every state and rules out a right
+        learner that has finished."""
+        # On the bandit alone, many bugs look alike.
+        if len(self.states) == 1 or self.right.excess.max() <= 2 * _DISTINCT:
             return None
-        if self.right.excess.max() <= 2 * _DISTINCT:
+        if self.each(lambda run, x: len(run.recorded[x])).min() < _FEWEST_VISITS:
             return None
         known = [x for x in known_mistakes(Learner) if self._can_show(x.effect)]
         fits = [(x, self.fit(x.effect)) for x in known if x.effect.stored is None]
-        rivals = [self.right, *(self.fit(x) for x in OTHER_WEIGHTS if self.entropy)]
         holding = [(x, fit) for x, fit in fits if fit.holds]
         if not holding:
-            return self._storage_mistake([x for x in known if x.effect.stored is not None])
+            found = self._storage_mistake([x for x in known if x.effect.stored is not None])
+            return None if found is None else _Suspect(found, is_proved=True)
         best, fit = min(holding, key=lambda pair: pair[1].distance)
+        if not fit.rules_out(self.right):
+            return None
+        rivals = [self.fit(x) for x in OTHER_WEIGHTS if self.entropy]
         rivals += [other for x, other in holding if x.id != best.id]
-        is_sole = all(map(fit.rules_out, rivals))
-        return best if is_sole and self._has_settled(best.effect) else None
+        return _Suspect(best, all(map(fit.rules_out, rivals)) and self._has_settled(best.effect))
 
     def _can_show(self, learner: Learner) -> bool:
         if learner.stored is not None:
             return self.agent.learns == "q"
-        if self.agent.learns == "policy" and learner.target_entropy != DISCOUNT:
+        has_right_target = learner.target_entropy == 1 and learner.discounts_entropy
+        if self.agent.learns == "policy" and not has_right_target:
             return False
         if not learner.actor_entropy and self.entropy:
             return bool(self.each(lambda run, x: _spread(run.actions[x])).max() < _COLLAPSED)
-        return bool(self.entropy or learner.final_value)
+        return bool(self.entropy or not learner.masks_value)
 
     def _storage_mistake(self, known: Sequence[Mistake[Learner]]) -> Mistake[Learner] | None:
         """A critic that is far from the reward, but has learned it under other actions."""
@@ -320,13 +337,21 @@ class _Evidence:
 def judge_continuous_agent(
     agent: Agent, probes: Sequence[ContinuousProbe], entropy: float, allowed: Collection[str]
 ) -> Verdict:
+    def trained(probe: ContinuousProbe) -> list[_Run]:
+        return [_train(agent, probe, entropy, seed) for seed in agent.seeds]
+
     try:
-        runs = [[_train(agent, probe, entropy, seed) for seed in agent.seeds] for probe in probes]
-        evidence = _Evidence(agent, runs)
-        # On the bandit alone, many bugs look alike.
-        mistake = evidence.mistake() if len(evidence.states) > 1 else None
+        evidence = _Evidence(agent, runs := [trained(probe) for probe in probes])
+        suspect = evidence.suspect()
+        if suspect is not None and (name := suspect.mistake.id) in FOLLOW_UPS:
+            wider = _Evidence(agent, [*runs, trained(FOLLOW_UPS[name])])
+            if (again := wider.suspect()) is not None and again.mistake.id == name:
+                evidence, suspect = wider, again
+            else:
+                suspect = suspect._replace(is_proved=False)
     except PlainFault as fault:
         return fault.verdict
+    mistake = suspect.mistake if suspect is not None and suspect.is_proved else None
     right = evidence.right
     settings = f"tolerance={agent.tolerance:g}, max_regret={agent.max_regret:g}"
     units = f", in units of entropy={entropy:g}" * (entropy > 0)
@@ -343,16 +368,19 @@ def judge_continuous_agent(
     if mistake is not None:
         summary = "on every probe, the agent has learned what a known mistake predicts"
         return replace(verdict, verdict="fail", summary=summary, diagnoses=(mistake.diagnosis(),))
-    if right.excess.max() <= 1:
+    if right.excess.max() <= 1 and (suspect is None or suspect.mistake.id in allowed):
         return verdict
     part, number = np.unravel_index(right.excess.argmax(), right.excess.shape)
     run = evidence.states[number][0][0]
     steps = sum(map(len, run.recorded))
     hint = "if more training leaves these figures as they are, it is a bug with no name here"
+    summary = f"on the probe `{run.probe.name}`, the {'critic' if part else 'actor'} is off"
+    if right.excess.max() <= 1:
+        summary = "no figure is far off, but a mistaken learner fits them better than a right one"
     return replace(
         verdict,
         verdict="inconclusive",
-        summary=f"on the probe `{run.probe.name}`, the {'critic' if part else 'actor'} is off",
+        summary=summary,
         diagnoses=(undertrained(f"A right learner may be this far off after {steps:,} steps."),),
         notes=(hint, *verdict.notes),
     )

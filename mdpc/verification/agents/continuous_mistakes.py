@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from mdpc.native.kernels import Array
-from mdpc.verification.agents.continuous_probes import DEVIATION, DISCOUNT, ContinuousProbe
+from mdpc.verification.agents.continuous_probes import DEVIATION, ContinuousProbe
 from mdpc.verification.mistakes import Mistake, register
 
 Correction = Literal["once", "none", "twice"]
@@ -24,12 +24,13 @@ class Learner(NamedTuple):
     is_summed: bool = True
     actor_entropy: float = 1.0
     """The weight of the entropy in the actor's loss, in units of α."""
-    target_entropy: float = DISCOUNT
-    """The weight of the next state's entropy in the critic's target."""
-    final_entropy: float = 0.0
-    """The same after a termination."""
-    final_value: float = 0.0
-    """The weight of the next state's Q after a termination."""
+    target_entropy: float = 1.0
+    """The same for the next state's entropy in the critic's target."""
+    discounts_entropy: bool = True
+    masks_entropy: bool = True
+    """Whether the next state's entropy is left out after a termination."""
+    masks_value: bool = True
+    """The same for the next state's Q."""
     sees_reset: bool = False
     """Whether the next state after a termination is the start of the next episode."""
     has_scale: bool = False
@@ -105,14 +106,14 @@ _add(
 _add(
     "entropy-sign",
     "The critic's target adds α log π′ to the next Q value. Subtract it.",
-    Learner(target_entropy=-DISCOUNT),
+    Learner(target_entropy=-1),
 )
 _add(
     "entropy-not-masked",
     "The next state's entropy is paid after a termination. Put it inside (1 − terminated).",
     *(
-        Learner(target_entropy=weight, final_entropy=weight, sees_reset=reset, has_scale=scale)
-        for weight in (DISCOUNT, 1)
+        Learner(discounts_entropy=inside, masks_entropy=False, sees_reset=reset, has_scale=scale)
+        for inside in (True, False)
         for reset in (False, True)
         for scale in (False, True)
     ),
@@ -120,13 +121,13 @@ _add(
 _add(
     "entropy-not-discounted",
     "The next state's entropy is not discounted. Put it inside γ(1 − terminated).",
-    Learner(target_entropy=1),
+    Learner(discounts_entropy=False),
 )
 _add(
     "no-terminal-mask",
     "The target bootstraps after a termination. Multiply the next value by (1 − terminated).",
     *(
-        Learner(final_entropy=DISCOUNT, final_value=DISCOUNT, sees_reset=reset, has_scale=scale)
+        Learner(masks_entropy=False, masks_value=False, sees_reset=reset, has_scale=scale)
         for reset in (False, True)
         for scale in (False, True)
     ),
@@ -163,7 +164,7 @@ _add(
 )
 
 OTHER_WEIGHTS = tuple(
-    Learner(actor_entropy=factor, target_entropy=factor * DISCOUNT)
+    Learner(actor_entropy=factor, target_entropy=factor)
     for factor in (0.2, 0.35, 0.5, 0.7, 1.4, 2, 4)
 )
 """Right learners whose α is not the one given. They are rivals of every mistake."""

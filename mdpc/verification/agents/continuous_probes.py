@@ -20,7 +20,6 @@ from mdpc.native.kernels import Array
 from mdpc.verification.agents.trials import PlainFault
 from mdpc.verification.values.mistakes import diverged
 
-DISCOUNT = 0.5
 DEVIATION = 0.6
 """Of the Gaussian behind p."""
 CURVATURE = 2.0
@@ -45,6 +44,7 @@ class ContinuousProbe(NamedTuple):
     high: tuple[float, ...]
     states: tuple[State, ...]
     starts: tuple[int, ...]
+    discount: float = 0.5
 
     @property
     def scale(self) -> Array:
@@ -94,6 +94,16 @@ CONTINUOUS_PROBES = (
     ),
 )
 
+FOLLOW_UPS = {
+    # At one discount, this is just another weight of the entropy, as when α is left out.
+    "entropy-not-discounted": CONTINUOUS_PROBES[1]._replace(name="low_discount", discount=0.125),
+    # A mean divides α by the number of dimensions, which with two is close to a right agent.
+    "log-prob-not-summed": ContinuousProbe(
+        "wide_bandit", (-1,) * 4, (1,) * 4, (State("only", (0.45, -0.45) * 2, 1.0),), (0,)
+    ),
+}
+"""For a mistake that depends on something that the probes hardly vary, a probe that varies it."""
+
 
 def numbers(given: object, count: int, what: str) -> Array:
     """`count` finite floats, from a number, a sequence, an array or a tensor."""
@@ -114,10 +124,9 @@ def numbers(given: object, count: int, what: str) -> Array:
 class ContinuousProbeEnv(gymnasium.Env[Array, Array]):
     """What `train` receives. Its copies, in any process, append their steps to the file `log`."""
 
-    discount = DISCOUNT
-
     def __init__(self, probe: ContinuousProbe, entropy: float, log: Path) -> None:
         self._probe, self._entropy, self._log = probe, entropy, log
+        self.discount = probe.discount
         self._state: int | None = None
         self._copy = partial(ContinuousProbeEnv, probe, entropy, log)
         self.observation_space = gymnasium.spaces.Box(0, 1, (len(probe.states),))
