@@ -18,11 +18,11 @@ from mdpc.explanation.bellman import BellmanSystem
 from mdpc.explanation.traces import TextbookOperator, Trace
 from mdpc.explanation.typesetting import SympyPrinter
 from mdpc.io.loading import as_model
-from mdpc.io.policies import read_policy
 from mdpc.model.dynamics import Policy
 from mdpc.model.model import Model
 from mdpc.model.numbers import objects
 from mdpc.native.kernels import Array
+from mdpc.pomdp.policies import read_memoryless
 from mdpc.solvers.graph.structure import Structure
 from mdpc.solvers.request import check_mode, is_small
 from mdpc.solvers.tables import ByState, StateValues
@@ -331,7 +331,7 @@ def _as_sympy(value: object) -> "Expr":
 
 
 def _one_policy(model: Model, given: object) -> Policy:
-    policy = read_policy(model, given)
+    policy = read_memoryless(model, given)
     if not isinstance(policy, Policy):
         raise SpecError("this takes one policy for all steps")
     return policy

@@ -15,13 +15,13 @@ from mdpc.base.files import PathLike
 from mdpc.base.workers import open_executor
 from mdpc.io.loading import as_model
 from mdpc.io.observations import Observer
-from mdpc.io.policies import read_policy
 from mdpc.learning.agents.catalogue import AGENTS, Algorithm
 from mdpc.learning.agents.interface import Hyperparameters, Snapshot, TrainingBudget
 from mdpc.learning.scoring import Checkpoint, Scorer
 from mdpc.model.dynamics import Policy
 from mdpc.model.model import Model
 from mdpc.native.kernels import Array
+from mdpc.pomdp.policies import read_memoryless
 from mdpc.render.document import USUAL, Detail, Document, Result
 from mdpc.simulation.rollouts import BehaviourPolicy, step_limit
 from mdpc.simulation.simulate import LARGEST_SEED
@@ -235,7 +235,7 @@ def learn(
     checkpoints = min(whole("checkpoints", checkpoints, most=_MOST_CHECKPOINTS), *budget)
     _check_learnable(model)
     simulator = Simulator.of(model)
-    followed = Policy.uniform(model.graph) if policy is None else read_policy(model, policy)
+    followed = Policy.uniform(model.graph) if policy is None else read_memoryless(model, policy)
     settings = Hyperparameters(
         budget,
         step_limit(simulator.horizon or simulator.states.horizon, simulator.discount, max_steps),

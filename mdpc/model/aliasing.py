@@ -238,6 +238,10 @@ class Observations:
     def __len__(self) -> int:
         return len(self.examples)
 
+    def without_step(self, name: str) -> str:
+        """A time-expanded model's observations begin with the step, which users may leave out."""
+        return name.partition(",")[2] if self._model.states.horizon else name
+
     @cached_property
     def names(self) -> list[str]:
         """As `heard=growl`, followed by the actions on offer where only they differ."""

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
+from itertools import product
 from typing import TypeAlias
 
 import numpy as np
@@ -73,8 +74,8 @@ class BayesFilter:
         parts = observation if isinstance(observation, tuple | list) else [observation]
         text = ",".join(str(x).lower() if isinstance(x, bool) else str(x) for x in parts)
         names = {x: self.seen.names[x] for x in joint}
-        for spell in (str, _without_names):
-            found = [x for x, name in names.items() if _plain(spell(name)) == _plain(text)]
+        for cut, spell in product((str, self.seen.without_step), (str, _without_names)):
+            found = [x for x, name in names.items() if _plain(spell(cut(name))) == _plain(text)]
             if len(found) == 1:
                 return normalized(joint[found[0]])
         note = f"the observations that can come here are {listing(names.values()) or 'none'}"

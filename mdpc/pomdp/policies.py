@@ -6,6 +6,7 @@ import numpy as np
 
 from mdpc.base.diagnostics import Diagnostic, SpecError, listing, suggest
 from mdpc.io.controllers import observation_column, open_policy, with_states
+from mdpc.io.policies import read_policy
 from mdpc.io.sheets.sheet import Sheet, quoted
 from mdpc.model.aliasing import Observations, acting_states
 from mdpc.model.dynamics import Policy
@@ -38,15 +39,18 @@ def keyed_by_state(model: Model, given: object) -> object:
     if not keys or (all(map(str.isdigit, keys)) and not model.hides_state):
         return given
     seen = Observations(model)
-    number = {"".join(name.split()): at for at, name in enumerate(seen.names)}
+    spell = str if any(key.startswith("step=") for key in keys) else seen.without_step
+    names, alike = np.unique(["".join(spell(x).split()) for x in seen.names], return_inverse=True)
+    number = {name: at for at, name in enumerate(names.tolist())}
     if unknown := [row for row, key in enumerate(keys) if key not in number]:
-        if not (number.keys() & keys) - set(model.states.names(seen.examples)):
+        if not (number.keys() & keys) - set(map(spell, model.states.names(seen.examples))):
             return given
         key, place = keys[unknown[0]], column.where(unknown[0]) if column else "the policy"
         notes = (*suggest(key, number), f"the observations are {listing(seen.names)}")
         raise SpecError(Diagnostic(f"{place}: {quoted(key)} is not an observation", notes=notes))
-    order = np.argsort(seen.of_state, kind="stable")
-    first = np.searchsorted(seen.of_state[order], np.arange(len(seen) + 1))
+    of_state = np.append(alike, -1)[seen.of_state]
+    order = np.argsort(of_state, kind="stable")
+    first = np.searchsorted(of_state[order], np.arange(len(names) + 1))
     first, at = entries_of_rows(first, np.array([number[key] for key in keys]))
     rows, states = row_of_entries(first), model.states.names(order[at])
     if isinstance(table, Sheet):
@@ -54,6 +58,15 @@ def keyed_by_state(model: Model, given: object) -> object:
     assert isinstance(table, Mapping)
     entries = list(table.values())
     return {name: entries[row] for name, row in zip(states, rows.tolist(), strict=True)}
+
+
+def read_memoryless(model: Model, given: object) -> Policy | list[Policy]:
+    """As `read_policy`, but a table may also go by observation."""
+    if model.has_observe:
+        if as_controller(given) is not None:
+            raise SpecError("a controller has memory, and this takes a policy without any")
+        given = keyed_by_state(model, given)
+    return read_policy(model, given)
 
 
 def check_by_observation(model: Model, policy: Policy | Sequence[Policy]) -> None:

@@ -24,12 +24,12 @@ from mdpc.base.diagnostics import (
 from mdpc.base.numbers.parametric import Parameter
 from mdpc.explore.interpolation import degree_in
 from mdpc.io.loading import build, load
-from mdpc.io.policies import read_policy
 from mdpc.lang.mdp.spec import Spec
 from mdpc.lang.mdp.syntax import SyntaxTree
 from mdpc.lang.nesting import deep_recursion
 from mdpc.model.model import Model
 from mdpc.pctl.compound import CompoundModel
+from mdpc.pomdp.policies import as_controller, read_memoryless
 from mdpc.solvers.questions import answer
 from mdpc.solvers.solution import Solution
 from mdpc.sweeps.axes import Setting
@@ -75,7 +75,6 @@ def _by_observation(
     model: Model, policy: object, seconds: float | None, how: Mapping[str, Any]
 ) -> Solution | None:
     """The optimum of a POMDP, or a controller's value. None if neither is asked for."""
-    from mdpc.pomdp.policies import as_controller
     from mdpc.pomdp.solve import evaluate_controller, solve_pomdp
 
     if policy is None:
@@ -116,7 +115,7 @@ class Worker:
                     return Solved.of(
                         found.analysed(**dict.fromkeys(job.analyses, True)), job.states
                     )
-                policy = None if given is None else read_policy(model, given)
+                policy = None if given is None else read_memoryless(model, given)
             if isinstance(model, CompoundModel):
                 others = {"states": job.states != ()} | dict.fromkeys(job.analyses, True)
                 return Solved.of_answer(model.answer(**{**job.solver_options, **others}))

@@ -84,11 +84,10 @@ def read_symbolic_policy(model: Model, given: object) -> PolicyOrName:
     """A policy of the spec stays a name, since its weights may depend on parameters."""
     if given is None or (isinstance(given, str) and given in ("uniform", *model.policies)):
         return given
-    if isinstance(given, Controller):
-        return given
-    from mdpc.io.policies import read_policy
+    from mdpc.pomdp.policies import as_controller, read_memoryless
 
-    return read_policy(model, given)
+    controller = as_controller(given) if model.has_observe else given
+    return controller if isinstance(controller, Controller) else read_memoryless(model, given)
 
 
 class Renumbering(NamedTuple):

@@ -254,6 +254,48 @@ def test_a_requirement_cannot_use_what_only_its_measure_tells_apart(head):
     assert mdpc.solve(mdpc.parse(text), frontier="bets").vertices == [(0, 0), (1, 1)]
 
 
+def test_every_job_reads_a_policy_by_observation_alike(tmp_path):
+    (spec := tmp_path / "ring.mdp").write_text("""
+        discount 0.5
+        var x in 0..3
+        start x = 0
+        observe 1 - x // 2
+        action a when x < 2 { reward 1, x' = (x + 1) % 4 }
+        action b { reward 2 * x, x' = (x + 1) % 4 }
+    """)
+    # Read as indices of states, these keys would give another policy.
+    (policy := tmp_path / "policy.json").write_text('{"0": "b", "1": "a"}')
+    worth = Fraction(1 + 1 / 2 + 4 / 4 + 6 / 8) * 16 / 15
+    assert mdpc.evaluate(spec, policy).start_value == worth
+    assert mdpc.sweep(spec, {"discount": [0.5]}, policy=policy, workers=1)[0].start_value == worth
+    assert mdpc.policy_evaluation(spec, policy).V["x=0"] == pytest.approx(float(worth), 1e-5)
+    assert list(mdpc.matrix_form(spec, policy).r) == [1, 1, 4, 6]
+
+
+@pytest.mark.parametrize("job", [mdpc.equations, mdpc.policy_evaluation])
+def test_a_saved_controller_is_refused_by_name(job, command, tmp_path):
+    (saved := tmp_path / "best.json").write_text(command("solve", TIGER, "--format", "json").out)
+    with pytest.raises(mdpc.SpecError, match="a controller has memory"):
+        job(TIGER, saved)
+
+
+@pytest.mark.parametrize("prize", ["10", "9 + step"])
+def test_an_observation_needs_no_step(prize):
+    model = mdpc.parse(f"""
+        horizon 2
+        var coin in 0..1
+        var seen in 0..2
+        start where seen == 2
+        observe seen
+        action peek {{ cost 1, seen' = coin }}
+        action guess(g in 0..1) {{ reward {prize} if g == coin else 0, end }}
+    """)
+    policy = {"seen=0": "guess(0)", "seen=1": "guess(1)", "seen=2": "peek"}
+    assert mdpc.evaluate(model, policy).start_value == 9
+    solution = mdpc.solve(model)
+    assert solution.belief([("peek", 1)]) == solution.belief([("peek", "seen=1")]) == {"coin=1": 1}
+
+
 def test_a_prism_model_is_written_only_as_fully_observed(command, tmp_path):
     refused = command("convert", TIGER, "-o", path := tmp_path / "tiger.prism")
     assert refused.code == 2
