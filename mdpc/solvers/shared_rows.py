@@ -99,14 +99,29 @@ class SharedOperator:
         rewards = rewards + side * REWARD_ERRORS[shared.error_code[choices]]
         return np.asarray(rewards + (values[row] + side * errors[row]))
 
-    def best(self, rows: tuple[Array, Array], side: int, scale: float = 1) -> tuple[Array, Array]:
+    def best(
+        self,
+        rows: tuple[Array, Array],
+        side: int,
+        scale: float = 1,
+        among: tuple[Array, Array] | None = None,
+    ) -> tuple[Array, Array]:
         """Each state's largest `q`, and its first choice with that; 0 and -1 if it is terminal. A
-        `scale` of -1 negates the rewards and the values."""
+        `scale` of -1 negates the rewards and the values. `among` limits each state to a range."""
         best, policy = np.empty(self.size), np.empty(self.size, np.int32)
+        first, stop = among or (self.shared.first_choice[:-1], self.shared.first_choice[1:])
         terms = float(scale), side * REWARD_ERRORS, scale * rows[0] + side * rows[1]
-        work = len(self.shared.row)
-        parallel_for(partial(_maximize, *self.shared[:4], *terms, best, policy), self.size, work)
+        maximize = partial(_maximize, first, stop, *self.shared[1:4], *terms, best, policy)
+        parallel_for(maximize, self.size, int((stop - first).sum()))
         return best, policy
+
+    def around(self, policy: Array, reach: int) -> tuple[Array, Array] | None:
+        """Each state's choices within `reach` of the policy's, unless that is most of them."""
+        ends, kind = self.shared.first_choice, self.shared.first_choice.dtype
+        if 4 * reach * self.size > len(self.shared.row):
+            return None
+        first, stop = (np.clip(policy + x, ends[:-1], ends[1:]) for x in (-reach, reach + 1))
+        return first.astype(kind), stop.astype(kind)
 
     def action_values(self, values: Bounds) -> Bounds:
         return _ActionValues(self, values)
@@ -152,6 +167,9 @@ def solve_shared(
 ) -> tuple[Bounds, Array] | None:
     """Bounds on the optimal values at a discount below 1, and a policy that is worth at least the
     lower ones. None if they cannot be proved, or not in the time that listing every branch takes.
+
+    While the policy moves by small steps, it is improved by local search among nearby actions.
+    Only a backup over all choices proves anything, and after one that fails, every backup is full.
     """
     shared, size = operator.shared, operator.size
     if operator.one_minus_gamma < EPSILON:
@@ -163,7 +181,7 @@ def solve_shared(
     sweep = operator.terms + 4 * size + _TERMS_PER_SWEEP
     budget = _TERMS_PER_BRANCH * shared.draws.listed_size / sweep
     values = np.zeros(size) if hint is None else np.nan_to_num(hint, posinf=0, neginf=0) * acts
-    earlier = np.full(size, -1)
+    earlier, nearby, may_search_locally = np.full(size, -1), None, True
 
     def extremes(changes: Array) -> tuple[float, float]:
         """The end is a state that never changes."""
@@ -172,22 +190,26 @@ def solve_shared(
 
     for _ in range(_MOST_ROUNDS):
         rows = operator.row_values(values)
-        above, policy = operator.best(rows, 1)
+        above, policy = operator.best(rows, 1, among=nearby)
         below = np.where(acts, operator.q(rows, -1, policy), 0)
         least, most = extremes(below - values)[0], extremes(above - values)[1]
         lower, upper = _shifted(below, factor * least, -1), _shifted(above, factor * most, 1)
         bounds = Bounds.between(lower * acts + 0, upper * acts + 0)
-        if accuracy.is_met_by(bounds, start_sign):
-            return bounds.of_sign(operator.sign), policy
         noise = 4 * float((above - below).max())
-        if not most - least > noise or budget < 0:
-            return None
+        is_accurate = accuracy.is_met_by(bounds, start_sign)
+        if is_accurate or not most - least > noise or budget < 0:
+            if nearby is None:
+                return (bounds.of_sign(operator.sign), policy) if is_accurate else None
+            nearby, may_search_locally = None, False
+            continue
+        budget -= len(shared.row) / sweep * (nearby is None)
+        if may_search_locally:
+            nearby = operator.around(policy, 1 + int(np.abs(policy - earlier).max()))
         allowed = accuracy.uniform_error(np.append(bounds.floats, 0), start_sign)
         reduction = min(0.3, (np.count_nonzero(policy != earlier) / size) ** 0.5)
         goal = max((most - least) * reduction, allowed * operator.one_minus_gamma, noise / 8)
         goal, values, earlier = min(goal, (most - least) / 2), above, policy
         step = _policy_step(operator, policy)
-        budget -= len(shared.row) / sweep
         while (budget := budget - 3) > 0:
             values = step(before := step(step(values)))
             if not np.ptp(extremes(values - before)) > goal:
@@ -278,7 +300,8 @@ def _sum_up(stage: Sums, means: Array, low: int, high: int) -> None:
 
 @kernel
 def _maximize(
-    first_choice: Array,
+    firsts: Array,
+    stops: Array,
     row: Array,
     reward: Array,
     error_code: Array,
@@ -291,7 +314,7 @@ def _maximize(
     high: int,
 ) -> None:
     for state in range(low, high):
-        first, stop = np.uint64(first_choice[state]), np.uint64(first_choice[state + 1])
+        first, stop = np.uint64(firsts[state]), np.uint64(stops[state])
         best, pick = -np.inf, np.int64(first)
         for choice in range(first, stop):
             q = (scale * reward[choice] + errors[error_code[choice]]) + row_values[row[choice]]

@@ -9,8 +9,7 @@ import pytest
 import mdpc
 from mdpc.explore import interpreter as python_search
 from mdpc.explore.build import build_model
-from mdpc.explore.llvm import memos
-from mdpc.explore.llvm import search as native_menu
+from mdpc.explore.llvm import memos, tiered_compilation
 from tests.lang.test_random_prism import table_of
 
 COUNTER = "dtmc module m x : int; y : [0..999]; [] true -> (x'=x+1); endmodule"
@@ -73,8 +72,8 @@ def test_optimised_code_takes_over_midway(monkeypatch, is_at_once):
             if is_at_once:
                 self.join()
 
-    monkeypatch.setattr(native_menu, "Thread", Optimiser)
-    monkeypatch.setattr(native_menu, "_optimisation_delay", lambda _: 0)
+    monkeypatch.setattr(tiered_compilation, "Thread", Optimiser)
+    monkeypatch.setattr(tiered_compilation, "_optimisation_delay", lambda _: 0)
     model = mdpc.parse(COUNTER, property="T=? [ F x=100000 ]")
     assert model.graph.successor.tolist() == list(range(1, 100_001))
     assert [thread.is_alive() for thread in threads] == [False]

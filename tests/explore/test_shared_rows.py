@@ -95,6 +95,32 @@ def test_rows_with_the_same_probabilities_make_a_matrix_product():
     assert (product.successors.shape, product.probabilities.shape) == ((12, 6), (6, 6))
 
 
+@pytest.mark.parametrize("words", [1, 200, 1000])
+@pytest.mark.parametrize("name", ["sum apart", "branching"])
+def test_the_size_of_a_batch_does_not_show(monkeypatch, name, words):
+    monkeypatch.setattr(shared_search, "_BATCH_WORDS", words)
+    monkeypatch.setattr("mdpc.native.threads._LEAST_WORK_PER_THREAD", 0.1)
+    text = "start x = 3, y = 1\n" + spec(name)
+    shared, plain = (compile_with(how, text) for how in ("shared", "python"))
+    assert np.array_equal(shared.states.words, plain.states.words)
+    for own, other in zip(shared.dynamics.shared[:4], whole_batch(text, monkeypatch), strict=True):
+        assert np.array_equal(own, other)
+
+
+def whole_batch(text, monkeypatch):
+    monkeypatch.setattr(shared_search, "_BATCH_WORDS", 1 << 20)
+    return compile_with("shared", text).dynamics.shared[:4]
+
+
+def test_local_search_does_not_hide_a_better_action_far_away():
+    # Moving pays so little more that it shows only once the values have nearly converged.
+    text = """discount 0.99\nvar x in 0..1\nstart x = 0
+    action go(n in 0..199) { reward 1 - n / 199 + 0.0102 * x, x' = max(x, n // 199) }"""
+    solution = mdpc.solve(compile_with("shared", text), mode="numeric")
+    assert solution.policy["x=0"] == "go(199)" and not is_listed(solution.model)
+    assert solution.start_value == pytest.approx(0.99 * 101.02, abs=2e-4)
+
+
 def test_arrays_grow_as_they_fill(monkeypatch):
     monkeypatch.setattr(shared_search, "_FIRST_CHOICES", 16)
     monkeypatch.setattr(shared_search, "_FIRST_CAPACITY", 4)

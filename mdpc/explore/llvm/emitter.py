@@ -47,11 +47,8 @@ class NativeMachine:
     ) -> None:
         self.actions = Handles()
         emitter = _Emitter(blocks, layout, memos, self.actions, is_hoisted)
-        self.width, self.degree, self._text = emitter.width, emitter.degree, emitter.b.text
-        self.size, self.run = len(self._text), compile_run(self._text, is_optimised)
-
-    def optimise(self) -> None:
-        self.run = compile_run(self._text, is_optimised=True)
+        self.width, self.degree, self.text = emitter.width, emitter.degree, emitter.b.text
+        self.run = compile_run(self.text, is_optimised)
 
 
 class _Entry(NamedTuple):

@@ -5,10 +5,8 @@ import math
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from functools import partial
-from threading import Thread
-from time import thread_time
 from types import FrameType
 
 import numpy as np
@@ -25,6 +23,7 @@ from mdpc.explore.llvm.exact_numbers import ExactNumbers
 from mdpc.explore.llvm.kernels import FAULT
 from mdpc.explore.llvm.memos import Memos
 from mdpc.explore.llvm.state_table import States
+from mdpc.explore.llvm.tiered_compilation import TieredMachine
 from mdpc.explore.search import MOST_FAULTS, Code, Coded, Explored, check_size, most_repeats
 from mdpc.lang.ir.inlining import inline_numbers
 from mdpc.lang.ir.statements import Program
@@ -35,18 +34,6 @@ from mdpc.model.states import Layout
 from mdpc.native.kernels import Array
 from mdpc.native.threads import run_parallel
 
-# Characters of LLVM. Past this, optimising takes far longer, and cannot be interrupted.
-_LARGEST_OPTIMISED = 1_500_000
-
-
-def _optimisation_delay(size: int) -> float:
-    """How long unoptimised code runs before it is optimised, in multiples of its compile time.
-
-    Optimising takes another core about three times as long, blocks any other use of LLVM, and saves
-    about a quarter of the run time.
-    """
-    return math.inf if size > _LARGEST_OPTIMISED else min(2 + size / 10_000, 12)
-
 
 class NativeMenu:
     """The compiled code of the start or of a step, with its graph and its scratch space."""
@@ -54,10 +41,7 @@ class NativeMenu:
     def __init__(
         self, blocks: list[Block], layout: Layout, memos: Memos, *, is_start: bool, mixes: bool
     ) -> None:
-        began = thread_time()
-        self.machine = NativeMachine(blocks, layout, memos, is_optimised=False)
-        self._seconds_unoptimised = _optimisation_delay(self.machine.size) * (thread_time() - began)
-        self._optimiser = Thread(target=self.machine.optimise)
+        self.machine = TieredMachine(blocks, layout, memos)
         self._memos, self.is_start, self._mixes = memos, is_start, mixes
         self.rows = arrays.empty_graph()
         self._paths = arrays.empty_paths(256, 256, self.machine.width, clock=0)
@@ -70,28 +54,19 @@ class NativeMenu:
 
     def expand(self, states: States) -> int:
         """Run the kernel once, and return its status. Another core faults in its next pages."""
-        if self._seconds_unoptimised < 0:
-            self._optimiser.start()
-            self._seconds_unoptimised = math.inf
-        rows, began = self.rows, thread_time()
+        rows = self.rows
         sizes, met = arrays.filled(rows), int(states.size[0])
         given = self.machine.run, self.is_start, self._mixes, states, rows
         calls: list[Callable[[], int | None]] = [
             partial(native.expand.compiled, *given, self._paths, self._arrivals),
             partial(arrays.make_resident, *self._due),
         ]
-        status, _ = run_parallel(calls, sum(stretch.nbytes for stretch in self._due))
+        # The start does not count, since it may have to compile the kernel.
+        with nullcontext() if self.is_start else self.machine.running():
+            status, _ = run_parallel(calls, sum(stretch.nbytes for stretch in self._due))
         assert status is not None
-        # The start does not count, since it may have had to compile the kernel.
-        if not self.is_start:
-            self._seconds_unoptimised -= thread_time() - began
         self._due = arrays.next_to_fill(states, rows, met, sizes) if status == native.PAUSED else []
         return status
-
-    def close(self) -> None:
-        """Wait for the optimiser's thread. `expand` may still be called afterwards."""
-        if self._optimiser.is_alive():
-            self._optimiser.join()
 
     def skip_state(self) -> None:
         """Leave the current state without choices."""
@@ -176,7 +151,7 @@ class NativeSearch:
             self._hold_states(int(self._states.size[0]) + len(also))
             arrays.add(self._states, also)
         first_new = step.expanded
-        with closing(step):
+        with closing(step.machine):
             self._expand(step)
         if self._overlap == "refuse":
             first = step.rows.first_choice[first_new : step.expanded + 1]

@@ -4,6 +4,10 @@ It runs a menu that `hoisting` has rewritten, so a frame (see `emitter`) holds a
 the rest of a step. Frames are interned: those that the menu offers as *rows*, and those paused at a
 draw as *draws*. A new row is followed to its end, draw by draw, before the next one is begun. That
 meets the states in the same order as `kernels.expand` does.
+
+The search is a pipeline of two stages. `expand_shared` runs the spec's code, and lists what the
+menus offer in a `Batch`. Meanwhile `record_batch`, on another core, interns the rows of the batch
+before. Only the first stage calls back into Python.
 """
 
 from typing import NamedTuple
@@ -19,9 +23,10 @@ from mdpc.native.kernels import Array, helper, kernel
 
 # What the kernel returns when an array may be too small for `counts[NEEDED]` more entries.
 FULL = 2
-EXPANDED, ROWS_DONE, DRAWS_DONE, NEEDED, COUNT_COUNT = range(5)
+LISTED, ROWS_KNOWN, ROWS_DONE, DRAWS_DONE, NEEDED, COUNT_COUNT = range(6)
 # The columns of `Nodes.links`.
 OUTCOME_COUNT, PATTERN, SUCCESSORS, LINK_COUNT = range(4)
+BEGIN, RECORDED, END, SPAN_COUNT = range(4)
 
 _WORK_PER_CALL = 300_000
 
@@ -54,13 +59,21 @@ class Choices(NamedTuple):
     offered_in: Array
 
 
-class Scratch(NamedTuple):
-    """`extras` gets each offer's action, reward and error, and `extra_floats` is the same memory.
-    `floats` and `float_bits` are likewise."""
+class Batch(NamedTuple):
+    """The offers of the states from `span[BEGIN]` to `span[END]`, of which those before
+    `span[RECORDED]` are in `Choices`. `extras` has each offer's action, reward and error, and
+    `extra_floats` is the same memory."""
 
+    span: Array
     offers: Array
     extras: Array
     extra_floats: Array
+    hashes: Array
+
+
+class Scratch(NamedTuple):
+    """`floats` and `float_bits` are the same memory."""
+
     hashes: Array
     found: Array
     frame: Array
@@ -86,63 +99,124 @@ def expand_shared(
     choices: Choices,
     scratch: Scratch,
     counts: Array,
+    batch: Batch,
+    is_alone: bool,
 ) -> int:
-    """Go on until done, full, failed or due for a pause."""
-    work, floats, hashes, found = 0, scratch.floats, scratch.hashes, scratch.found
+    """Follow the rows and list the states that are known, until there is a reason to stop.
+
+    If it `is_alone`, it records its batch itself whenever it runs out of states. Otherwise rows are
+    being added meanwhile, and it follows only the first `counts[ROWS_KNOWN]`.
+    """
+    work, span = 0, batch.span
+    span[BEGIN] = span[RECORDED] = span[END] = counts[LISTED]
     while work < _WORK_PER_CALL:
         done = DRAWS_DONE if counts[DRAWS_DONE] < draws.frames.size[0] else ROWS_DONE
-        nodes, number = draws if done == DRAWS_DONE else rows, counts[done]
-        if number < nodes.frames.size[0]:
-            counts[NEEDED] = count = nodes.links[number, OUTCOME_COUNT] if done == DRAWS_DONE else 1
-            if (
-                states.size[0] + count > states.capacity
-                or draws.frames.size[0] + count > draws.frames.capacity
-                or not (has_room(lists.patterns, count) and has_room(lists.successors, count))
-            ):
-                return FULL
-            chances, targets = next_word(lists.patterns), next_word(lists.successors)
-            frame, arrival = address(nodes.frames.words, number), address(scratch.arrival, 0)
-            # Any state will do, since the code reads none of it and sets every slot.
-            state, paused = address(states.words, 0), address(scratch.frame, 0)
-            reward = error = 0.0
-            for k in range(count):
-                result = run(state, frame, k, paused, address(floats, 0), arrival)
-                if result < 0:
-                    return FAULT
-                reward, error = add_reward(reward, error, floats[CHANCE], 4, floats)
-                table = draws.frames if result else states
-                key = scratch.frame if result else scratch.arrival
-                prefetch_slots(table, key, 0, 1, hashes)
-                locate(table, key, 1, hashes, found)
-                target = np.int64(found[0])
-                if result:
-                    draws.links[target, OUTCOME_COUNT], target = result, ~target
-                lists.patterns.words[chances + k] = scratch.float_bits[CHANCE]
-                lists.successors.words[targets + k] = target
-            nodes.links[number, PATTERN] = number_of(lists.patterns, chances + count)
-            nodes.links[number, SUCCESSORS] = number_of(lists.successors, targets + count)
-            nodes.rewards[number, 0], nodes.rewards[number, 1] = reward, error * EPSILON
-            counts[done] = number + 1
-            work += count
-            continue
+        if done == DRAWS_DONE or counts[ROWS_DONE] < counts[ROWS_KNOWN]:
+            nodes, number = draws if done == DRAWS_DONE else rows, counts[done]
+            count = nodes.links[number, OUTCOME_COUNT] if done == DRAWS_DONE else 1
+            status = _follow(run, states, nodes, number, count, draws, lists, scratch)
+            counts[done] += status == DONE
+        elif counts[LISTED] < states.size[0]:
+            status, count = _list_offers(run, states, choices, scratch, batch)
+            counts[LISTED] = span[END]
+        elif is_alone and span[BEGIN] < span[END]:
+            status, count = _record(batch, rows.frames, choices), 0
+            if status == DONE:
+                span[BEGIN], counts[ROWS_KNOWN] = span[END], rows.frames.size[0]
+        else:
+            return DONE if is_alone else PAUSED
+        counts[NEEDED] = max(counts[NEEDED], count)
+        if status != DONE:
+            return status
+        work += count + 1
+    return PAUSED
 
-        position = counts[EXPANDED]
-        if position == states.size[0]:
-            return DONE
-        scratch.frame[0, 0], first = 0, np.int64(choices.first[position])
-        state, frame = address(states.words, position), address(scratch.frame, 0)
-        offers, extras = scratch.offers, scratch.extras
-        count = run(state, frame, len(offers), address(offers, 0), address(extras, 0), 0)
-        if count == 0 or count == FAULT:
+
+@kernel
+def record_batch(batch: Batch, rows: States, choices: Choices) -> int:
+    return _record(batch, rows, choices)
+
+
+@helper
+def _follow(
+    run: Run,
+    states: States,
+    nodes: Nodes,
+    number: int,
+    count: int,
+    draws: Nodes,
+    lists: Lists,
+    scratch: Scratch,
+) -> int:
+    """Run each of a node's `count` outcomes as far as the next draw or state."""
+    if (
+        states.size[0] + count > states.capacity
+        or draws.frames.size[0] + count > draws.frames.capacity
+        or not (has_room(lists.patterns, count) and has_room(lists.successors, count))
+    ):
+        return FULL
+    floats, hashes, found = scratch.floats, scratch.hashes, scratch.found
+    chances, targets = next_word(lists.patterns), next_word(lists.successors)
+    frame, arrival = address(nodes.frames.words, number), address(scratch.arrival, 0)
+    # Any state will do, since the code reads none of it and sets every slot.
+    state, paused = address(states.words, 0), address(scratch.frame, 0)
+    reward = error = 0.0
+    for k in range(count):
+        result = run(state, frame, k, paused, address(floats, 0), arrival)
+        if result < 0:
             return FAULT
-        counts[NEEDED] = count = max(count, 0)
-        if (
-            count > len(offers)
-            or first + count > len(choices.row)
-            or rows.frames.size[0] + count > rows.frames.capacity
-        ):
+        reward, error = add_reward(reward, error, floats[CHANCE], 4, floats)
+        table = draws.frames if result else states
+        key = scratch.frame if result else scratch.arrival
+        prefetch_slots(table, key, 0, 1, hashes)
+        locate(table, key, 1, hashes, found)
+        target = np.int64(found[0])
+        if result:
+            draws.links[target, OUTCOME_COUNT], target = result, ~target
+        lists.patterns.words[chances + k] = scratch.float_bits[CHANCE]
+        lists.successors.words[targets + k] = target
+    nodes.links[number, PATTERN] = number_of(lists.patterns, chances + count)
+    nodes.links[number, SUCCESSORS] = number_of(lists.successors, targets + count)
+    nodes.rewards[number, 0], nodes.rewards[number, 1] = reward, error * EPSILON
+    return DONE
+
+
+@helper
+def _list_offers(
+    run: Run, states: States, choices: Choices, scratch: Scratch, batch: Batch
+) -> tuple[int, int]:
+    """Add the next state to the batch. Returns a status, and the number of its choices."""
+    position = batch.span[END]
+    first = np.int64(choices.first[position])
+    used = first - np.int64(choices.first[batch.span[BEGIN]])
+    room = len(batch.offers) - used
+    if room == 0:
+        return PAUSED, 0
+    scratch.frame[0, 0] = 0
+    state, frame = address(states.words, position), address(scratch.frame, 0)
+    count = run(state, frame, room, address(batch.offers, used), address(batch.extras, used), 0)
+    if count == 0 or count == FAULT:
+        return FAULT, 0
+    count = max(count, 0)
+    if count > len(batch.offers) or first + count > len(choices.row):
+        return FULL, count
+    if count > room:
+        return PAUSED, count
+    choices.first[position + 1], batch.span[END] = first + count, position + 1
+    return DONE, count
+
+
+@helper
+def _record(batch: Batch, rows: States, choices: Choices) -> int:
+    span, begin = batch.span, np.int64(choices.first[batch.span[BEGIN]])
+    for position in range(span[RECORDED], span[END]):
+        first = np.int64(choices.first[position])
+        count = np.int64(choices.first[position + 1]) - first
+        if rows.size[0] + count > rows.capacity:
             return FULL
-        prefetch_slots(rows.frames, offers, 0, count, hashes)
+        offers, extras = batch.offers[first - begin :], batch.extras[first - begin :]
+        rewards = batch.extra_floats[first - begin :]
+        prefetch_slots(rows, offers, 0, count, batch.hashes)
         for at in range(unsigned(count)):
             if extras[at, 0] >= len(choices.offered_in):
                 return FULL
@@ -151,11 +225,10 @@ def expand_shared(
             if choices.offered_in[action] == position + 1:
                 return FAULT
             choices.offered_in[action], choices.action[choice] = position + 1, action
-            choices.reward[choice] = scratch.extra_floats[at, 1]
+            choices.reward[choice] = rewards[at, 1]
             exponent = (extras[at, 2] >> 52) & 0x7FF
             code = min(max(exponent - ERROR_EXPONENT_SHIFT, 1), 255)
             choices.error_code[choice] = code if extras[at, 2] else 0
-        locate(rows.frames, offers, count, hashes, choices.row[first:])
-        choices.first[position + 1], counts[EXPANDED] = first + count, position + 1
-        work += count + 1
-    return PAUSED
+        locate(rows, offers, count, batch.hashes, choices.row[first:])
+        span[RECORDED] = position + 1
+    return DONE

@@ -1,6 +1,6 @@
 """Drives `shared_kernel` from Python: grows its arrays, and collects the `SharedRows`."""
 
-from collections.abc import Callable
+from contextlib import closing
 from functools import partial
 
 import numpy as np
@@ -13,12 +13,12 @@ from mdpc.explore.faults import NeedsPython, NotShared
 from mdpc.explore.interpreter import Expander
 from mdpc.explore.llvm import arrays
 from mdpc.explore.llvm import shared_kernel as native
-from mdpc.explore.llvm.emitter import NativeMachine
 from mdpc.explore.llvm.kernels import DONE, FAULT, FLOAT_COUNT
 from mdpc.explore.llvm.memos import Memos
 from mdpc.explore.llvm.search import NativeSearch, interruptible
-from mdpc.explore.llvm.shared_kernel import Choices, Lists, Nodes, Scratch
+from mdpc.explore.llvm.shared_kernel import Batch, Choices, Lists, Nodes, Scratch
 from mdpc.explore.llvm.shared_stages import arrange
+from mdpc.explore.llvm.tiered_compilation import TieredMachine
 from mdpc.explore.search import Code, Coded, Explored, Search, check_size
 from mdpc.lang.ir.expressions import TRUE
 from mdpc.lang.ir.hoisting import hoist
@@ -35,6 +35,8 @@ from mdpc.native.threads import run_parallel
 _FIRST_CAPACITY, _FIRST_CHOICES = 4096, 1 << 20
 _BYTES_PER_CHOICE, _BYTES_PER_BRANCH = 15, 12
 _SAMPLE = 16
+# A batch must outlast the waking of a thread, and should stay in the processor's cache.
+_BATCH_WORDS = 1 << 20
 # The choices of so many states may share nothing, since the first to come to a row never does.
 _FIRST_STATES, _FEWEST_NODES = 5_000, 50_000
 
@@ -50,28 +52,20 @@ class SharedSearch:
         self._from_start = NativeSearch(program, Code(code.start, basic_blocks((), TRUE)))
         menu = hoist(inline_numbers(program.menu), len(self._layout.slots))
         blocks = basic_blocks(menu, program.terminal)
-        self._machine = NativeMachine(blocks, self._layout, self._memos, is_hoisted=True)
+        self._machine = TieredMachine(blocks, self._layout, self._memos, is_hoisted=True)
         self._states = arrays.empty_states(self._layout.word_count)
         self._rows, self._draws = (_empty_nodes(self._machine.width) for _ in range(2))
         self._lists = Lists(*(InternTable.with_room(256, _FIRST_CAPACITY) for _ in range(2)))
         columns = (np.zeros(_FIRST_CHOICES, kind) for kind in (np.uint16, INDEX, float, np.uint8))
         offered_in = np.zeros(_FIRST_CAPACITY, np.int64)
         self._choices = Choices._make([np.zeros(1, INDEX), *columns, offered_in])
-        self._scratch = self._new_scratch(1024)
+        self._scratch = _empty_scratch(self._machine.width, self._layout.word_count)
         self._counts = np.zeros(native.COUNT_COUNT, np.int64)
         self.faulty: list[int] = []
 
-    def _new_scratch(self, count: int) -> Scratch:
-        width, words = self._machine.width, self._layout.word_count
-        shapes = (count, width), (count, 3), count, (1, width), (1, words)
-        offers, extras, hashes, frame, arrival = (np.zeros(shape, np.int64) for shape in shapes)
-        floats, found = np.zeros(FLOAT_COUNT), np.zeros(1, INDEX)
-        parts = offers, extras, extras.view(float), hashes, found, frame, arrival
-        return Scratch(*parts, floats, floats.view(np.int64))
-
     @property
     def _choice_count(self) -> int:
-        return int(self._choices.first[self._counts[native.EXPANDED]])
+        return int(self._choices.first[self._counts[native.LISTED]])
 
     def run(self, also: Array | None = None) -> int:
         assert also is None
@@ -81,27 +75,48 @@ class SharedSearch:
         words, self._start, *_ = self._from_start.result()
         self._make_room(0, count)
         arrays.add(self._states, words)
-        due: list[Array] = []
-        while True:
-            before, tables = self._choice_count, (self._states, self._rows, self._draws)
-            given = *tables, self._lists, self._choices, self._scratch, self._counts
-            calls: list[Callable[[], int | None]] = [
-                partial(native.expand_shared.compiled, self._machine.run, *given),
-                partial(arrays.make_resident, *due),
-            ]
-            with interruptible(self._memos):
-                status, _ = run_parallel(calls, sum(stretch.nbytes for stretch in due))
-            self._check(status == FAULT)
-            if status == DONE:
-                return int(self._states.size[0])
-            now = self._choice_count
-            due = [column[now : now + 2 * (now - before)] for column in self._choices[1:-1]]
+        with closing(self._machine):
+            self._expand()
+        return int(self._states.size[0])
+
+    def _expand(self) -> None:
+        earlier, batch = (_empty_batch(0, self._machine.width) for _ in range(2))
+        while (status := self._advance(earlier, batch)) != DONE:
+            self._finish(earlier)
             if status == native.FULL:
-                due = []
                 self._make_room(*[int(self._counts[native.NEEDED])] * 2)
+            if (needed := int(self._counts[native.NEEDED])) > len(earlier.offers):
+                earlier = _empty_batch(needed * 9 // 8, self._machine.width)
+            earlier, batch = batch, earlier
+
+    def _advance(self, earlier: Batch, batch: Batch) -> int:
+        """Fill a batch, while another core records the earlier one if that is worth it."""
+        first, (_, recorded, end) = self._choices.first, earlier.span
+        if is_alone := bool(first[end] - first[recorded] < len(earlier.offers) // 2):
+            self._finish(earlier)
+        self._counts[native.ROWS_KNOWN] = self._rows.frames.size[0]
+        tables = self._states, self._rows, self._draws, self._lists, self._choices
+        given = self._machine.run, *tables, self._scratch, self._counts, batch, is_alone
+        calls = [partial(native.expand_shared.compiled, *given)]
+        if not is_alone:
+            calls.append(self._recording(earlier))
+        with interruptible(self._memos), self._machine.running():
+            statuses = run_parallel(calls, _BATCH_WORDS)
+        self._check(FAULT in statuses)
+        return statuses[0]
+
+    def _recording(self, batch: Batch) -> "partial[int]":
+        return partial(native.record_batch.compiled, batch, self._rows.frames, self._choices)
+
+    def _finish(self, batch: Batch) -> None:
+        """Record what is left of a batch."""
+        while batch.span[native.RECORDED] < batch.span[native.END]:
+            if (status := self._recording(batch)()) == native.FULL:
+                self._make_room(int(self._counts[native.NEEDED]), 0)
+            self._check(status == FAULT)
 
     def _check(self, has_failed: bool) -> None:
-        position, choices = int(self._counts[native.EXPANDED]), self._choice_count
+        position, choices = int(self._counts[native.LISTED]), self._choice_count
         nodes = int(self._rows.frames.size[0] + self._draws.frames.size[0])
         allowed = choices / 2 + max(_FIRST_STATES * choices / max(position, 1), _FEWEST_NODES)
         is_huge = self._counts[native.NEEDED] > limits.CHOICES_PER_STATE
@@ -121,8 +136,6 @@ class SharedSearch:
             self._states = arrays.with_more_states(states, needed, self._layout)
         self._rows, self._draws = _with_room(self._rows, count), _with_room(self._draws, count)
         self._lists = Lists(*(table.grown(count) for table in self._lists))
-        if count > len(self._scratch.offers):
-            self._scratch = self._new_scratch(count * 9 // 8)
         first = arrays.grown(choices.first, self._states.capacity + 1)
         action, *others = (arrays.grown(x, filled + count, filled) for x in choices[1:-1])
         offered_in = choices.offered_in
@@ -158,6 +171,19 @@ class SharedSearch:
 
     def first_offers(self, menu: list[Block], words: Array) -> tuple[Coded, list[int]]:
         return self._from_start.first_offers(menu, words)
+
+
+def _empty_scratch(width: int, word_count: int) -> Scratch:
+    hashes, frame, arrival = (np.zeros(x, np.int64) for x in (1, (1, width), (1, word_count)))
+    floats = np.zeros(FLOAT_COUNT)
+    return Scratch(hashes, np.zeros(1, INDEX), frame, arrival, floats, floats.view(np.int64))
+
+
+def _empty_batch(least: int, width: int) -> Batch:
+    count = max(least, 1 + _BATCH_WORDS // (width + 3))
+    shapes = native.SPAN_COUNT, (count, width), (count, 3), count
+    span, offers, extras, hashes = (np.zeros(shape, np.int64) for shape in shapes)
+    return Batch(span, offers, extras, extras.view(float), hashes)
 
 
 def _empty_nodes(width: int) -> Nodes:
