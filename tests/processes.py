@@ -40,7 +40,6 @@ def started(*command):
         list(map(str, command)),
         text=True,
         start_new_session=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
         **pipes,
     ) as process:
         try:

@@ -7,7 +7,6 @@ step at a time, in which states have their own names and indices.
 
 import numpy as np
 
-from mdpc.base.diagnostics import SpecError
 from mdpc.model.dynamics import Dynamics
 from mdpc.model.graph import INDEX, Graph, offsets
 from mdpc.model.model import Model
@@ -85,10 +84,6 @@ def across_steps(model: Model) -> tuple[Array, Array]:
     of_states = np.unique(keys, return_inverse=True)[1]
     pairs = of_states[model.graph.owners()] * len(model.actions) + model.action_of_choice
     return of_states, np.unique(pairs, return_inverse=True)[1]
-
-
-def no_start(step: int) -> SpecError:
-    return SpecError(f"the start has no value at step {step}, since no episode can be there then")
 
 
 def other_steps(states: StateSpace, most: int) -> Array | None:
