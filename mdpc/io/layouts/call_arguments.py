@@ -5,8 +5,10 @@ object has only one. The wrong one would silently read the defaults of a `defaul
 function that hashes its arguments is first probed, to see which kind of key its dictionaries hold.
 """
 
+import gc
 import inspect
 import warnings
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Literal, TypeVar
 
@@ -56,9 +58,12 @@ def call_all(source: str, calls: Callable[[Arguments], Iterable[_T]]) -> list[_T
         except (_Abort, Exception):  # a tensor or a data frame may take only a real integer
             pass
     probes = [_Probe(roles) for roles in ((), ("state",), ("action",), _ROLES)]
-    for probe in probes:
-        with probe:
-            probe.run(calls(probe))
+    try:
+        for probe in probes:
+            with probe:
+                probe.run(calls(probe))
+    finally:
+        has_defaulted = _remove_stored_defaults()
     found = {(role, role in probe.numbered) for probe in probes for role in probe.found}
     for role in _ROLES:
         if {(role, False), (role, True)} <= found:
@@ -67,10 +72,29 @@ def call_all(source: str, calls: Callable[[Arguments], Iterable[_T]]) -> list[_T
             raise SpecError(Diagnostic(message, notes=(hint,)))
     # Some tables, such as those of pandas, tell of a missing key only by raising.
     best = max(probes, key=lambda probe: (len(probe.found), -probe.errors))
-    if best.defaulted and not best.found:
+    if has_defaulted and not best.found:
         message = f"{source} finds no state in its `defaultdict`, either by name or by number"
         warnings.warn(SpecWarning(Diagnostic(message)), stacklevel=2)
     return list(calls(Arguments(best.numbered)))
+
+
+def _remove_stored_defaults() -> bool:
+    """Take out what each `defaultdict` stored when a probe missed. Returns whether any did.
+
+    Nothing tells a key that it is being stored, so they are sought among all live objects.
+    """
+    has_removed = False
+    for table in gc.get_objects():
+        while issubclass(type(table), defaultdict) and _is_probed(next(reversed(table), None)):
+            table.popitem()
+            has_removed = True
+    return has_removed
+
+
+def _is_probed(key: object) -> bool:
+    if isinstance(key, tuple):
+        return any(map(_is_probed, key))
+    return isinstance(key, _Key) and isinstance(key.maker, _Probe)
 
 
 class _HashGuard(Arguments):
@@ -92,13 +116,12 @@ class _HashGuard(Arguments):
 class _Probe(_HashGuard):
     """Records the roles whose arguments a dictionary or set has found.
 
-    A look-up hashes its key, and compares it only with a stored key of the same hash. A
-    `defaultdict` that misses hashes it again to store it, which is aborted to leave it unchanged.
+    A look-up hashes its key, and compares it only with a stored key of the same hash.
     """
 
     def __init__(self, numbered: Iterable[Role]) -> None:
         super().__init__(numbered)
-        self.found, self.errors, self.defaulted = set[Role](), 0, False
+        self.found, self.errors = set[Role](), 0
         self._pending: dict[int, object] = {}
 
     def run(self, results: Iterable[object]) -> None:
@@ -110,17 +133,13 @@ class _Probe(_HashGuard):
         self._pending.clear()
         try:
             function(*arguments)
-        except _Abort:
-            self.defaulted = True
         except Exception:  # the user's own, which the real calls will raise again
             self.errors += 1
         return None
 
     def on_hash(self, key: "_Key") -> None:
         if self.is_active:
-            if self._pending.get(id(key)) == (site := _call_site()):
-                raise _Abort
-            self._pending[id(key)] = site
+            self._pending[id(key)] = _call_site()
 
     def on_match(self, key: "_Key") -> None:
         if self.is_active and self._pending.pop(id(key), None) == _call_site():
