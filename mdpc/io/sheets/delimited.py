@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpc.base.diagnostics import Diagnostic, SpecError
-from mdpc.io.sheets.sheet import CodedCells, Column, Sheet, is_number
+from mdpc.io.sheets.sheet import CodedCells, Column, Sheet, is_missing, is_number
 from mdpc.native.interning import InternTable, next_word, number_of
 from mdpc.native.kernels import Array, helper, kernel
 from mdpc.native.threads import run_parallel
@@ -241,7 +241,7 @@ def _rows(
             if row and _is_comment(row):
                 continue
             if len(row) != width:
-                if not "".join(row).strip() or row[0].startswith("#"):
+                if not "".join(row).strip() or (row[0][:1] == "#" and not is_missing(row[0])):
                     continue
                 row = _fit_to_width(row, form, f"{source}:{skipped + reader.line_num}")
             # Logs that were appended to each other repeat their header.

@@ -10,10 +10,9 @@ import numpy as np
 
 from mdpc.base.diagnostics import Diagnostic, SpecError
 from mdpc.io.sheets.delimited import RowTest, ends_in_a_number, parse_body
-from mdpc.io.sheets.sheet import Column, is_blank, is_number, plain_name, quoted, read_numbers
+from mdpc.io.sheets.sheet import Column, is_missing, is_number, plain_name, quoted, read_numbers
 
 _LIKE_A_NUMBER = re.compile(r"\W*\d")
-_SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")
 _TOTALS = ("total", "totals", "grandtotal", "sum", "all")
 _CURRENCIES = "$€£¥"
 _AS_A_TITLE = "if that line is a title, begin it with `# `"
@@ -24,16 +23,17 @@ def parse_titled(
 ) -> tuple[list[str], list[Column]]:
     """The titles, if there is a line of them, and the columns below."""
     titles, columns = parse_body(source, text, is_data)
-    if titles and titles[0][:1] == "#" != titles[0] and not _is_missing(titles[0]):
+    if titles and titles[0][:1] == "#" != titles[0] and not is_missing(titles[0]):
         titles = []
     top, below = _top(columns), [label.strip() for label in columns[0].cells[1:]]
-    if top[1:] and below and not is_number(top[0]):
+    has_header = len(titles) == len(top) and all(titles)
+    if top[1:] and below and not has_header and not (top[0] and _may_be_a_value(top[0])):
         # A header may end in a number if it counts the columns or repeats the rows' labels.
         are_words = all(below) and not any(map(is_number, below))
-        is_counted = _counts(top[1:]) and all(map(is_number, below))
+        is_counted = _numbers_the_columns(top[1:]) and all(map(is_number, below))
         if is_counted or top[1:] == below or (are_words and not top[0]):
             return top, [column.take(np.arange(1, len(below) + 1)) for column in columns]
-    if titles[1:] != [top[0], *below]:
+    if titles[1:] != [top[0], *below] or (titles[0] and is_missing(titles[0])):
         _refuse_damaged_row(source, titles, top)
     return titles, columns
 
@@ -60,8 +60,9 @@ def parse_grid(source: str, text: str) -> list[Column]:
         raise SpecError(Diagnostic(message, notes=(hint,)))
     has_index = begins_with_an_index(titles) or titles[1:] == labels or _counts(titles[1:])
     are_values = any(map(is_number, labels)) or all(
-        _is_missing(label) or is_number(label.strip(_CURRENCIES)) for label in labels
+        is_missing(label) or is_number(label.strip(_CURRENCIES)) for label in labels
     )
+    are_values |= len(labels) == 1 and _may_be_a_value(labels[0])
     return columns[1:] if has_index or not are_values or not any(labels + titles) else columns
 
 
@@ -92,8 +93,8 @@ def _refuse_damaged_row(source: str, titles: list[str], top: list[str]) -> None:
     values = titles[1:] if top[1:] and not is_number(top[0]) else titles
     is_damaged = len(titles) == len(top) and (
         any(map(is_number, titles))
-        or all(map(_is_missing, values))
-        or (len(values) == 1 and _LIKE_A_NUMBER.match(values[0]))
+        or all(map(is_missing, values))
+        or (len(values) == 1 and _may_be_a_value(values[0]))
     )
     if is_damaged or any(map(is_number, titles[:1])):
         wrong = next((x for x in reversed(values) if not is_number(x)), titles[0])
@@ -110,7 +111,7 @@ def _refuse_numbered_row(columns: list[Column]) -> None:
         is_doubtful = _counts(top, 0) and (are_floats or is_square or len(top) > 2)
         is_doubtful |= _counts(top, 1) and are_floats and is_square
     else:
-        is_doubtful = bool(top[0]) and (_counts(top[1:]) if top[2:] else top[1:] == ["0"])
+        is_doubtful = bool(top[0]) and _numbers_the_columns(top[1:])
     if is_doubtful and height:
         hint = (
             "remove it if it is titles (header=False in pandas), "
@@ -124,8 +125,12 @@ def _top(columns: list[Column]) -> list[str]:
     return [column.cells[0].strip() for column in columns]
 
 
-def _is_missing(cell: str) -> bool:
-    return is_blank(cell) or bool(_SPREADSHEET_ERROR.fullmatch(cell))
+def _may_be_a_value(cell: str) -> bool:
+    return is_missing(cell) or is_number(cell) or bool(_LIKE_A_NUMBER.match(cell))
+
+
+def _numbers_the_columns(titles: list[str]) -> bool:
+    return _counts(titles) and titles != ["1"]
 
 
 def _counts(cells: list[str], *starts: int) -> bool:

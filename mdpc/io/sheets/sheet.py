@@ -22,6 +22,7 @@ _T = TypeVar("_T")
 _LONGEST_QUOTED = 60
 _NOT_PART_OF_A_NAME = re.compile(r"[^\w']|_|^\W*'")
 _BLANKS = frozenset(["", "-", "–", "—", "na", "n/a", "#n/a", "<na>", "null", "none"])
+_ERROR_OR_GAP = re.compile(r"#[A-Z/0]+[!?]|[?.*-]+")
 _FLAGS = {
     **dict.fromkeys(["true", "t", "yes", "y"], True),
     **dict.fromkeys(["false", "f", "no", "n"], False),
@@ -224,6 +225,11 @@ def read_flags(column: Column) -> Array:
 
 def is_blank(cell: object) -> bool:
     return cell is None or (isinstance(cell, str) and _normalized(cell) in _BLANKS)
+
+
+def is_missing(text: str) -> bool:
+    """Blank, a spreadsheet's error such as `#DIV/0!`, or a mark such as `?`."""
+    return is_blank(text) or bool(_ERROR_OR_GAP.fullmatch(text))
 
 
 def is_number(text: str) -> bool:
