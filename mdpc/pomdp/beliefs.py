@@ -74,8 +74,9 @@ class BayesFilter:
         parts = observation if isinstance(observation, tuple | list) else [observation]
         text = ",".join(str(x).lower() if isinstance(x, bool) else str(x) for x in parts)
         names = {x: self.seen.names[x] for x in joint}
-        for cut, spell in product((str, self.seen.without_step), (str, _without_names)):
-            found = [x for x, name in names.items() if _plain(spell(cut(name))) == _plain(text)]
+        stepless = {x: self.seen.without_step(name) for x, name in names.items()}
+        for own, spell in product((names, stepless), (_plain, _without_names)):
+            found = [x for x, name in own.items() if _plain(spell(name)) == _plain(text)]
             if len(found) == 1:
                 return normalized(joint[found[0]])
         note = f"the observations that can come here are {listing(names.values()) or 'none'}"
