@@ -20,7 +20,12 @@ from tests.specimens.planting import planted
 QUICK = {"steps": 2000, "alpha": 0.2}
 Q_LEARNING = partial(agents.q_learning, **QUICK)
 TRUNCATING = planted(agents.q_learning, "(1 - terminated)", "(not (terminated or truncated))")
-ON_TABLES = [slip for slip in agents.SLIPS if slip[1] in (agents.q_learning, agents.td_prediction)]
+LEARNS = {
+    agents.td_prediction: "v",
+    agents.monte_carlo: "v",
+    agents.actor_critic: "actor-critic",
+    agents.reinforce: "policy",
+}
 
 
 def first_name(train, *arguments, **options):
@@ -41,12 +46,14 @@ def test_right_agents_pass_and_the_defaults_are_stated():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("slip", ON_TABLES, ids=[slip[0] for slip in ON_TABLES])
+@pytest.mark.parametrize("slip", agents.SLIPS, ids=lambda slip: f"{slip[0]}-{slip[1].__name__}")
 def test_a_slip_is_named(slip):
     expected, agent, *edits = slip
-    train = partial(planted(agent, *edits), steps=2000, alpha=0.1)
+    train, learns = planted(agent, *edits), LEARNS.get(agent, "q")
+    if learns in ("q", "v"):
+        train = partial(train, steps=2000, alpha=0.1)
     with np.errstate(all="ignore"):
-        assert first_name(train, "q" if agent is agents.q_learning else "v") == expected
+        assert first_name(train, learns) == expected
 
 
 @pytest.mark.slow
