@@ -293,6 +293,7 @@ def to_arrays(
 
     if layout not in ("toolbox", "pairs"):
         raise SpecError(f'the layout must be "toolbox" or "pairs", not {layout!r}')
+    model.require_finite("export as arrays")
     model.objective.refuse_entropy("export as arrays")
     model.refuse_requirements("export as arrays")
     if model.hides_state:

@@ -52,6 +52,7 @@ def to_networkx(model: Model, *, exact: bool = False) -> "networkx.MultiDiGraph[
     """
     import networkx
 
+    model.require_finite("export as a graph")
     labelled = LabelledGraph(model, exact)
     graph: networkx.MultiDiGraph[Key] = networkx.MultiDiGraph(**labelled.attributes)
     graph.add_nodes_from(labelled.nodes())

@@ -60,13 +60,15 @@ def keyed_by_state(model: Model, given: object) -> object:
     return {name: entries[row] for name, row in zip(states, rows.tolist(), strict=True)}
 
 
-def read_memoryless(model: Model, given: object) -> Policy | list[Policy]:
+def read_memoryless(
+    model: Model, given: object, observation: str | None = None
+) -> Policy | list[Policy]:
     """As `read_policy`, but a table may also go by observation."""
     if model.has_observe:
         if as_controller(given) is not None:
             raise SpecError("a controller has memory, and this takes a policy without any")
         given = keyed_by_state(model, given)
-    return read_policy(model, given)
+    return read_policy(model, given, observation)
 
 
 def check_by_observation(model: Model, policy: Policy | Sequence[Policy]) -> None:

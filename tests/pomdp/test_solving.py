@@ -382,3 +382,22 @@ def test_a_missed_tolerance_is_an_exit_code_only_if_it_was_given(command, tmp_pa
     ran = command("solve", path, "--time-limit", 0.01)
     assert (ran.code, "wider than the tolerance" in ran.out) == (0, True)
     assert command("solve", path, "--time-limit", 0.01, "--tolerance", 1e-6).code == 3
+
+
+# Each pair of states looks alike, and the first of a pair pays for `a`.
+PAIRS = """discount 0.5\nvar x in 0..3\nstart x = 0\nobserve 0 + x // 2
+action a { reward 1 - x % 2, x' = (x + 1) % 4 }
+action b { reward x % 2, x' = (x + 1) % 4 }"""
+
+
+def test_a_function_of_obs_gets_the_observation():
+    # a, a, b, b earns 1, 0, 0, 1.
+    model, value = mdpc.parse(PAIRS), Fraction(9, 8) / Fraction(15, 16)
+    assert mdpc.evaluate(model, lambda obs: int(obs > 0)).start_value == value
+    assert mdpc.evaluate(model, lambda index: int(index > 1)).start_value == value
+
+
+def test_the_policy_that_values_are_of_may_go_by_observation():
+    model, by_state = mdpc.parse(PAIRS), {"x=0": "a", "x=1": "a", "x=2": "b", "x=3": "b"}
+    values = dict(mdpc.evaluate(model, by_state).V)
+    assert mdpc.verify(model, v=values, of={0: "a", 1: "b"}).passed

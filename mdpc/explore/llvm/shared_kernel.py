@@ -188,7 +188,7 @@ def _list_offers(
     """Add the next state to the batch. Returns a status, and the number of its choices."""
     position = batch.span[END]
     first = np.int64(choices.first[position])
-    used = first - np.int64(choices.first[batch.span[BEGIN]])
+    used = int(first - np.int64(choices.first[batch.span[BEGIN]]))
     room = len(batch.offers) - used
     if room == 0:
         return PAUSED, 0
@@ -211,7 +211,7 @@ def _record(batch: Batch, rows: States, choices: Choices) -> int:
     span, begin = batch.span, np.int64(choices.first[batch.span[BEGIN]])
     for position in range(span[RECORDED], span[END]):
         first = np.int64(choices.first[position])
-        count = np.int64(choices.first[position + 1]) - first
+        count = int(np.int64(choices.first[position + 1]) - first)
         if rows.size[0] + count > rows.capacity:
             return FULL
         offers, extras = batch.offers[first - begin :], batch.extras[first - begin :]

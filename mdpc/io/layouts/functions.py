@@ -18,7 +18,8 @@ from mdpc.model.time_expansion import StatesAtStep
 
 _STEP_NAMES = ("step", "t")
 _BUFFERS = (np.ndarray, list, dict)
-_INDEX_NAMES = ("index", "obs", "observation")
+_OBSERVATION_NAMES = ("obs", "observation")
+_INDEX_NAMES = ("index", *_OBSERVATION_NAMES)
 
 
 def from_function(
@@ -50,11 +51,13 @@ def from_function(
             Diagnostic(f"{source} takes too many arguments: {', '.join(required)}", notes=(hint,))
         )
     role_of = dict(zip(others, roles, strict=False))
+    state_name = next((name for name in others if role_of[name] == "state"), None)
+    if state_name in _OBSERVATION_NAMES and model.has_observe:
+        observation = observation or "index"
     is_timed = model.objective.horizon is not None and (
         step_name is not None or observation is not None
     )
     positions = np.flatnonzero(~model.graph.is_terminal())
-    state_name = next((name for name in others if role_of[name] == "state"), None)
     indices = model.states.indices[positions].tolist()
     unpacked = states.values(positions) if named else []
     # A time-expanded model has the step in its states.

@@ -18,7 +18,6 @@ from mdpc.base.arguments import between
 from mdpc.base.diagnostics import Diagnostic, LimitError, SpecError
 from mdpc.base.numbers.parametric import current_value
 from mdpc.io.loading import with_entropy
-from mdpc.io.policies import read_policy
 from mdpc.model.dynamics import Policy
 from mdpc.model.graph import row_of_entries
 from mdpc.model.model import Model
@@ -68,8 +67,10 @@ class Goal(NamedTuple):
             if is_soft and not os.path.exists(given):
                 epsilon = _epsilon(given)
                 return cls(f"the ε-greedy policy with ε = {epsilon:g}", epsilon=epsilon)
+        from mdpc.pomdp.policies import read_memoryless
+
         name = f"the policy {given}" if isinstance(given, str | os.PathLike) else "the given policy"
-        return cls(name, read_policy(model, given, observation))
+        return cls(name, read_memoryless(model, given, observation))
 
     @property
     def is_optimal(self) -> bool:
