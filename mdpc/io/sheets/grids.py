@@ -50,10 +50,6 @@ def parse_grid(source: str, text: str) -> list[Column]:
     refuse_totals(columns)
     if width == 1:
         return columns
-    if titles and _is_total(titles[-1], [x for x in _top(columns) if is_number(x)], columns[0]):
-        hint = "remove it, or give it another title if it is data"
-        message = f"{source}: the column {quoted(titles[-1])} is the sum of the others"
-        raise SpecError(Diagnostic(message, notes=(hint,)))
     if titles[1:] != labels and sorted(titles[1:]) == sorted(labels):
         hint = "a matrix is read by position, so put its rows in the order of its columns"
         message = f"{source}: the rows and the columns have the same names in different orders"
@@ -63,7 +59,15 @@ def parse_grid(source: str, text: str) -> list[Column]:
         is_missing(label) or is_number(label.strip(_CURRENCIES)) for label in labels
     )
     are_values |= len(labels) == 1 and _may_be_a_value(labels[0])
-    return columns[1:] if has_index or not are_values or not any(labels + titles) else columns
+    columns = columns[1:] if has_index or not are_values or not any(labels + titles) else columns
+    is_total = bool(titles) and plain_name(titles[-1]) in _TOTALS
+    if is_total and _ends_in_a_sum(
+        columns[0]._replace(cells=_top(columns), where=lambda _: source)
+    ):
+        hint = "remove it, or give it another title if it is data"
+        message = f"{source}: the column {quoted(titles[-1])} is the sum of the others"
+        raise SpecError(Diagnostic(message, notes=(hint,)))
+    return columns
 
 
 def begins_with_an_index(titles: list[str]) -> bool:
@@ -74,17 +78,17 @@ def begins_with_an_index(titles: list[str]) -> bool:
 
 def refuse_totals(columns: Sequence[Column]) -> None:
     """A spreadsheet's last row may add up the others."""
-    for label in columns:
-        if any(_is_total(label.cells[-1], column.cells, column) for column in columns):
-            hint = "remove it, or give it another name if it is data"
-            raise label.error(len(label.cells) - 1, "is the sum of the rows above it", hint)
+    label = next((column for column in columns if plain_name(column.cells[-1]) in _TOTALS), None)
+    if label and any(map(_ends_in_a_sum, columns)):
+        hint = "remove it, or give it another name if it is data"
+        raise label.error(len(label.cells) - 1, "is the sum of the rows above it", hint)
 
 
-def _is_total(name: str, cells: Sequence[str], like: Column) -> bool:
+def _ends_in_a_sum(column: Column) -> bool:
     """Whether the last cell is the sum of the others, up to their rounding."""
-    if plain_name(name) not in _TOTALS or len(cells) < 3 or not all(map(is_number, cells)):
+    if len(column.cells) < 3 or not all(map(is_number, column.cells)):
         return False
-    *parts, total = read_numbers(like._replace(cells=cells))[0].tolist()
+    *parts, total = read_numbers(column)[0].tolist()
     return bool(abs(sum(parts) - total) < abs(total) / 100)
 
 
