@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator
 from functools import cache, partial
 from typing import Any, NamedTuple
 
+import pytest
+
 import mdpc
 from mdpc import testing
 from mdpc.verification.verdict import Verdict
@@ -34,6 +36,15 @@ def verdict_of(check: Callable[..., Verdict], *arguments: Any, **options: Any) -
         return check(*arguments, **options)
     except testing.VerdictError as error:
         return error.verdict
+
+
+def manual_example(page: str, file: str) -> dict[str, Any]:
+    """The names that the manual's block `# file: FILE` defines. It needs Stable-Baselines3."""
+    pytest.importorskip("stable_baselines3")
+    pytest.importorskip("torch").set_num_threads(1)
+    text, names = (REPOSITORY / "docs" / page).read_text("utf-8"), {}
+    exec(text.split(f"# file: {file}\n")[1].partition("```")[0], names)
+    return names
 
 
 @cache

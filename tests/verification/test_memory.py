@@ -11,8 +11,7 @@ import pytest
 import mdpc
 from mdpc.testing import check_agent
 from mdpc.verification.agents.memory import MEMORY_PROBES
-from tests.conftest import REPOSITORY
-from tests.specimens.checking import verdict_of
+from tests.specimens.checking import manual_example, verdict_of
 
 
 def whole(memory, observation):
@@ -206,18 +205,10 @@ def test_an_actor_that_gives_nan_has_diverged():
     assert judged(lambda *_: lambda *_: ([np.nan] * 2, None)) == ("fail", "diverged")
 
 
-@pytest.fixture
-def example():
-    pytest.importorskip("sb3_contrib")
-    pytest.importorskip("torch").set_num_threads(1)
-    page, namespace = (REPOSITORY / "docs" / "memory.md").read_text("utf-8"), {}
-    exec(page.partition("# file: test_recurrent.py")[2].partition("```")[0], namespace)
-    return namespace
-
-
 @pytest.mark.slow
-def test_recurrent_ppo_passes(example):
-    example["test_recurrent_ppo"]()
+def test_recurrent_ppo_passes():
+    pytest.importorskip("sb3_contrib")
+    manual_example("memory.md", "test_recurrent.py")["test_agent"]()
 
 
 @pytest.mark.slow

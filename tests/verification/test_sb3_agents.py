@@ -5,8 +5,7 @@ from functools import partial
 import pytest
 
 from mdpc.testing import check_agent
-from tests.conftest import REPOSITORY
-from tests.specimens.checking import verdict_of
+from tests.specimens.checking import manual_example, verdict_of
 from tests.specimens.planting import planted
 
 pytestmark = pytest.mark.slow
@@ -31,11 +30,9 @@ def first_name(train, learns):
     return verdict.diagnoses[0].id
 
 
-@pytest.mark.parametrize("name", ["test_dqn", "test_ppo"])
-def test_the_examples_of_the_manual_pass(deep, name):
-    page, namespace = (REPOSITORY / "docs" / "testing.md").read_text("utf-8"), {}
-    exec(page.partition("# file: test_sb3.py")[2].partition("```")[0], namespace)
-    namespace[name]()
+@pytest.mark.parametrize("file", ["test_dqn.py", "test_ppo.py"])
+def test_the_examples_of_the_manual_pass(file):
+    manual_example("testing.md", file)["test_agent"]()
 
 
 def test_dqn_with_its_defaults_is_not_blamed(deep):

@@ -3,7 +3,7 @@
 import pytest
 
 from mdpc.testing import VerdictError
-from tests.conftest import REPOSITORY
+from tests.specimens.checking import manual_example
 from tests.specimens.planting import planted
 
 pytestmark = pytest.mark.slow
@@ -11,22 +11,18 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture
 def example():
-    pytest.importorskip("stable_baselines3")
-    pytest.importorskip("torch").set_num_threads(1)
-    page, namespace = (REPOSITORY / "docs" / "continuous-agents.md").read_text("utf-8"), {}
-    exec(page.partition("# file: test_continuous.py")[2].partition("```")[0], namespace)
-    return namespace
+    return manual_example("continuous-agents.md", "test_sac.py")
 
 
 def named_in_sac(example):
     with pytest.raises(VerdictError) as caught:
-        example["test_sac"]()
+        example["test_agent"]()
     return [found.id for found in caught.value.verdict.diagnoses]
 
 
-@pytest.mark.parametrize("name", ["test_sac", "test_td3", "test_ppo"])
-def test_the_examples_of_the_manual_pass(example, name):
-    example[name]()
+@pytest.mark.parametrize("file", ["test_sac.py", "test_td3.py", "test_ppo.py"])
+def test_the_examples_of_the_manual_pass(file):
+    manual_example("continuous-agents.md", file)["test_agent"]()
 
 
 def test_sac_without_its_entropy_term(example, monkeypatch):

@@ -6,7 +6,7 @@ from gymnasium import spaces
 
 import mdpc
 from mdpc.testing import assert_transitions, check_gae, check_n_step, check_td_target
-from tests.specimens.checking import shipped, verdict_of
+from tests.specimens.checking import manual_example, shipped, verdict_of
 from tests.specimens.planting import planted
 
 pytestmark = pytest.mark.slow
@@ -32,6 +32,10 @@ def advantages(buffers, *edits):
         return buffer.advantages, buffer.returns
 
     return run
+
+
+def test_the_example_of_the_manual_passes():
+    manual_example("update-rules.md", "test_buffer.py")["test_buffer"]()
 
 
 def test_its_gae_passes(buffers):
