@@ -210,6 +210,7 @@ def test_bad_data_is_refused_with_its_place(write, code, text, message):
         ("f,a,b\nx,1,2\ny,3,4\n", "[[1, 2], [3, 4]]"),
         ("f,a,b\nx,0,1\ny,1,0\n", "[[0, 1], [1, 0]]"),
         (",1,2\n,3,4\n", "[[1, 2], [3, 4]]"),
+        ("1,2\n# 3,4\n5,6\n", "[[1, 2], [5, 6]]"),
         ("Table 1\n1,2\n3,4\n", "[[1, 2], [3, 4]]"),
         (",Costs,\n1,2,3\n4,5,6\n", "[[1, 2, 3], [4, 5, 6]]"),
         ("%,n\n5,2\n3,4\n", "[[5, 2], [3, 4]]"),
@@ -249,6 +250,12 @@ def test_a_table_by_position_keeps_its_first_row(write, holds, default, text, va
 def test_a_gap_in_a_table_is_no_header(write, holds, text):
     with pytest.raises(mdpc.SpecError, match=r"d\.csv"):
         holds("const D = {0: 1}", D=write("d.csv", text))
+
+
+def test_a_comment_in_a_long_file_costs_no_row(write, holds):
+    rows = [f"{n},1" for n in range(2, 602)]
+    write("d.csv", "\n".join(["k,n", "1,1", "# 0,1", *rows, "# end"]))
+    holds('const D = csv("d.csv")', 'len(D["n"]) == 601 and sum(D["k"]) == 601 * 301')
 
 
 def test_a_spec_reads_nothing_outside_its_folder(write):

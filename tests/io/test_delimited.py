@@ -41,7 +41,8 @@ def test_cells_are_those_of_the_csv_module():
 
 
 @pytest.mark.parametrize(
-    "row", ["", "state,action,value", ",,", "# note", "s=1,up", "s=1,up,lots", '"s=1",up," 2"']
+    "row",
+    ["", "state,action,value", ",,", "# note", "# a,b,c", "s=1,up", "s=1,up,lots", '"s=1",up," 2"'],
 )
 def test_a_long_table_is_read_like_a_short_one(row, tmp_path, monkeypatch):
     model = mdpc.parse("discount 0.5\nvar s in 0..2\naction up { s' = min(s + 1, 2), reward 1 }")

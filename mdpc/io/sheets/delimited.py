@@ -31,6 +31,7 @@ _MOST_SHARED = 100_000
 _LEAST_SCANNED, _SCANNED_AT_ONCE = 4_000_000, 16_000_000
 # As pandas writes a missing value in a file of one column.
 _EMPTY_CELL = re.compile(r'[\r\n]""(?![^\r\n])')
+_MAY_BE_A_COMMENT = re.compile(r'[\r\n] *"?#')
 _ASSIGNMENT = re.compile(r"\s*(\w+)\s*=")
 _LINE_FEED, _RETURN, _SPACE, _QUOTE = b'\n\r "'
 _IRREGULAR = -1
@@ -97,6 +98,8 @@ def _scan_natively(text: str, form: _Dialect, places: Sequence[int]) -> Sequence
     if len(text) < _LEAST_SCANNED:
         return None
     start = sum(map(len, islice(_lines(text), form.skipped_lines)))
+    if text.find("#", start) >= 0 and _MAY_BE_A_COMMENT.search(text, max(start - 1, 0)):
+        return None
     parts = _parts(text, start, _SCANNED_AT_ONCE)
     columns = scan_columns(parts, form.separator, form.width, places)
     may_repeat_header = columns and form.header and form.header[places[0]] in columns[0].texts
@@ -209,12 +212,13 @@ def _batches(
 ) -> Iterator[list[list[str]]]:
     """The rows of `_rows` in batches, with no Python code for each row until one is irregular."""
     plain, done = filter(None, _reader(text, form)), 0
+    has_marks = "#" in text
     with suppress(csv.Error):
         while rows := list(islice(plain, _ROWS_AT_ONCE)):
             if (
                 set(map(len, rows)) != {form.width}
                 or form.header in rows
-                or _is_comment(rows[-1])
+                or (has_marks and any(map(_is_comment, rows)))
                 or not all(map(any, rows))
             ):
                 break
