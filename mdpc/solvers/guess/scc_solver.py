@@ -87,7 +87,8 @@ class SccSolver:
         """One sweep, with a thread for each block of the linear system. A block sees the others'
         values from before the sweep, so the result does not depend on timing."""
         part, blocks = self._part, self._buffers
-        if len(blocks) == 1:
+        # A one-way SCC needs few sweeps, but only while each state sees the newest values.
+        if len(blocks) == 1 or self._is_one_way:
             return sweep(part, 0, self._size, is_backward)
         # The first block is updated in place, and each other in a copy of the values.
         copies = blocks[0].spare[: len(blocks) - 1]
