@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpc.base.diagnostics import suggest
+from mdpc.base.numbers.numerals import brief
 from mdpc.native.kernels import Array
 
 WORD_BITS = 63
@@ -47,8 +48,9 @@ class Variable(NamedTuple):
         return f"{name}={text}" if name else text
 
     def label(self, value: int) -> str:
-        is_labelled = self.labels is not None and self.low <= value <= self.high
-        return self.labels[value] if self.labels and is_labelled else str(value)
+        if not self.low <= value <= self.high:
+            return brief(value)
+        return self.labels[value] if self.labels else str(value)
 
 
 class Slot(NamedTuple):

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NoReturn, Self
 
 from mdpc.base.diagnostics import SpecError
+from mdpc.base.numbers.numerals import brief
 from mdpc.model.model import Model
 from mdpc.pomdp.beliefs import BayesFilter, History, NamedBelief
 from mdpc.pomdp.controller import Controller
@@ -112,5 +113,5 @@ class PomdpSolution(Solution):
         return PomdpDocument(self, detail)
 
     def __repr__(self) -> str:
-        value = self.start_value if self.mode == "exact" else f"{self.lower} to {self.upper}"
+        value = brief(self.start_value) if self.mode == "exact" else f"{self.lower} to {self.upper}"
         return f"<PomdpSolution: {len(self.controller.nodes):,} nodes, start value {value}>"

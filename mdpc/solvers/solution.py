@@ -10,7 +10,7 @@ import numpy as np
 
 from mdpc.base import limits
 from mdpc.base.diagnostics import Diagnostic, LimitError, SpecError
-from mdpc.base.numbers.numerals import to_float, to_python
+from mdpc.base.numbers.numerals import brief, to_float, to_python
 from mdpc.base.numbers.parametric import current_value
 from mdpc.base.numbers.reals import Infinite
 from mdpc.model.dynamics import Policy
@@ -339,7 +339,7 @@ class Solution(Result):
 
     def __repr__(self) -> str:
         states = f"{len(self.V):,} states"
-        start = f"start value {self.start_value}" if self.has_start else f"step {self.step}"
+        start = f"start value {brief(self.start_value)}" if self.has_start else f"step {self.step}"
         return f"<Solution: {self.mode}, {states}, {start}>"
 
 

@@ -9,6 +9,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from mdpc.base import limits
+from mdpc.base.numbers.numerals import brief, is_long
 from mdpc.model.graph import entries_of_rows
 from mdpc.model.model import Model
 from mdpc.native.kernels import Array
@@ -42,9 +43,11 @@ class ByState(Mapping[Any, _T]):
         return dict(self.items()).values()
 
     def __repr__(self) -> str:
-        shown = repr({key: self._entry(at) for key, at in islice(self._places(), _MOST_SHOWN)})
-        rest = len(self) - _MOST_SHOWN
-        return shown if rest <= 0 else f"{shown[:-1]}, … {rest:,} more}}"
+        entries = ((key, self._entry(at)) for key, at in islice(self._places(), _MOST_SHOWN))
+        shown = [f"{key!r}: {brief(x) if is_long(x) else repr(x)}" for key, x in entries]
+        if (rest := len(self) - _MOST_SHOWN) > 0:
+            shown.append(f"… {rest:,} more")
+        return f"{{{', '.join(shown)}}}"
 
     def at_all_steps(self) -> Self:
         """Of a time-expanded model: with the step as part of each state."""

@@ -136,3 +136,18 @@ def outcome(text):
 @pytest.mark.parametrize("make", [damaged, ill_typed])
 def test_no_traceback(make, seeds):
     assert {outcome(make(seed)) for seed in seeds} == {"model", "message"}
+
+
+@pytest.mark.parametrize("huge", ["1e5000", "(-1e5000)"])
+def test_a_number_too_long_for_python_to_print(huge):
+    places = [
+        *PLACES,
+        *("var y in 1..@", "var y[@] in bool", "expect V(A, x=@, up=[true, true]) == 0"),
+        *("action try { reward [1, 2][@ * x] }", "action try { reward ~ poisson(1, max=@) }"),
+        *(
+            "action try { while x == 0 max @ { } }",
+            "action try { p * @ / (@ + 1): end, 1 - p: stay }",
+        ),
+        "const C = sum(i for i in 0..@)",
+    ]
+    assert {outcome(FRAME + place.replace("@", huge)) for place in places} == {"model", "message"}

@@ -44,3 +44,10 @@ def test_an_absolute_tolerance():
     model = mdpc.load("specs/tandem_queue.mdp", {"SIZE": 50})
     lower, upper = mdpc.solve(model, tolerance=1e-6, relative=False).start_bounds
     assert 1000 < lower < upper < lower + 1e-6
+
+
+def test_a_fraction_too_long_for_python_to_print_is_shown_rounded():
+    spec = "discount 0.95\nhorizon 4000\nstate A\naction go { reward 1 }"
+    solution = mdpc.solve(mdpc.parse(spec), mode="exact")
+    assert repr(solution) == "<Solution: exact, 1 states, start value ≈ 20.0000>"
+    assert repr(solution.V) == "{'A': ≈ 20.0000}"

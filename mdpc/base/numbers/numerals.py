@@ -3,6 +3,7 @@
 import math
 from decimal import ROUND_HALF_EVEN, Context, Decimal
 from fractions import Fraction
+from typing import TypeGuard
 
 from flint import fmpq, fmpz
 
@@ -20,6 +21,7 @@ UNDERFLOW = 1e-300
 
 _LONGEST_DECIMAL = 16
 _LONGEST_FRACTION = 21
+_LONGEST_READ = 10**100
 
 
 def parse_decimal(text: str) -> Number:
@@ -76,6 +78,18 @@ def enclose(number: Number) -> tuple[float, float]:
 def exact_text(number: Number) -> str:
     """`9/2`, `3` or `-inf`. flint prints integers of any length, which Python refuses to."""
     return str(float(number)) if isinstance(number, Infinite) else str(fmpq(number))
+
+
+def brief(value: Fraction | float | int, style: str = "") -> str:
+    """As `format`, but rounded if long: Python refuses to print an integer of 4,300 digits."""
+    return show(from_python(value)) if is_long(value) else format(value, style)
+
+
+def is_long(value: object) -> TypeGuard[int | Fraction]:
+    """Whether it is a rational with more digits than anyone would read."""
+    if not isinstance(value, int | Fraction):
+        return False
+    return max(abs(value.numerator), value.denominator) > _LONGEST_READ
 
 
 def json_float(number: float) -> float | str:

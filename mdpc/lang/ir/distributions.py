@@ -6,6 +6,7 @@ The checker and both explorers take it from there.
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from fractions import Fraction
 from functools import lru_cache
 from itertools import accumulate
 from operator import mul
@@ -17,7 +18,7 @@ from mdpc.base import limits
 from mdpc.base.diagnostics import Fault, OverLimit, listing
 from mdpc.base.numbers.arithmetic import BY_NAME, exp, poisson_tail, power
 from mdpc.base.numbers.derived import Derived, Number, sign
-from mdpc.base.numbers.numerals import show, show_exactly
+from mdpc.base.numbers.numerals import brief, is_long, show, show_exactly
 from mdpc.base.numbers.parametric import Parameter, Parametric, current_value, is_always
 from mdpc.base.numbers.reals import Real
 
@@ -41,7 +42,9 @@ def weighted(pairs: Iterable[Sequence[Any]]) -> Distribution:
     if not is_one(current_value(total)):
         raise _wrong_sum([current_value(probability) for _, probability in pairs])
     if isinstance(total, Parametric) and not _is_identically_one(total):
-        formula = str(total.expression().factor()).replace("**", "^")
+        factored = total.expression().factor()
+        long = (x for x in factored.atoms() if x.is_Rational and is_long(Fraction(x.p, x.q)))
+        formula = str(factored.xreplace({x: x.evalf(6) for x in long})).replace("**", "^")
         raise Fault(
             f"the probabilities sum to {formula}, which is 1 only at some values of the parameters",
             "they must sum to 1 at all values; `otherwise:` takes what is left",
@@ -207,7 +210,7 @@ def _check_probability(chance: Number) -> None:
 
 def _check_count(what: str, count: int, least: int, base: Number) -> None:
     if count < least:
-        raise Fault(f"{what} must be at least {least}, but is {count}")
+        raise Fault(f"{what} must be at least {least}, but is {brief(count)}")
     _check_outcomes(count)
     value = current_value(base)
     bits = count.bit_length() + (0 if isinstance(value, Derived) else fmpq(value).height_bits())
@@ -219,6 +222,6 @@ def _check_count(what: str, count: int, least: int, base: Number) -> None:
 def _check_outcomes(count: int) -> None:
     if count > limits.OUTCOMES:
         raise OverLimit(
-            f"this draw has {count:,} outcomes, over the limit of {limits.OUTCOMES:,}",
+            f"this draw has {brief(count, ',')} outcomes, over the limit of {limits.OUTCOMES:,}",
             limit="OUTCOMES",
         )

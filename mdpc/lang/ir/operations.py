@@ -17,7 +17,7 @@ from mdpc.base.diagnostics import Fault, OverLimit, Undecided
 from mdpc.base.numbers import arithmetic
 from mdpc.base.numbers.arithmetic import add_up
 from mdpc.base.numbers.derived import Derived, Number
-from mdpc.base.numbers.numerals import show
+from mdpc.base.numbers.numerals import brief, show
 from mdpc.base.numbers.reals import Real
 from mdpc.lang.ir import distributions
 
@@ -161,7 +161,7 @@ def _index(items: Any, key: Any) -> Any:
 
 def out_of_bounds(index: int, size: int) -> str:
     valid = f"the indices are 0..{size - 1}" if size else "there is nothing to index"
-    return f"index {index} is out of bounds: {valid}"
+    return f"index {brief(index)} is out of bounds: {valid}"
 
 
 def _contains(item: Any, items: Any) -> bool:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from mdpc.base.diagnostics import Span
 from mdpc.base.numbers.derived import Number
+from mdpc.base.numbers.numerals import brief
 from mdpc.lang.ir.expressions import Expr, Local
 from mdpc.lang.mdp.syntax import ClaimNode, Record, SyntaxNode
 from mdpc.lang.mdp.types import Type, Typed
@@ -249,7 +250,7 @@ def out_of_range(layout: Layout, is_start: bool, slot: int, value: int) -> str:
     if value == UNSET:
         what = f"`{variable.name}{index}`" if variable.name else "a named state"
         return f"the start does not set {what}"
-    outside = f"{index} = {value} is outside {variable.low}..{variable.high}"
+    outside = f"{index} = {brief(value)} is outside {variable.low}..{variable.high}"
     if is_start:
         return variable.name + outside
     return f"{variable.name}'{outside}; keep it inside with `clamp`, `min`, `max` or `when`"

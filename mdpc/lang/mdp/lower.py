@@ -7,7 +7,7 @@ from itertools import count
 
 from mdpc.base.diagnostics import Span
 from mdpc.base.numbers.derived import Number
-from mdpc.base.numbers.numerals import to_float
+from mdpc.base.numbers.numerals import brief, to_float
 from mdpc.lang.ir import statements as ir
 from mdpc.lang.ir.expressions import FALSE, TRUE, Apply, Const, Expr, Local, Within
 from mdpc.lang.ir.folding import apply, both, either, select, within
@@ -220,7 +220,7 @@ class _BlockLowering:
 
     def _while(self, loop: checked.WhileLoop) -> Body:
         rounds = next(self._registers)
-        message = f"this loop needs more than its max of {loop.max_rounds} rounds"
+        message = f"this loop needs more than its max of {brief(loop.max_rounds)} rounds"
         one_more = apply("add", rounds, Const(1), whole=True)
         advance = Assign(rounds, within(one_more, 0, loop.max_rounds, message.format, loop.span))
         return Assign(rounds, Const(0)), ir.While(

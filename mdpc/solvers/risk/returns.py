@@ -13,7 +13,7 @@ from flint import fmpq
 from mdpc.base import limits
 from mdpc.base.diagnostics import Diagnostic, LimitError, SpecError
 from mdpc.base.numbers.derived import Derived, Number
-from mdpc.base.numbers.numerals import from_python, show
+from mdpc.base.numbers.numerals import brief, from_python, show
 from mdpc.model.dynamics import Dynamics, Policy
 from mdpc.model.graph import INDEX, Graph, offsets
 from mdpc.model.model import Model
@@ -215,7 +215,7 @@ class Returns(Result):
         return ReturnsDocument(self, detail.digits)
 
     def __repr__(self) -> str:
-        return f"<Returns: mean {self.mean}, variance {self.variance}>"
+        return f"<Returns: mean {brief(self.mean)}, variance {brief(self.variance)}>"
 
 
 def _exactly(name: str, number: object) -> Number:

@@ -14,7 +14,7 @@ from mdpc.base.diagnostics import (
     in_source_order,
 )
 from mdpc.base.numbers.derived import Number
-from mdpc.base.numbers.numerals import show
+from mdpc.base.numbers.numerals import brief, show
 from mdpc.lang.ir.expressions import TRUE, Const, Expr
 from mdpc.lang.ir.folding import any_of, apply, both, select
 from mdpc.lang.mdp import checked, syntax
@@ -383,7 +383,7 @@ def _temperature(node: syntax.Expression, scope: Scope) -> Number:
 
 def _horizon(node: syntax.Expression, scope: Scope) -> int:
     if (horizon := scope.integer(node)) < 1:
-        scope.fail(f"the horizon must be at least 1, but is {horizon}", node.span)
+        scope.fail(f"the horizon must be at least 1, but is {brief(horizon)}", node.span)
     if horizon > limits.HORIZON:
         message = f"a horizon may be at most {limits.HORIZON:,}"
         raise LimitError(Diagnostic(message, node.span), limit="HORIZON")

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from mdpc.base import limits
 from mdpc.base.diagnostics import OverLimit, Span, listing, suggest
+from mdpc.base.numbers.numerals import brief
 from mdpc.lang.ir.expressions import FALSE, TRUE, Apply, Const, Expr, Fold, Local
 from mdpc.lang.ir.folding import apply, both, fold, select, total, within
 from mdpc.lang.ir.operations import out_of_bounds
@@ -145,7 +146,7 @@ def limit_rounds(items: Typed, span: Span, scope: Scope, limit: str) -> tuple[Ty
 
     def too_many(count: int) -> str:
         around = ", counting the loops around it" if scope.rounds > 1 else ""
-        message = f"this goes through {count * scope.rounds:,} values{around}"
+        message = f"this goes through {brief(count * scope.rounds, ',')} values{around}"
         raise OverLimit(f"{message}; the limit is {most:,}", span=span, limit=limit)
 
     if ends := items.ends():

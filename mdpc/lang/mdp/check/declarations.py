@@ -11,7 +11,7 @@ from mdpc.base import limits
 from mdpc.base.diagnostics import Diagnostic, LimitError, OverLimit, Span, listing, suggest
 from mdpc.base.numbers.derived import Number
 from mdpc.base.numbers.intervals import Interval
-from mdpc.base.numbers.numerals import show
+from mdpc.base.numbers.numerals import brief, show
 from mdpc.base.numbers.parametric import Parameter
 from mdpc.base.numbers.rational_functions import Formula
 from mdpc.base.numbers.reals import INFINITY, MINUS_INFINITY
@@ -219,7 +219,7 @@ class GlobalNames:
         members = scope.evaluate(values, span)
         low, high = members.start, members.stop - 1
         if low > high:
-            scope.fail(f"the range {low}..{high} is empty", span)
+            scope.fail(f"the range {brief(low)}..{brief(high)} is empty", span)
         if max(-low, high) > _LARGEST_VALUE:
             raise LimitError(Diagnostic("a variable may have values up to ±2^61", node.span))
         return Variable(node.name.text, low, high, kind.labels, self._length(node)), kind
@@ -228,7 +228,7 @@ class GlobalNames:
         if node.length is None:
             return None
         if (length := self.scope.integer(node.length)) < 1:
-            message = f"an array needs at least one element, but this has {length}"
+            message = f"an array needs at least one element, but this has {brief(length)}"
             self.scope.fail(message, node.length.span)
         if length > limits.ARRAY_LENGTH:
             message = f"a variable may be an array up to {limits.ARRAY_LENGTH:,} elements long"
