@@ -1,6 +1,7 @@
 """Pictures show the right numbers, and keep users' text as it is."""
 
 import shutil
+import subprocess
 import sys
 import warnings
 from itertools import combinations
@@ -163,8 +164,9 @@ def test_learning_curves_and_sweeps_draw_their_numbers():
     )
 
 
-@pytest.mark.skipif(not shutil.which("fc-list"), reason="needs system fonts")
 def test_chinese_names_find_a_font():
+    if not (shutil.which("fc-list") and subprocess.check_output(["fc-list", ":lang=zh"])):
+        pytest.skip("needs a Chinese font")
     with warnings.catch_warnings():
         warnings.simplefilter("error", UserWarning)
         mdpc.show(load("invest_zh"), kind="q").draw_without_rendering()
