@@ -76,11 +76,13 @@ class Goal(NamedTuple):
     def is_optimal(self) -> bool:
         return self.policy is None and not self.epsilon
 
-    def solve(self, model: Model, tolerance: float = DEFAULT_TOLERANCE) -> Solution:
+    def solve(
+        self, model: Model, tolerance: float = DEFAULT_TOLERANCE, hint: Array | None = None
+    ) -> Solution:
         model = with_entropy(model, self.entropy)
         if self.epsilon:
             return epsilon_greedy_fixed_point(model, self.epsilon, tolerance=tolerance)
-        return solve_model(model, self.policy, tolerance=tolerance)
+        return solve_model(model, self.policy, tolerance=tolerance, hint=hint)
 
     def solutions(self, model: Model) -> Iterator[Solution]:
         """The default solution, then the tightest in floats, then the exact one if it is cheap."""
@@ -90,7 +92,7 @@ class Goal(NamedTuple):
             return
         for tolerance in _TIGHT_TOLERANCES:
             with suppress(LimitError):
-                solution = self.solve(model, tolerance)
+                solution = self.solve(model, tolerance, solution.values.floats)
                 break
         yield solution if model.objective.temperature != 0 else _interval_iteration(solution)
         if solution.mode == "numeric" and model.is_rational and not self.epsilon:
