@@ -48,9 +48,13 @@ class Agent:
         return f"epsilon-greedy={self.epsilon}" if self.on_policy else "optimal"
 
     @property
+    def is_network(self):
+        return self.loop in (dqn, double_dqn)
+
+    @property
     def is_table(self):
         """Whether it learns a table of values, by steps of a known size."""
-        return self.learns in ("q", "v") and self.loop is not dqn
+        return self.learns in ("q", "v") and not self.is_network
 
     @property
     def settings(self):
@@ -214,6 +218,69 @@ def replay(env, discount, seed, agent):
     return Learned(np.array(q), np.array(visits))
 
 
+def polyak(env, discount, seed, agent):
+    """Q-learning from a bounded buffer, against a table that trails the learned one."""
+    rng, buffer, tau = Random(seed), deque(maxlen=5000), 0.25
+    q, visits = agent.table(env, rng), counts(env)
+    slow = np.array(q)
+    act = epsilon_greedy(lambda state: q[state], agent, rng)
+    for step, transition in enumerate(experience(env, act, agent.steps, seed)):
+        buffer.append(transition)
+        if step % 10 < 9:
+            continue
+        batch, trailing = rng.choices(buffer, k=10), slow.tolist()
+        for state, action, reward, after, _, next_legal, terminated, _truncated in batch:
+            options = [trailing[after][a] for a in next_legal]
+            future = max(options)
+            target = reward + discount * (1 - terminated) * future
+            visits[state][action] += 1
+            rate = agent.step_size(visits[state][action])
+            q[state][action] += rate * (target - q[state][action])
+        slow = (1 - tau) * slow + tau * np.array(q)
+    return Learned(np.array(q), np.array(visits))
+
+
+def boltzmann(env, discount, seed, agent):
+    """Q-learning that explores by a softmax, at a temperature of ε times the size of the row."""
+    rng = Random(seed)
+    q, visits = agent.table(env, rng), counts(env)
+
+    def act(state, legal, step):
+        row = q[state]
+        heat = agent.epsilon_at(step) * max(1, *(abs(row[a]) for a in legal))
+        return max(legal, key=lambda a: row[a] / heat - math.log(rng.expovariate(1)))  # Gumbel
+
+    for transition in experience(env, act, agent.steps, seed):
+        state, action, reward, after, _, next_legal, terminated, _truncated = transition
+        options = [q[after][a] for a in next_legal]
+        future = max(options)
+        target = reward + discount * (1 - terminated) * future
+        visits[state][action] += 1
+        rate = agent.step_size(visits[state][action])
+        q[state][action] += rate * (target - q[state][action])
+    return Learned(np.array(q), np.array(visits))
+
+
+def watkins(env, discount, seed, agent):
+    """Watkins's Q(λ), with replacing traces that an exploring action cuts."""
+    rng = Random(seed)
+    q, visits, traces = agent.table(env, rng), counts(env), {}
+    act = epsilon_greedy(lambda state: q[state], agent, rng)
+    for transition in experience(env, act, agent.steps, seed):
+        state, action, reward, after, next_action, next_legal, terminated, truncated = transition
+        options = [q[after][a] for a in next_legal]
+        future = max(options)
+        explores = q[after][next_action] < future
+        target = reward + discount * (1 - terminated) * future
+        error, traces[state, action] = target - q[state][action], 1.0
+        visits[state][action] += 1
+        for (s, a), trace in traces.items():
+            q[s][a] += agent.step_size(visits[s][a]) * trace * error
+        fade = 0 if explores or terminated or truncated else discount * agent.lam
+        traces = {pair: fade * trace for pair, trace in traces.items() if fade * trace > 1e-3}
+    return Learned(np.array(q), np.array(visits))
+
+
 def n_step(env, discount, seed, agent):
     """n-step SARSA. With an infinite n it is Monte Carlo, bootstrapped only at a time limit."""
     rng = Random(seed)
@@ -289,6 +356,48 @@ def dqn(env, discount, seed, agent):
     return Learned(np.array(q))
 
 
+def double_dqn(env, discount, seed, agent):
+    """A ReLU network trained by Adam. It picks the next action, and its Polyak mean values it."""
+    rng, width = np.random.default_rng(seed), 32
+    states, actions = env.observation_space.n, env.action_space.n
+    inputs = np.eye(states)
+    online = [rng.normal(0.1, 0.4, (inputs.shape[1], width)), rng.normal(0, 0.05, (width, actions))]
+    slow, means, squares = ([scale * w for w in online] for scale in (1, 0, 0))
+    indices, rewards = np.zeros((agent.steps, 6), int), np.zeros(agent.steps)
+    masks = np.zeros((agent.steps, actions), bool)
+
+    def forward(weights):
+        hidden = np.maximum(inputs @ weights[0], 0)
+        return hidden, hidden @ weights[1]
+
+    hidden, q = forward(online)
+    act = epsilon_greedy(lambda state: q[state].tolist(), agent, Random(seed))
+    for step, transition in enumerate(experience(env, act, agent.steps, seed)):
+        state, action, rewards[step], after, next_action, next_legal, *flags = transition
+        indices[step] = state, action, after, next_action, *flags
+        masks[step, next_legal] = True
+        if step % 10 < 9:
+            continue
+        batch = rng.integers(step + 1, size=96)
+        state, action, after, next_action, terminated, _truncated = indices[batch].T
+        reward = rewards[batch]
+        best = np.where(masks[batch], q[after], -np.inf).argmax(axis=1)
+        future = forward(slow)[1][after, best]
+        target = reward + discount * (1 - terminated) * future
+        error = q[state, action] - target
+        gradient = np.zeros_like(q)
+        np.add.at(gradient, (state, action), error / len(batch))
+        slopes = inputs.T @ (gradient @ online[1].T * (hidden > 0)), hidden.T @ gradient
+        rate, updates = agent.rate * (1.01 - step / agent.steps), (step + 1) // 10
+        for w, trailing, mean, square, g in zip(online, slow, means, squares, slopes, strict=True):
+            mean += 0.1 * (g - mean)
+            square += 0.01 * (g**2 - square)
+            w -= rate * mean / (1 - 0.9**updates) / (np.sqrt(square / (1 - 0.99**updates)) + 1e-8)
+            trailing += 0.2 * (w - trailing)
+        hidden, q = forward(online)
+    return Learned(np.array(q))
+
+
 def actor_critic(env, discount, seed, agent):
     """A softmax actor and a critic. With an infinite n it is REINFORCE with a baseline."""
     rng, window = Random(seed), []
@@ -310,14 +419,20 @@ def actor_critic(env, discount, seed, agent):
     return Learned(policy if agent.learns == "policy" else (policy, np.array(v)))
 
 
-Q = Agent("Q-learning", one_step)
-SARSA = Agent("SARSA", one_step, on_policy=True, rate=0.03, steps=6000)
-EXPECTED = Agent("expected SARSA", one_step, on_policy=True)
-DOUBLE = Agent("double Q", double_q, rate=0.08, steps=5000)
-REPLAY = Agent("replay", replay, rate=0.03, steps=5000)
-N_STEP = Agent("n-step SARSA", n_step, on_policy=True, rate=0.03, steps=6000)
-MONTE_CARLO = Agent("Monte Carlo", n_step, on_policy=True, n=math.inf, rate=0.03, steps=6000)
-TD_LAMBDA = Agent("TD(λ)", td_lambda, learns="v", rate=0.015, steps=6000)
-DQN = Agent("DQN", dqn, rate=0.3, steps=3000)
-ACTOR_CRITIC = Agent("actor-critic", actor_critic, learns="actor-critic", n=1)
-REINFORCE = Agent("REINFORCE", actor_critic, learns="policy", n=math.inf)
+Q = Agent("Q-learning", one_step, rate=0.04, epsilon=0.7, steps=4500)
+SARSA = Agent("SARSA", one_step, on_policy=True, rate=0.025, epsilon=0.5, steps=7000)
+EXPECTED = Agent("expected SARSA", one_step, on_policy=True, rate=0.04, epsilon=0.7, steps=4500)
+DOUBLE = Agent("double Q", double_q, rate=0.06, epsilon=0.8, steps=6000)
+REPLAY = Agent("replay", replay, rate=0.025, epsilon=0.75, steps=5000)
+POLYAK = Agent("Polyak targets", polyak, rate=0.04, epsilon=0.7, steps=5000)
+BOLTZMANN = Agent("Boltzmann Q-learning", boltzmann, rate=0.04, epsilon=0.9, steps=5000)
+WATKINS = Agent("Watkins's Q(λ)", watkins, rate=0.035, epsilon=0.65, lam=0.5, steps=5000)
+N_STEP = Agent("n-step SARSA", n_step, on_policy=True, n=2, rate=0.025, epsilon=0.7, steps=6000)
+MONTE_CARLO = Agent(
+    "Monte Carlo", n_step, on_policy=True, n=math.inf, rate=0.02, epsilon=0.7, steps=7000
+)
+TD_LAMBDA = Agent("TD(λ)", td_lambda, learns="v", rate=0.012, lam=0.4, steps=6000)
+DQN = Agent("DQN", dqn, rate=0.25, epsilon=0.7, steps=3500)
+DOUBLE_DQN = Agent("double DQN", double_dqn, rate=0.015, epsilon=0.7, steps=3500)
+ACTOR_CRITIC = Agent("actor-critic", actor_critic, learns="actor-critic", n=2, rate=0.04)
+REINFORCE = Agent("REINFORCE", actor_critic, learns="policy", n=math.inf, rate=0.04, steps=5000)

@@ -19,7 +19,8 @@ MAX = "future = max(options)"
 UPDATE = "q[state][action] += rate * (target - q[state][action])"
 ACT = "act = epsilon_greedy("
 RESULT = "np.array(q)"
-OUTPUT = "q = hidden @ w2 + bias"
+INPUTS = "inputs = np.eye(states)"
+SLOPES = "slopes = inputs.T"
 ERROR = "error = q[state, action] - target"
 
 
@@ -50,6 +51,16 @@ def after_step(*lines):
 def at_start(line):
     """An edit that runs `line` before the first episode."""
     return BEGIN, f"{BEGIN}; {line}"
+
+
+def before(text, *lines):
+    """An edit that runs `lines`, which must be simple statements, before the statement `text`."""
+    return text, "; ".join([*lines, text])
+
+
+def stored(old, new):
+    """An edit to the transition that the learner is given, which leaves the episode alone."""
+    return YIELD, YIELD.replace(old, new, 1)
 
 
 def revealing_run(bug, seed):

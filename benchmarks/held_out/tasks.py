@@ -26,8 +26,8 @@ class Task:
         return " ".join([self.name, *(f"{key}={value}" for key, value in self.gym_options)])
 
 
-COURIER, GREENHOUSE, FERRY = Task("courier", 6), Task("greenhouse", 4), Task("ferry", 3)
-OWN = (COURIER, GREENHOUSE, FERRY)
+SALVAGE, BOILER, AUCTION = Task("salvage", 7), Task("boiler", 5), Task("auction", 4)
+OWN = (SALVAGE, BOILER, AUCTION)
 TASKS = (
     *OWN,
     Task("invest", 10),
