@@ -135,6 +135,8 @@ def test_a_bug_outside_the_catalogue_gets_no_name(bug):
     ("reward", "words"),
     [
         ("int(reward)", "integers"),
+        ("round(reward)", "rounds its rewards"),
+        ("max(reward, 0)", "negative rewards to 0"),
         ("gamma * reward", "own reward"),
         ("min(max(reward, -0.8), 0.8)", "±0.8"),
         ("(2 if terminated else reward)", "last reward by 2"),
@@ -146,6 +148,12 @@ def test_a_changed_reward_is_named(reward, words):
     (found,) = verdict_of(check_agent, train, seeds=2).diagnoses
     assert found.id == "wrong-reward"
     assert words in found.message
+
+
+def test_a_power_of_the_discount_is_named():
+    train = partial(planted(agents.q_learning, "gamma *", "gamma**3 *"), **QUICK)
+    (found,) = verdict_of(check_agent, train, seeds=2).diagnoses
+    assert (found.id, "to the power 3" in found.message) == ("wrong-discount", True)
 
 
 def test_a_wrapper_that_renumbers_actions_is_named():

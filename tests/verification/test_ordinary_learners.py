@@ -64,6 +64,20 @@ def test_a_greedy_learner_is_told_to_explore():
     assert "Still at a first value: Q(" in found.message
 
 
+@pytest.mark.parametrize(("share", "expected"), [(0.7, UNDERTRAINED), (1, ("pass", []))])
+def test_few_visits_do_not_let_a_table_pass_far_from_the_answer(share, expected):
+    q = np.nan_to_num(mdpc.solve(WALK).Q.to_numpy())
+    verdict = mdpc.verify(WALK, q=share * q, learning_rate=0.02, visits=100 * (q != 0))
+    assert (verdict.verdict, names(verdict)) == expected
+
+
+@pytest.mark.parametrize(("value", "expected"), [(90, "inconclusive"), (40, "fail")])
+def test_visits_rule_out_a_right_learner_only_where_a_td_error_is_left(value, expected):
+    loop = mdpc.parse("discount 0.99\nvar x in 0..0\nstart x = 0\naction stay { reward 1 }")
+    q, visits = np.array([[value]]), np.array([[10**6]])
+    assert mdpc.verify(loop, q=q, learning_rate=0.1, visits=visits).verdict == expected
+
+
 def test_equal_rewards_are_no_sign_of_merged_states():
     q = np.full((7, 2), -0.5)
     q[5] = 1.7, 7.1

@@ -209,7 +209,7 @@ def diagnose(cases: Sequence[Case], runs: int = 1) -> Decision:
                     break
                 (one,) = fit.hypothesis.mistakes
                 for other in catalogue:
-                    is_alone = any(x.effect.is_form or x.effect.flattens for x in (one, other))
+                    is_alone = any(x.effect.is_form or x.effect.hides_others for x in (one, other))
                     if other.id != one.id and not is_alone:
                         fits += evidence.fits("mistake", *sorted([one, other], key=catalogue.index))
         return decide(fits)
@@ -341,8 +341,8 @@ class _Evidence:
             for change in UNINFORMED:
                 yield from self.fits("unfinished", Mistake("", "", change))
             yield from self._neglectful(variances)
-        if self.cases[0].update.epsilon:
-            # SARSA whose ε fades has partly the values of its earlier behaviour.
+        if self.cases[0].update.epsilon or self.cases[0].update.policy is not None:
+            # SARSA whose ε fades, or a critic, has partly the values of its earlier behaviour.
             for is_recent in (False, True):
                 change = TargetChange("an earlier policy", partial(on_behaviour, is_recent))
                 yield from self.fits("unfinished", Mistake("", "", change))

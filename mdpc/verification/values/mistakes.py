@@ -39,7 +39,7 @@ class TargetChange(NamedTuple):
     `does` completes "a learner that", with `{}` for the parameter or for what `detail` says.
     `rarity` is minus the log of how common this form is, relative to the plainest. The effect may
     depend on the experience, or change only the form of the table that is handed in. It is no
-    rival to a mistake that it `implies`. One that `flattens` the table hides any other mistake.
+    rival to a mistake that it `implies`. One that `hides_others` is in no pair.
     """
 
     does: str
@@ -50,7 +50,7 @@ class TargetChange(NamedTuple):
     is_form: bool = False
     shows_in_policy: bool = True
     implies: str | None = None
-    flattens: bool = False
+    hides_others: bool = False
     detail: Callable[[Transitions, float], str] = lambda _, value: f"{value:.3g}"
 
 
@@ -405,12 +405,20 @@ _register(
         Parameter(0.05, 1, (0.5, 0.8, 0.9, 0.95, 0.99, 1.0)),
     ),
     TargetChange("discounts twice, by γ²", _discounted(lambda gamma, _: gamma**2), rarity=1),
+    TargetChange(
+        "discounts by γ to the power {}",
+        _on_probes(_discounted(pow)),
+        Parameter(0.1, 10, (0.25, 0.5, 3.0, 4.0, 5.0)),
+        rarity=2,
+        shows_in_policy=False,
+    ),
     TargetChange("discounts by 1 − γ", _discounted(lambda gamma, _: 1 - gamma), rarity=4),
     TargetChange(
         "does not discount, so that its values grow without end",
         _undiscounted,
         Parameter(-np.inf, np.inf, ()),
         shows_in_policy=False,
+        hides_others=True,
     ),
     TargetChange(
         "discounts by {} times γ",
@@ -468,6 +476,8 @@ _register(
     *(
         TargetChange(does, _on_probes(_paid(rewards)), parameter, rarity=3, shows_in_policy=False)
         for does, rewards, parameter in [
+            ("rounds its rewards to integers", lambda b, _: np.round(b.rewards), None),
+            ("clips its negative rewards to 0", lambda b, _: b.rewards.clip(0), None),
             ("discounts a step's own reward too", lambda b, _: b.gamma * b.rewards, None),
             (
                 "clips its rewards to ±{}",
@@ -525,7 +535,7 @@ _register(
     "broadcast",
     "Predictions of shape (n, 1) minus targets of shape (n,) give an n × n loss. Give both one "
     "shape, and check that the observation reaches the network.",
-    _in_values("moves every prediction to the batch's mean target", _broadcast, flattens=True),
+    _in_values("moves every prediction to the batch's mean target", _broadcast, hides_others=True),
 )
 _register(
     "not-markov",

@@ -79,7 +79,7 @@ class Case:
             table,
             answer.finite,
             judged,
-            _on_greedy_path(update, table, answer.step is not None) & judged,
+            on_greedy_path(update, table, answer.step is not None) & judged,
             _untouched(update, table, submission, training) & judged,
             answer.left,
             np.tile(model.action_of_choice, len(answer.steps)),
@@ -235,7 +235,7 @@ def expected_experiences(
     yield Experience(visits, np.zeros(len(policy)))
 
 
-def _on_greedy_path(update: ExpectedUpdate, table: Array, from_anywhere: bool) -> Array:
+def on_greedy_path(update: ExpectedUpdate, table: Array, from_anywhere: bool) -> Array:
     """The entries that the table's own policy uses from the start."""
     q = update.action_values(table)
     taken = update.greedy(q) if update.policy is None else update.policy > 0

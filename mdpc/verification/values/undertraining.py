@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpc.native.kernels import Array
+from mdpc.verification.values.acceptance import NOISY_SHARE
 from mdpc.verification.values.noise import Band, Scatter, mean_table
 from mdpc.verification.values.td_errors import Case
 
@@ -57,6 +58,8 @@ def paths(
     if table.min() < min(exact.min(), 0) - 0.05 * typical:
         firsts[float(table.min())] = "a pessimistic start"
     firsts |= dict.fromkeys(optimistic, "an optimistic start")
+    if len(unvisited := np.unique(cases[0].table[cases[0].untouched])) == 1:
+        firsts.setdefault(float(unvisited[0]), f"{unvisited[0]:.3g}")
     for first, name in firsts.items():
         for paces in list(_paces(cases))[recorded_only:]:
             fastest = max(pace.max() for pace in paces)
@@ -146,7 +149,13 @@ def beyond_undertraining(case: Case, band: Band) -> Array:
         mean_table(update, np.where(case.trusted, side * reach, table), _USEFUL_VISITS * progress)
         for side in (-1, 1)
     )
+    # The other entries may have risen with the trusted ones, so their last values bound nothing.
+    start = np.where(case.untouched, table, -reach)
+    low = np.minimum(low, mean_table(case.update, start, _USEFUL_VISITS * progress))
     own = Scatter.of(update, table, rate).band()
     below, above = (_NOISE_MARGIN * np.maximum(*widths) for widths in zip(own, band, strict=True))
     low, high = np.minimum(low, case.exact), np.maximum(high, case.exact)
-    return np.asarray(case.trusted & ((table < low - below) | (table > high + above)))
+    # A slow target network can leave a loop's values off by many times their TD errors.
+    has_td_error = np.abs(case.update.step(table) - table) > NOISY_SHARE * case.sizes
+    is_outside = (table < low - below) | (table > high + above)
+    return np.asarray(case.trusted & has_td_error & is_outside)
