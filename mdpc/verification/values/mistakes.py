@@ -39,7 +39,8 @@ class TargetChange(NamedTuple):
     `does` completes "a learner that", with `{}` for the parameter or for what `detail` says.
     `rarity` is minus the log of how common this form is, relative to the plainest. The effect may
     depend on the experience, or change only the form of the table that is handed in. It is no
-    rival to a mistake that it `implies`. One that `hides_others` is in no pair.
+    rival to a mistake that it `implies`. One that `hides_others` would mask a second mistake, so it
+    is never tried together with one.
     """
 
     does: str

@@ -27,7 +27,7 @@ from mdpc.verification.values.acceptance import (
 from mdpc.verification.values.answers import LARGEST_SANE, Answer, Goal
 from mdpc.verification.values.diagnosis import Decision, diagnose, hidden_mistakes
 from mdpc.verification.values.mistakes import TRANSPOSE_FIX, diverged, undertrained, unexplored
-from mdpc.verification.values.noise import FALSE_ALARMS, Band, Scatter, Training, noise_band
+from mdpc.verification.values.noise import FALSE_ALARMS, Band, Training, noise_band
 from mdpc.verification.values.regret import greedy_regret
 from mdpc.verification.values.soft import diagnose_temperature
 from mdpc.verification.values.tables import Submission, read_runs, read_visit_counts
@@ -36,16 +36,17 @@ from mdpc.verification.values.td_errors import (
     Case,
     Experience,
     Transitions,
-    on_greedy_path,
 )
-from mdpc.verification.values.undertraining import beyond_undertraining, may_be_optimistic
+from mdpc.verification.values.undertraining import (
+    beyond_undertraining,
+    far_from_converged,
+    may_be_optimistic,
+)
 from mdpc.verification.verdict import Diagnosis, Verdict
 
 _WORST_SHOWN, _MOST_NAMED, _MOST_MISSING_STEPS = 5, 6, 30
 # A band says nothing once it reaches this share of the largest value.
 _WIDEST = 0.9
-# The share of its way that an entry on a greedy path may still have to go in a table that passes.
-_UNFINISHED = 0.1
 # How many times the largest possible return a value must be to have diverged.
 _RUNAWAY = 100
 # A learner that explores at all tries every action within so many visits per action.
@@ -303,7 +304,7 @@ class _TableCheck:
             return Verdict(
                 "inconclusive", f"{wide}. Use a smaller learning rate, more visits or more runs"
             )
-        if (lagging := self._lagging()).any():
+        if (lagging := self._far_from_converged()).any():
             sign = f"Too few visits leave {named(answer.name, lagging)} far from converged."
             summary = f"{inside}, but only because they allow for too little training"
             return Verdict("inconclusive", summary, (), (undertrained(sign),))
@@ -328,8 +329,11 @@ class _TableCheck:
         if not answer.has_update or not (wrong & answer.is_finite).any():
             return failure(notes=("no cause was looked for",))
         case, decision = self.case, self._diagnose()
-        is_high = self.noise and may_be_optimistic(case, self.allowance, bool(decision.named))
-        if is_high and not self.beyond_undertraining.any():
+        if (
+            self.noise is not None
+            and may_be_optimistic(case, self.allowance, bool(decision.named))
+            and not self.beyond_undertraining.any()
+        ):
             decision = Decision(None, [], [])
         stuck, visits = wrong & case.untouched, self.training.visits
         sign = f"Still at a first value: {named(answer.name, stuck)}." if stuck.any() else ""
@@ -405,18 +409,11 @@ class _TableCheck:
                 return f"a table of {what} would pass too"
         return None
 
-    def _lagging(self) -> Array:
-        """The entries on the table's greedy path, or on the exact one, that are further off than
-        noise and a small rest of their first value explain."""
-        answer, rate = self.answer, self.training.rate
-        if self.training.visits is None or rate is None or not answer.judged.any():
-            return np.zeros(0, bool)
-        case = self.case
-        noise = Scatter.of(case.update, case.exact, rate).band(len(self.submission.runs))
-        rest = _UNFINISHED * np.maximum(np.abs(case.exact), answer.typical)
-        is_off = noise.widened(self.base.above + rest).excludes(case.table - case.exact)
-        is_optimal = on_greedy_path(case.update, case.exact, answer.step is not None)
-        return np.asarray(case.judged & is_off & (case.trusted | is_optimal))
+    def _far_from_converged(self) -> Array:
+        answer, runs = self.answer, len(self.submission.runs)
+        if self.training.visits is None or not answer.judged.any():
+            return np.zeros(len(self.table), bool)
+        return far_from_converged(self.case, self.base, runs, answer.step is not None)
 
     def _largest(self, title: str, sizes: Array) -> list[str]:
         at = int(sizes.argmax()) if len(sizes) else None

@@ -12,13 +12,15 @@ import numpy as np
 from mdpc.native.kernels import Array
 from mdpc.verification.values.acceptance import NOISY_SHARE
 from mdpc.verification.values.noise import Band, Scatter, mean_table
-from mdpc.verification.values.td_errors import Case
+from mdpc.verification.values.td_errors import Case, on_greedy_path
 
 # Steps of the ODE, for the fastest entry. Long ones blur the others' pace, so they come last.
 _STRIDES = np.concatenate([np.geomspace(0.01, 0.7, 40), [0.7] * 40, np.geomspace(0.7, 300, 40)])
 # Visits come at no even pace, so only this share of them is sure to have been of use.
 _USEFUL_VISITS = 0.25
 _NOISE_MARGIN = 1.5
+# The share of its exact value by which an entry may be off, beyond its noise, and have converged.
+_CONVERGED = 0.1
 
 
 class Path(NamedTuple):
@@ -128,6 +130,19 @@ def may_be_optimistic(case: Case, band: Band, needs_sign: bool) -> bool:
     is_above = (case.table >= case.exact - band.below)[case.trusted].all()
     has_sign = case.spare.values.max(initial=0) > case.table[case.judged].max(initial=0)
     return bool(is_above and (has_sign or not needs_sign))
+
+
+def far_from_converged(case: Case, base: Band, runs: int, from_anywhere: bool) -> Array:
+    """The entries on the table's greedy path, or on an optimal one, that are further off than the
+    noise of the stated training explains, with a margin of `base` and a share of their value."""
+    errors, rate = case.table - case.exact, case.training.rate
+    margin = base.above + _CONVERGED * np.maximum(np.abs(case.exact), case.typical)
+    is_off = case.judged & (np.abs(errors) > margin)
+    if rate is not None and is_off.any():
+        noise = Scatter.of(case.update, case.exact, rate).band(runs)
+        is_off &= noise.widened(margin).excludes(errors)
+        is_off &= case.trusted | on_greedy_path(case.update, case.exact, from_anywhere)
+    return np.asarray(is_off)
 
 
 def beyond_undertraining(case: Case, band: Band) -> Array:
