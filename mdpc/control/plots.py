@@ -4,7 +4,7 @@ import numpy as np
 
 from mdpc.base.arguments import one_of
 from mdpc.base.diagnostics import SpecError
-from mdpc.control.riccati import floats
+from mdpc.control.matrices import floats
 from mdpc.control.solution import ControlSolution
 from mdpc.native.kernels import Array
 from mdpc.render import captions

@@ -10,8 +10,9 @@ import numpy as np
 from mdpc.base.diagnostics import Diagnostic, LimitError, SpecError
 from mdpc.control.codegen import Routine
 from mdpc.control.linear_quadratic import LinearPolicy
-from mdpc.control.riccati import floats
-from mdpc.control.solution import ControlSolution, read_linear_policy
+from mdpc.control.matrices import floats
+from mdpc.control.policy_reader import read_linear_policy
+from mdpc.control.solution import ControlSolution
 from mdpc.control.system import System, system_of
 from mdpc.lang.ir import statements as ir
 from mdpc.lang.ir.expressions import TRUE, Const, Local

@@ -7,38 +7,39 @@ T(U) ⪯ U enclose a fixed point, and with a horizon T carries a lower and an up
 
 import math
 import warnings
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
-from flint import arb, ctx
+from flint import arb
 
-from mdpc.base.diagnostics import Undecided
 from mdpc.base.numbers import arithmetic
-from mdpc.base.numbers.derived import Derived, Number
+from mdpc.base.numbers.derived import Number
 from mdpc.base.numbers.numerals import to_float
 from mdpc.base.numbers.parametric import current_value
-from mdpc.base.numbers.reals import Real
 from mdpc.control.linear_quadratic import LinearPolicy, Stage, is_zero
+from mdpc.control.matrices import (
+    Unbounded,
+    Unsolvable,
+    ball,
+    eliminate,
+    entrywise,
+    floats,
+    identity,
+    in_balls,
+    is_definite,
+    is_positive,
+    is_semidefinite,
+    log,
+    reciprocal,
+    solve_linear,
+)
 from mdpc.native.kernels import Array
 
-_PRECISION = 256
 _NEWTON_STEPS, _FILTER_STEPS, _LARGEST_EXACT_LYAPUNOV = 8, 2000, 4
 _UNSTABLE_LOOP = "the closed loop is unstable: the state outgrows the discount"
 _UNSTABLE_SYSTEM = "the system is unstable: no action keeps the state from outgrowing the discount"
-
-
-class Unsolvable(Exception):
-    """There is no finite answer, or none that can be proved. The text says which."""
-
-
-class Unbounded(Unsolvable):
-    """Q has no minimum in the action's argument number `argument`."""
-
-    def __init__(self, argument: int) -> None:
-        super().__init__("the problem is unbounded: some action beats any given value")
-        self.argument = argument
 
 
 class Backup(NamedTuple):
@@ -49,121 +50,11 @@ class Backup(NamedTuple):
     policy: LinearPolicy
 
 
-# Arrays of numbers
-
-
-def precisely() -> AbstractContextManager[object]:
-    """The working precision, which all arithmetic on balls here needs."""
-    precision: AbstractContextManager[object] = ctx.workprec(_PRECISION)
-    return precision
-
-
-def _each(function: Callable[[Number], Number], matrix: Array) -> Array:
-    return np.array([function(x) for x in matrix.flat], object).reshape(matrix.shape)
-
-
-def ball(number: Number) -> arb:
-    if isinstance(number, arb):
-        return number
-    if isinstance(number := current_value(number), Real):
-        float(number)  # refines it
-        return number.ball
-    return arb(number)
-
-
-def in_balls(matrix: Array) -> Array:
-    return _each(ball, matrix)
-
-
-def in_numbers(matrix: Array) -> Array:
-    def number(x: Number) -> Number:
-        return x if not isinstance(x, arb) else 0 if x.is_zero() else Real.within(x)
-
-    return _each(number, matrix)
-
-
-def nearest(number: Number) -> float:
-    """A float, even for a number whose bounds leave its sign open."""
-    number = current_value(number)
-    return float(number) if isinstance(number, arb | Real) else to_float(number)
-
-
-def floats(matrix: Array) -> Array:
-    return _each(nearest, matrix).astype(float)
-
-
-def _reciprocal(number: Number) -> Number:
-    return 1 / number if isinstance(number, arb) else arithmetic.divide(1, number)
-
-
-def _log(number: Number) -> Number:
-    return number.log() if isinstance(number, arb) else arithmetic.log(number)
-
-
-def _is_positive(number: Number) -> bool:
-    with suppress(Undecided):
-        return bool(number > 0)
-    return False
-
-
-def _identity(size: int) -> Array:
-    return np.eye(size, dtype=object)
-
-
-def eliminate(form: Array, kept: int) -> tuple[Array, Array, list[Number]]:
-    """Minimise a symmetric form over all but its first `kept` variables, by completing squares.
-
-    Returns the Schur complement; the triangular map to all variables from the kept ones and the
-    squares' arguments; and the squares' weights. A variable that the form ignores is set to 0.
-    """
-    size = len(form)
-    mapping, pivots = _identity(size), list[Number]()
-    for last in reversed(range(kept, size)):
-        pivot, row, form = form[last, last], form[last, :last], form[:last, :last]
-        pivots.insert(0, pivot)
-        if _is_positive(pivot):
-            mapping[last, :last] = row * -_reciprocal(pivot)
-            form = form + np.outer(row, mapping[last, :last])
-        elif not (is_zero(pivot) and all(map(is_zero, row))):
-            if _is_positive(-pivot) or (is_zero(pivot) and any(_is_positive(x * x) for x in row)):
-                raise Unbounded(last - kept)
-            raise Unsolvable("the cost is too nearly flat in the action to prove a minimum")
-    for last in range(kept + 1, size):
-        mapping[last, :last] = mapping[last, :last] @ mapping[:last, :last]
-    return form, mapping, pivots
-
-
-def _pivots(form: Array) -> list[Number] | None:
-    """None unless the form is proved positive semidefinite."""
-    with suppress(Unsolvable):
-        return eliminate(form, 0)[2]
-    return None
-
-
-def is_semidefinite(form: Array) -> bool:
-    return _pivots(form) is not None
-
-
-def is_definite(form: Array) -> bool:
-    return (pivots := _pivots(form)) is not None and all(map(_is_positive, pivots))
-
-
-def _solved(matrix: Array, right: Array) -> Array:
-    """x with A x = b, for an invertible A, as the minimum of |A x − b|²."""
-    if len(matrix) == 1:
-        return np.asarray(right * _reciprocal(matrix[0, 0]))
-    joined = np.column_stack([-right, matrix])
-    return eliminate(joined.T @ joined, 1)[1][1:, 0]
-
-
 def _padded(quadratic: Array) -> Array:
     """A form in x as one in z."""
     form = np.zeros((len(quadratic) + 1,) * 2, object)
     form[:-1, :-1] = quadratic
     return form
-
-
-# The Bellman operator
 
 
 class Operator:
@@ -200,11 +91,11 @@ class Operator:
             if not is_zero(self.weight):
                 for flat in (at for at, x in enumerate(pivots) if is_zero(x)):
                     raise Unbounded(flat)
-                spreads = [self.weight * _reciprocal(2 * x) for x in pivots]
+                spreads = [self.weight * reciprocal(2 * x) for x in pivots]
                 mixing = mapping[one + 1 :, one + 1 :]
                 policy = policy._replace(covariance=mixing * np.array(spreads, object) @ mixing.T)
         else:
-            lifted = np.vstack([_identity(one + 1), policy.gain])
+            lifted = np.vstack([identity(one + 1), policy.gain])
             value = lifted.T @ q @ lifted
             if policy.covariance is not None:
                 value[one, one] += (q[one + 1 :, one + 1 :] * policy.covariance).sum()
@@ -212,8 +103,8 @@ class Operator:
                     spreads = eliminate(policy.covariance, 0)[2]
         # Twice a Gaussian's entropy is log(2π σ²) + 1; at the optimum its cost cancels the 1.
         for spread in spreads:
-            doubled = _log(2 * self._pi * spread) + (self.policy is not None) * 1
-            value[one, one] -= self.weight * doubled * _reciprocal(2)
+            doubled = log(2 * self._pi * spread) + (self.policy is not None) * 1
+            value[one, one] -= self.weight * doubled * reciprocal(2)
         return Backup(value, q, policy)
 
     def quadratic(self, form: Array) -> Array:
@@ -258,7 +149,7 @@ def backward_induction(operators: Sequence[Operator], final: Array, is_exact: bo
 def _rounded(form: Array, direction: int) -> Array:
     """A form with no error that is ⪯ or ⪰ every form in the balls, by Gershgorin's theorem."""
     form = in_balls(np.where(np.tri(len(form), dtype=bool), form, form.T))
-    result = _each(arb.mid, form)
+    result = entrywise(arb.mid, form)
     for at, row in enumerate(form):
         moved = result[at, at] + direction * sum(x.rad() for x in row)
         result[at, at] = moved.upper() if direction > 0 else moved.lower()
@@ -299,12 +190,12 @@ def fixed_point(operator: Operator, is_exact: bool) -> Array:
         operator = operator if size == inputs == 1 else operator.in_balls()
     value = _padded(quadratic)
     if size:
-        loop = _identity(size) - operator.closed_loop(quadratic).T * operator.discount
-        value[:-1, -1] = value[-1, :-1] = _solved(loop, operator(value).value[:-1, -1])
+        loop = identity(size) - operator.closed_loop(quadratic).T * operator.discount
+        value[:-1, -1] = value[-1, :-1] = solve_linear(loop, operator(value).value[:-1, -1])
     rate = operator(value).value[-1, -1]
     if not is_zero(1 - operator.discount):
-        value[-1, -1] = rate * _reciprocal(1 - operator.discount)
-    elif _is_positive(rate * rate):
+        value[-1, -1] = rate * reciprocal(1 - operator.discount)
+    elif is_positive(rate * rate):
         raise Unsolvable("the total is unbounded: at discount 1, every step adds to it for ever")
     elif not all(map(is_zero, [rate, *value[-1]])):
         raise Unsolvable("at discount 1, the state must settle at 0; shift the variables")
@@ -317,11 +208,11 @@ def _scalar_riccati(operator: Operator) -> Array:
     discount = operator.discount
     square, constant = discount * b * b, q * r - s * s
     linear = square * q + r * (discount * a * a - 1) - 2 * discount * s * a * b
-    if not _is_positive(discriminant := linear * linear + 4 * square * constant):
+    if not is_positive(discriminant := linear * linear + 4 * square * constant):
         raise Unsolvable
     root = arithmetic.divide(linear + arithmetic.sqrt(discriminant), 2 * square)
     [[loop]] = operator.closed_loop(form := np.array([[root]], object))
-    if not (_is_positive(r + square * root) and _is_positive(1 - discount * loop * loop)):
+    if not (is_positive(r + square * root) and is_positive(1 - discount * loop * loop)):
         raise Unsolvable
     return form
 
@@ -348,8 +239,8 @@ def _of_policy(operator: Operator, is_exact: bool, if_unstable: str) -> tuple[Op
     if not is_exact or size > _LARGEST_EXACT_LYAPUNOV:
         return rounded, quadratic
     loop = operator.closed_loop(zero := np.zeros((size, size), object)).T
-    system = _identity(size * size) - np.kron(loop, loop) * operator.discount
-    return operator, _solved(system, operator.quadratic(zero).ravel()).reshape(size, size)
+    system = identity(size * size) - np.kron(loop, loop) * operator.discount
+    return operator, solve_linear(system, operator.quadratic(zero).ravel()).reshape(size, size)
 
 
 def _enclosure(operator: Operator, guess: Array) -> Array:
@@ -366,13 +257,13 @@ def _enclosure(operator: Operator, guess: Array) -> Array:
 
     form = in_balls((guess + guess.T) / 2)
     for _ in range(_NEWTON_STEPS):
-        form = _each(arb.mid, form + lyapunov(floats(operator.quadratic(form) - form)))
+        form = entrywise(arb.mid, form + lyapunov(floats(operator.quadratic(form) - form)))
     residual = sum(abs(x).upper() for x in (operator.quadratic(form) - form).flat)
     # T moves form + δY by about δ(Y − I).
     direction = lyapunov(np.eye(len(form)))
     margin = (4 * residual + arb(2) ** -160 * (sum(map(abs, form.flat)) or 1)).upper()
     for _ in range(3):
-        lower, upper = (_each(arb.mid, form + direction * (x * margin)) for x in (-1, 1))
+        lower, upper = (entrywise(arb.mid, form + direction * (x * margin)) for x in (-1, 1))
         if is_definite(operator.quadratic(lower) - lower) and is_definite(
             upper - operator.quadratic(upper)
         ):
@@ -388,7 +279,7 @@ def _cost_bounds_state(operator: Operator) -> bool:
     """Whether every policy of finite cost has Σ γᵗ |x|² finite, so that the stabilising solution is
     the optimum over all policies, and not only over the stabilising ones."""
     (cost, dynamics), size = (
-        (_each(current_value, x) for x in operator.homogeneous()),
+        (entrywise(current_value, x) for x in operator.homogeneous()),
         operator.size,
     )
     if is_definite(in_balls(cost)) or _is_dissipative(cost, dynamics, operator.discount):
@@ -439,9 +330,9 @@ def _diagnosis(operator: Operator) -> Unsolvable:
             return Unsolvable(_UNSTABLE_SYSTEM)
     # An action that no cost to go can restrain is unbounded outright.
     free = [size + at for at, column in enumerate(dynamics.T[size:]) if all(map(is_zero, column))]
-    for at in (x for x in free if _is_positive(-cost[x, x])):
+    for at in (x for x in free if is_positive(-cost[x, x])):
         return Unbounded(at - size)
-    if not is_semidefinite(_each(current_value, cost)):
+    if not is_semidefinite(entrywise(current_value, cost)):
         return Unsolvable(
             "the problem may well be unbounded: the reward is not concave, and a growing state or "
             "action can gain"
@@ -450,7 +341,3 @@ def _diagnosis(operator: Operator) -> Unsolvable:
         "the optimum may be unstable or unbounded: the quadratic cost leaves the state or the "
         "action free to grow"
     )
-
-
-def is_rational(*matrices: Array) -> bool:
-    return not any(isinstance(x, Derived | arb) for matrix in matrices for x in matrix.flat)

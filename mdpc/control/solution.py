@@ -1,10 +1,8 @@
 """The solution of a linear-quadratic spec, or the value of a linear policy in one."""
 
-import json
 import math
-import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from fractions import Fraction
 from functools import cached_property
@@ -16,16 +14,17 @@ from flint import arb
 from mdpc.base import limits
 from mdpc.base.arguments import between, one_of, whole
 from mdpc.base.diagnostics import Diagnostic, LimitError, SpecError, listing, suggest
-from mdpc.base.files import read_text
 from mdpc.base.numbers.derived import Number
 from mdpc.base.numbers.numerals import enclose, simplify, to_float, to_python
 from mdpc.base.numbers.parametric import Parameter, Parametric, current_value
 from mdpc.base.numbers.rational_functions import Formula
 from mdpc.base.numbers.reals import Infinite, Real
-from mdpc.control import riccati
+from mdpc.control import matrices, riccati
 from mdpc.control.linear_quadratic import LinearPolicy, Regulator, is_zero, refuse
-from mdpc.control.riccati import Backup, Operator, floats, in_numbers, nearest
-from mdpc.control.system import System, read_number, system_of
+from mdpc.control.matrices import floats, in_numbers, nearest
+from mdpc.control.policy_reader import read_linear_policy
+from mdpc.control.riccati import Backup, Operator
+from mdpc.control.system import read_number, system_of
 from mdpc.model.model import Model
 from mdpc.native.kernels import Array
 from mdpc.render.captions import DISCOUNT_NAMES
@@ -39,10 +38,6 @@ if TYPE_CHECKING:
 # By default, fractions are kept up to this horizon, and this many variables and arguments.
 _SHORT_HORIZON, _FEW_NUMBERS = 20, 6
 _LONGEST_CLOSED_FORM = 10
-_POLICY_FORMS = (
-    "a linear policy is the name of one in the spec, a matrix K, a pair (K, k), or a mapping or "
-    '.json file with "K", and optionally "k" and "covariance"'
-)
 
 
 class Feedback(NamedTuple):
@@ -55,8 +50,8 @@ class Feedback(NamedTuple):
 def bounds_of(number: Number) -> tuple[float, float]:
     if not isinstance(number := current_value(number), Real):
         return enclose(number)
-    with riccati.precisely():
-        ball = riccati.ball(number)
+    with matrices.precisely():
+        ball = matrices.ball(number)
         return enclose(ball.lower().fmpq())[0], enclose(ball.upper().fmpq())[1]
 
 
@@ -148,7 +143,7 @@ class ControlSolution(Result):
         with self._solving():
             first = self.operator(0)
             if mode is None and horizon <= _SHORT_HORIZON and numbers <= _FEW_NUMBERS:
-                self._is_exact |= numbers <= 2 or riccati.is_rational(*first.stage[:3])
+                self._is_exact |= numbers <= 2 or matrices.is_rational(*first.stage[:3])
             if model.horizon is None:
                 self._values = [riccati.fixed_point(first, self._is_exact)]
             else:
@@ -185,13 +180,13 @@ class ControlSolution(Result):
     @contextmanager
     def _solving(self) -> Iterator[None]:
         try:
-            with riccati.precisely():
+            with matrices.precisely():
                 yield
-        except riccati.Unsolvable as problem:
+        except matrices.Unsolvable as problem:
             if self.given is None:
                 every = range(self.regulator.inputs)
                 self._refuse_bounds(
-                    [problem.argument] if isinstance(problem, riccati.Unbounded) else every
+                    [problem.argument] if isinstance(problem, matrices.Unbounded) else every
                 )
             raise LimitError(
                 Diagnostic(str(problem), self.system.checked.actions[0].span)
@@ -227,7 +222,7 @@ class ControlSolution(Result):
                 policy = read_linear_policy(self.system, self.given)
             noise = policy.covariance if policy else None
             is_paid = policy and self._weight != 0 and self.regulator.inputs
-            if is_paid and (noise is None or not riccati.is_definite(noise)):
+            if is_paid and (noise is None or not matrices.is_definite(noise)):
                 message = "a policy with no noise in some direction has an entropy of −∞"
                 advice = 'give it a "covariance", or leave entropy out with --entropy 0'
                 raise SpecError(Diagnostic(message, notes=(advice,)))
@@ -243,7 +238,7 @@ class ControlSolution(Result):
         with self._solving():
             operator = self.operator(step)
             if any(isinstance(x, arb) for x in following.flat):
-                operator, following = operator.in_balls(), riccati.in_balls(following)
+                operator, following = operator.in_balls(), matrices.in_balls(following)
             value, q, (gain, covariance) = operator(following)
         noise = None if covariance is None else in_numbers(covariance)
         return Backup(in_numbers(value), in_numbers(q), LinearPolicy(in_numbers(gain), noise))
@@ -419,40 +414,3 @@ def _symbols(model: Model, symbolic: object) -> tuple[Number, Number, list[str]]
         else:
             numbers[role] = Parameter(name, numbers[role], Formula.variables(1)[0])
     return numbers["discount"], numbers["entropy"], names
-
-
-def read_linear_policy(system: System, given: object) -> LinearPolicy:
-    policies, size, inputs = (
-        system.checked.policies,
-        len(system.checked.real_slots),
-        len(system.arguments),
-    )
-    if isinstance(given, str | os.PathLike) and str(given).lower().endswith(".json"):
-        try:
-            given = json.loads(read_text(given))
-        except json.JSONDecodeError as error:
-            raise SpecError(f"{given} is not JSON: {error}") from None
-    if isinstance(given, tuple) and len(given) == 2:
-        given = dict(zip("Kk", given, strict=True))
-    if callable(given) or (isinstance(given, str) and given == "uniform"):
-        refuse("only a linear policy has an exact value", None, _POLICY_FORMS)
-    if isinstance(given, str | os.PathLike):
-        notes = (*suggest(str(given), policies), _POLICY_FORMS)
-        raise SpecError(Diagnostic(f"there is no policy called `{given}`", notes=notes))
-    parts = given if isinstance(given, Mapping) else {"K": given}
-    shapes = {"K": (inputs, size), "k": (inputs,), "covariance": (inputs, inputs)}
-    if not parts or not parts.keys() <= shapes.keys():
-        raise SpecError(_POLICY_FORMS)
-    found = {name: np.zeros(shape, object) for name, shape in shapes.items()}
-    for name, part in parts.items():
-        numbers, shape = np.array(part, object), shapes[name]
-        if np.squeeze(numbers).shape != tuple(x for x in shape if x != 1):
-            raise SpecError(f"{name} must have the shape {shape}, but has {numbers.shape}")
-        found[name] = np.array(list(map(read_number, numbers.flat)), object).reshape(shape)
-    noise = found["covariance"]
-    if np.allclose(floats(noise), floats(noise.T), rtol=1e-12, atol=0):
-        noise = np.where(np.tri(inputs, dtype=bool), noise, noise.T)
-    if (noise != noise.T).any() or not riccati.is_semidefinite(noise):
-        raise SpecError("the covariance must be symmetric and positive semidefinite")
-    gain = np.column_stack([-found["K"], found["k"]])
-    return LinearPolicy(gain, noise if (noise != 0).any() else None)

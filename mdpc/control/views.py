@@ -12,7 +12,7 @@ from mdpc.base.numbers.derived import Derived, Number
 from mdpc.base.numbers.numerals import exact_text, json_float, show, to_float
 from mdpc.base.numbers.parametric import Parameter, Parametric, current_value
 from mdpc.base.numbers.reals import sympy_operation, to_sympy
-from mdpc.control.riccati import nearest
+from mdpc.control.matrices import nearest
 from mdpc.control.solution import ControlSolution, bounds_of
 from mdpc.native.kernels import Array
 from mdpc.render.blocks import Block, Figure, Lines, Picture, Section, Table

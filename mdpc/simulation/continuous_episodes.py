@@ -8,7 +8,7 @@ import numpy as np
 from mdpc.base.diagnostics import LimitError, SpecError
 from mdpc.base.files import PathLike, checked_suffix, replacing
 from mdpc.base.numbers.numerals import to_float
-from mdpc.control import riccati
+from mdpc.control import matrices, riccati
 from mdpc.control.policies import Behaviour, behaviour
 from mdpc.control.solution import ControlSolution, bounds_of
 from mdpc.control.system import System, system_of
@@ -102,15 +102,15 @@ def _within(solution: ControlSolution, steps: int) -> Bounds | None:
     regulator, model = solution.regulator, solution.model
     if steps * (regulator.size + regulator.inputs + 4) ** 3 > _TRUNCATED_WORK:
         return None
-    with riccati.precisely():
+    with matrices.precisely():
         following = [
             solution.operator(step).following(solution.backup_at(step).policy)
             for step in range(steps if model.horizon else 1)
         ]
         nothing = np.zeros_like(regulator.start)
         values = riccati.backward_induction(following * (steps // len(following)), nothing, False)
-    number = (riccati.in_numbers(values[0]) * regulator.start).sum() * -model.objective.sign
-    return Bounds(*np.array([[riccati.nearest(number), *bounds_of(number)]]).T)
+    number = (matrices.in_numbers(values[0]) * regulator.start).sum() * -model.objective.sign
+    return Bounds(*np.array([[matrices.nearest(number), *bounds_of(number)]]).T)
 
 
 def write_real_transitions(path: PathLike, model: Model, batches: Iterator[Steps]) -> None:

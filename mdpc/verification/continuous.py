@@ -9,8 +9,8 @@ import numpy as np
 from mdpc.base.arguments import between
 from mdpc.base.diagnostics import MdpcError, SpecError
 from mdpc.base.numbers.numerals import from_python
+from mdpc.control.matrices import floats
 from mdpc.control.policies import behaviour, call, follow
-from mdpc.control.riccati import floats
 from mdpc.control.solution import ControlSolution, solve_regulator
 from mdpc.io.loading import with_entropy
 from mdpc.model.model import Model
