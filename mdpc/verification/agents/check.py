@@ -27,9 +27,10 @@ from mdpc.verification.values.diagnosis import (
     diagnose,
     loss,
 )
-from mdpc.verification.values.mistakes import TargetChange, undertrained, unexplored
+from mdpc.verification.values.entries import named
+from mdpc.verification.values.mistakes import TargetChange
 from mdpc.verification.values.noise import kept_variance
-from mdpc.verification.values.table_verdict import divergence, named, never_explored
+from mdpc.verification.values.symptoms import divergence, never_explored, undertrained, unexplored
 from mdpc.verification.values.td_errors import Case, Transitions
 from mdpc.verification.values.undertraining import paths
 from mdpc.verification.verdict import Verdict

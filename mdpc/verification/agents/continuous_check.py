@@ -30,7 +30,7 @@ from mdpc.verification.agents.continuous_probes import (
 )
 from mdpc.verification.agents.trials import Agent, PlainFault
 from mdpc.verification.mistakes import Mistake, known_mistakes
-from mdpc.verification.values.mistakes import undertrained
+from mdpc.verification.values.symptoms import undertrained
 from mdpc.verification.verdict import Verdict
 
 _SAMPLES, _REPLAYED, _FEWEST_VISITS = 600, 150, 100

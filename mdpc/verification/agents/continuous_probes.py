@@ -18,7 +18,7 @@ from gymnasium.error import ResetNeeded
 from mdpc.base.diagnostics import SpecError
 from mdpc.native.kernels import Array
 from mdpc.verification.agents.trials import PlainFault
-from mdpc.verification.values.mistakes import diverged
+from mdpc.verification.values.symptoms import diverged
 
 DEVIATION = 0.6
 """Of the Gaussian behind p."""

@@ -20,7 +20,7 @@ from mdpc.render.columns import align, counted
 from mdpc.simulation.environment import SpecEnv
 from mdpc.verification.agents.probes import Probe, ProbeEnv, model_of
 from mdpc.verification.agents.trials import Agent, PlainFault, environment_core, train_on
-from mdpc.verification.values.mistakes import diverged, undertrained
+from mdpc.verification.values.symptoms import diverged, undertrained
 from mdpc.verification.verdict import Diagnosis, Outcome, Verdict
 
 # All chance is in the start state, and no action changes what is observed. `carry` is judged by

@@ -23,10 +23,11 @@ from mdpc.simulation.simulator import Simulator
 from mdpc.verification.agents.probes import EndlessEpisode, Probe, ProbeEnv, Recorder, model_of
 from mdpc.verification.values.acceptance import accept_table
 from mdpc.verification.values.answers import Answer, Goal
-from mdpc.verification.values.mistakes import TRANSPOSE_FIX, diverged
+from mdpc.verification.values.entries import count_wrong, worst_entries
+from mdpc.verification.values.mistakes import TRANSPOSE_FIX
 from mdpc.verification.values.noise import Scatter, Training
 from mdpc.verification.values.policy_verdict import judge_policy
-from mdpc.verification.values.table_verdict import count_wrong, divergence, worst_entries
+from mdpc.verification.values.symptoms import diverged, divergence
 from mdpc.verification.values.tables import OnePerRun, Spare, Submission, read_runs
 from mdpc.verification.values.td_errors import Case, Experience, expected_experiences
 from mdpc.verification.verdict import Diagnosis, Verdict

@@ -19,8 +19,9 @@ import numpy as np
 from mdpc.base.diagnostics import listing
 from mdpc.native.kernels import Array
 from mdpc.verification.mistakes import Mistake, known_mistakes
+from mdpc.verification.values.alternatives import PATTERNS, UNINFORMED
 from mdpc.verification.values.answers import LARGEST_SANE
-from mdpc.verification.values.mistakes import PATTERNS, UNINFORMED, TargetChange, on_behaviour
+from mdpc.verification.values.mistakes import TargetChange, on_behaviour
 from mdpc.verification.values.noise import kept_variance
 from mdpc.verification.values.td_errors import Case, Experience, Transitions
 from mdpc.verification.values.undertraining import least_progress, paths

@@ -13,16 +13,12 @@ import numpy as np
 from mdpc.base.diagnostics import listing
 from mdpc.native.kernels import Array
 from mdpc.verification.mistakes import Mistake, register
-from mdpc.verification.values.noise import kept_variance
 from mdpc.verification.values.td_errors import Transitions
-from mdpc.verification.verdict import Diagnosis
 
 _MOST_GRID_CELLS, _MOST_REORDERED_ACTIONS = 1_000_000, 200
-_TRACE_STEPS, _FEWEST_LEVEL_STATES = 8, 5
+_TRACE_STEPS = 8
 # The share of their size within which two actions count as tied for the max.
 _TIED = 0.1
-# The standard deviations of their difference within which two entries may change places.
-_BLUR = 2
 
 
 class Parameter(NamedTuple):
@@ -176,13 +172,13 @@ def _undiscounted(b: Transitions, growth: float) -> Transitions:
     return b if b.terminated.any() else b._replace(gamma=1.0, rewards=b.rewards - growth)
 
 
-def _paid(
+def paid(
     rewards: Callable[[Transitions, float], Array],
 ) -> Callable[[Transitions, float], Transitions]:
     return lambda b, value: b._replace(rewards=rewards(b, value))
 
 
-def _on_probes(
+def on_probes(
     apply: Callable[[Transitions, float], Transitions],
 ) -> Callable[[Transitions, float], Transitions]:
     """A change that is supposed only of an agent whose training was recorded."""
@@ -408,7 +404,7 @@ _register(
     TargetChange("discounts twice, by γ²", _discounted(lambda gamma, _: gamma**2), rarity=1),
     TargetChange(
         "discounts by γ to the power {}",
-        _on_probes(_discounted(pow)),
+        on_probes(_discounted(pow)),
         Parameter(0.1, 10, (0.25, 0.5, 3.0, 4.0, 5.0)),
         rarity=2,
         shows_in_policy=False,
@@ -437,7 +433,7 @@ _register(
     "sign",
     _SIGN_FIX,
     TargetChange(
-        "is paid minus the reward, or prefers the worst action", _paid(lambda b, _: -b.rewards)
+        "is paid minus the reward, or prefers the worst action", paid(lambda b, _: -b.rewards)
     ),
 )
 _AMOUNT = Parameter(-np.inf, np.inf, (-10.0, -1.0, -0.1, -0.01, 1.0))
@@ -446,11 +442,11 @@ _register(
     "Learn from the environment's own rewards, or put the change into the spec too.",
     TargetChange(
         "multiplies its rewards, or its table, by {}",
-        _paid(lambda b, scale: scale * b.rewards),
+        paid(lambda b, scale: scale * b.rewards),
         Parameter(0.005, 1000, (0.01, 0.1, 0.5, 10.0, 100.0)),
     ),
     *(
-        TargetChange(does, _paid(rewards), parameter, rarity=3 if parameter else 1)
+        TargetChange(does, paid(rewards), parameter, rarity=3 if parameter else 1)
         for does, rewards, parameter in [
             ("clips its rewards to [−1, 1]", lambda b, _: b.rewards.clip(-1, 1), None),
             ("keeps only the sign of its rewards", lambda b, _: np.sign(b.rewards), None),
@@ -475,7 +471,7 @@ _register(
     ),
     # One table, or a policy, has too few different rewards to tell these from chance.
     *(
-        TargetChange(does, _on_probes(_paid(rewards)), parameter, rarity=3, shows_in_policy=False)
+        TargetChange(does, on_probes(paid(rewards)), parameter, rarity=3, shows_in_policy=False)
         for does, rewards, parameter in [
             ("rounds its rewards to integers", lambda b, _: np.round(b.rewards), None),
             ("clips its negative rewards to 0", lambda b, _: b.rewards.clip(0), None),
@@ -545,89 +541,3 @@ _register(
         "has the same entries for different states", _averaged(_over_equal_states), rarity=4
     ),
 )
-
-
-def _never_updated(b: Transitions, _: float) -> Transitions:
-    return b.with_targets(b.targets * (b.update.choices_of(b.table)[b.choice] != 0))
-
-
-PATTERNS = (
-    TargetChange(
-        "still 0 in visited entries, as if some steps were skipped",
-        _on_probes(_never_updated),
-        rarity=2,
-    ),
-    TargetChange(
-        "shrunk: each is {} times its target, as under weight decay",
-        lambda b, factor: b.with_targets(factor * b.targets),
-        Parameter(0, 2, ()),
-    ),
-    TargetChange(
-        "shrunk: each is γ times its target", lambda b, _: b.with_targets(b.gamma * b.targets)
-    ),
-    TargetChange(
-        "shifted by {}", lambda b, x: b.with_table(b.table - x), Parameter(-np.inf, np.inf, ())
-    ),
-    TargetChange(
-        "clipped from below at {}",
-        lambda b, x: b.with_targets(np.maximum(b.targets, x)),
-        Parameter(-np.inf, np.inf, (0.0,)),
-    ),
-    TargetChange(
-        "clipped from above at {}",
-        lambda b, x: b.with_targets(np.minimum(b.targets, x)),
-        Parameter(-np.inf, np.inf, (0.0,)),
-    ),
-    TargetChange(
-        "clipped to ±{}",
-        lambda b, x: b.with_targets(b.targets.clip(-x, x)),
-        Parameter(0, np.inf, (1.0,)),
-    ),
-)
-"""What many different bugs make of a table. A pattern is reported, but names no mistake."""
-
-
-def _level(b: Transitions, _: float) -> Transitions:
-    level = np.median(b.values)
-    if not level or b.update.state_count < _FEWEST_LEVEL_STATES:
-        return b
-    return b._replace(gamma=1.0).with_values(np.full(b.update.state_count, level))
-
-
-def _blurred_choice(b: Transitions, _: float) -> Transitions:
-    """Double Q-learning picks the next action by another table, so it picks at random among those
-    that noise cannot tell apart, and underestimates (van Hasselt 2010)."""
-    update, rate = b.update, b.case.training.rate
-    if not update.per_action or update.policy is not None or update.epsilon or rate is None:
-        return b
-    variance = update.best(kept_variance(rate) * b.variances())[update.owner]
-    is_close = (update.best(b.table)[update.owner] - b.table) ** 2 <= _BLUR**2 * 2 * variance
-    policy = is_close / update.per_state(is_close)[update.owner]
-    return b.with_table(b.table, update.with_policy(policy))
-
-
-UNINFORMED = (
-    TargetChange("a start whose noise blurs the best action", _blurred_choice),
-    TargetChange("a start with no reward yet", _paid(lambda b, _: 0 * b.rewards)),
-    TargetChange("a start that is still level", _level),
-)
-"""Right learners that cannot tell the best action, have met no reward, or whose greedy choices
-keep all values level."""
-
-
-def unexplored(sign: str) -> Diagnosis:
-    return Diagnosis("unexplored", f"{sign} Explore more, or start from more states.")
-
-
-def undertrained(sign: str) -> Diagnosis:
-    return Diagnosis(
-        "undertrained", f"{sign} Train for longer, explore more, or let the learning rate fall."
-    )
-
-
-def diverged(sign: str) -> Diagnosis:
-    return Diagnosis(
-        "diverged",
-        f"{sign} Check the sign of the update and that the discount is applied, lower the learning "
-        "rate, and keep inf out of the targets: 0 × inf is NaN.",
-    )

@@ -4,7 +4,7 @@ A table that `acceptance` does not pass fails if no training is given. With trai
 fails only if every right learner is ruled out, and is otherwise inconclusive.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
@@ -12,7 +12,6 @@ import numpy as np
 
 from mdpc.base.diagnostics import LimitError, SpecError, listing
 from mdpc.io.layouts.arrays import Transposed
-from mdpc.model.aliasing import Observations
 from mdpc.model.model import Model
 from mdpc.native.kernels import Array
 from mdpc.render.columns import align
@@ -24,19 +23,29 @@ from mdpc.verification.values.acceptance import (
     accept_table,
     base_allowance,
 )
-from mdpc.verification.values.answers import LARGEST_SANE, Answer, Goal
+from mdpc.verification.values.answers import Answer, Goal
 from mdpc.verification.values.diagnosis import Decision, diagnose, hidden_mistakes
-from mdpc.verification.values.mistakes import TRANSPOSE_FIX, diverged, undertrained, unexplored
+from mdpc.verification.values.entries import (
+    count_wrong,
+    entry_errors,
+    judged_entries,
+    named,
+    worst_entries,
+)
+from mdpc.verification.values.mistakes import TRANSPOSE_FIX
 from mdpc.verification.values.noise import FALSE_ALARMS, Band, Training, noise_band
 from mdpc.verification.values.regret import greedy_regret
 from mdpc.verification.values.soft import diagnose_temperature
-from mdpc.verification.values.tables import Submission, read_runs, read_visit_counts
-from mdpc.verification.values.td_errors import (
-    MOST_OUTCOMES,
-    Case,
-    Experience,
-    Transitions,
+from mdpc.verification.values.symptoms import (
+    aliased_entries,
+    divergence,
+    entered_but_never_updated,
+    never_explored,
+    undertrained,
+    unexplored,
 )
+from mdpc.verification.values.tables import Submission, read_runs, read_visit_counts
+from mdpc.verification.values.td_errors import MOST_OUTCOMES, Case, Experience, Transitions
 from mdpc.verification.values.undertraining import (
     beyond_undertraining,
     far_from_converged,
@@ -44,13 +53,9 @@ from mdpc.verification.values.undertraining import (
 )
 from mdpc.verification.verdict import Diagnosis, Verdict
 
-_WORST_SHOWN, _MOST_NAMED, _MOST_MISSING_STEPS = 5, 6, 30
+_MOST_MISSING_STEPS = 30
 # A band says nothing once it reaches this share of the largest value.
 _WIDEST = 0.9
-# How many times the largest possible return a value must be to have diverged.
-_RUNAWAY = 100
-# A learner that explores at all tries every action within so many visits per action.
-_VISITS_TO_EXPLORE = 750
 
 
 def judge_table(
@@ -86,99 +91,6 @@ def judge_table(
         if is_sharp and (acceptance := check.accept(is_last=False)).outcome != "inconclusive":
             return check.verdict(acceptance)
     return check.verdict(check.accept(is_last=True))
-
-
-def named(name: Callable[[int], str], marked: Array) -> str:
-    entries = np.flatnonzero(marked)
-    rest = f" and {len(entries) - _MOST_NAMED:,} more" if len(entries) > _MOST_NAMED else ""
-    return listing(map(name, entries[:_MOST_NAMED])) + rest
-
-
-def count_wrong(answer: Answer, wrong: Array, word: str) -> str:
-    verb = "is" if np.count_nonzero(wrong) == 1 else "are"
-    return f"{np.count_nonzero(wrong):,} of {_entries(answer)} {verb} {word}"
-
-
-def worst_entries(answer: Answer, submission: Submission, band: Band, marked: Array) -> list[str]:
-    """The lines of a table of the marked entries with the largest errors."""
-    errors, entries = _errors(answer, submission.mean), np.flatnonzero(marked)
-    order = -np.nan_to_num(np.abs(errors[entries]), nan=np.inf)
-    kept = order <= np.partition(order, last := min(_WORST_SHOWN, len(order)) - 1)[last]
-    rows = [["entry", "given", "exact", "error", "allowed"]]
-    for at in entries[kept][np.argsort(order[kept], kind="stable")[:_WORST_SHOWN]].tolist():
-        below, above = f"{band.below[at]:.2g}", f"{band.above[at]:.2g}"
-        given, exact = f"{submission.mean[at] + 0:.6g}", f"{answer.exact[at] + 0:.6g}"
-        numbers = [given, exact, f"{errors[at]:+.3g}"]
-        allowed = f"±{above}" if below == above else f"-{below} to +{above}"
-        numbers = numbers if submission.given[at] else ["missing", exact, ""]
-        rows.append([answer.name(at), *numbers, allowed])
-    return align(rows, right=(1, 2, 3, 4))
-
-
-def divergence(answer: Answer, table: Array, factor: float = _RUNAWAY) -> Diagnosis | None:
-    """For entries that are not finite, or `factor` times as large as any return."""
-    rewards = np.abs(answer.model.dynamics.reward.rounded.values).max(initial=0)
-    steps = 1 / max(1 - answer.model.discount, 0.01)
-    largest = min(factor * max(float(rewards) * steps, answer.largest), LARGEST_SANE)
-    broken = answer.judged & (table != answer.exact) & ~(np.abs(table) < largest)
-    if not broken.any():
-        return None
-    return diverged(f"The table holds {table[broken][0]:.4g} for {named(answer.name, broken)}.")
-
-
-def aliased_entries(answer: Answer, table: Array, allowed: Band) -> Diagnosis | None:
-    """For a table by observation, if states that look alike have different exact values. No
-    training mends that, and the known mistakes predict nothing of such a table."""
-    model, entries = answer.model, np.flatnonzero(answer.judged & answer.is_finite)
-    if not model.has_observe or not len(entries):
-        return None
-    (steps, at), looks = np.divmod(entries, answer.width), Observations(model).of_state
-    if answer.per_action:
-        keys = steps, looks[model.graph.owners()[at]], model.action_of_choice[at]
-    else:
-        keys = steps, looks[at], 0 * at
-    _, first, group = np.unique(np.column_stack(keys), True, True, axis=0)
-    twins = entries[first][group.reshape(-1)]
-    gaps = np.abs(answer.exact[entries] - answer.exact[twins])
-    gaps -= allowed.above[entries] + allowed.above[twins]
-    if gaps.max() <= 0 or not np.allclose(table[entries], table[twins], rtol=1e-6, atol=0):
-        return None
-    one, other = twins[gaps.argmax()], entries[gaps.argmax()]
-    return Diagnosis(
-        "not-markov",
-        f"The table has one entry for states that look alike, but {answer.name(one)} is "
-        f"{answer.exact[one]:.6g} and {answer.name(other)} is {answer.exact[other]:.6g}. Even a "
-        "right learner that sees only `observe` cannot match both, so this says nothing of your "
-        "update rule. Verify its policy instead, or add what tells the states apart to `observe`.",
-    )
-
-
-def never_explored(visits: Array, owner: Array) -> Array:
-    """The choices that were never tried in a much visited state, if too many states have one for
-    chance to explain it. `visits` and `owner` have shape (choices,)."""
-    is_busy = np.bincount(owner, visits) >= _VISITS_TO_EXPLORE * np.bincount(owner).clip(1)
-    untried = (visits == 0) & is_busy[owner]
-    return np.asarray(untried & (10 * len(np.unique(owner[untried])) >= is_busy.sum()))
-
-
-def _entered_but_never_updated(case: Case, visits: Array) -> Array:
-    """The choices with no visits, in states that the learner must often have been in."""
-    update = case.update
-    flow = visits[update.choice] * update.probability
-    arrivals = np.bincount(update.successor, flow, update.state_count + 1)[:-1]
-    is_busy = np.maximum(arrivals, update.per_state(visits)) >= _VISITS_TO_EXPLORE
-    return np.asarray(is_busy[update.owner] & (visits == 0))
-
-
-def _entries(answer: Answer) -> str:
-    count = int(answer.judged.sum())
-    noun = "entry" if count == 1 else "entries"
-    return f"{count:,} {noun} of {answer.letter} for {answer.goal.name}"
-
-
-def _errors(answer: Answer, table: Array) -> Array:
-    errors = np.zeros(table.shape)
-    return np.asarray(np.subtract(table, answer.exact, out=errors, where=table != answer.exact))
 
 
 class _TableCheck:
@@ -225,7 +137,7 @@ class _TableCheck:
         found = accept_table(self.answer, self.table, self.allowance, epsilon, is_last)
         if len(runs) > 1 and self.training.rate is not None:
             # Runs that are wrong in opposite directions must not cancel.
-            apart = self.allowance.excludes(_errors(self.answer, runs) / len(runs)).any(axis=0)
+            apart = self.allowance.excludes(entry_errors(self.answer, runs) / len(runs)).any(axis=0)
             if (wrong := found.wrong | (apart & self.answer.judged)).any():
                 return Acceptance("fail", wrong)
         return found
@@ -233,7 +145,7 @@ class _TableCheck:
     def verdict(self, acceptance: Acceptance) -> Verdict:
         answer, wrong = self.answer, acceptance.wrong
         found = self._missed(wrong) if wrong.any() else self._within_bands(acceptance)
-        sizes = np.where(answer.judged, np.abs(_errors(answer, self.table)), -1)
+        sizes = np.where(answer.judged, np.abs(entry_errors(answer, self.table)), -1)
         is_whole = answer.has_update and np.isfinite(sizes[answer.is_finite]).all()
         regret, ties = (
             greedy_regret(answer, self.table) if is_whole and not answer.is_soft else (None, None)
@@ -291,12 +203,13 @@ class _TableCheck:
         if acceptance.objection:
             summary = f"no entry of {subject} is far off, but {acceptance.objection}"
             return Verdict(acceptance.outcome, summary)
-        count = int(answer.judged.sum())
-        right = f"the one entry of {subject} is" if count == 1 else f"all {_entries(answer)} are"
+        count, entries = int(answer.judged.sum()), judged_entries(answer)
+        right = f"the one entry of {subject} is" if count == 1 else f"all {entries} are"
         if self.noise is None:
             return Verdict("pass", f"{right} right")
         inside = f"{subject} is inside its bands"
-        is_doubtful = (self.base.excludes(_errors(answer, self.table) / 2) & answer.judged).any()
+        errors = entry_errors(answer, self.table)
+        is_doubtful = (self.base.excludes(errors / 2) & answer.judged).any()
         if is_doubtful and not self.case.is_large and (found := self._named(self._diagnose())):
             return Verdict("fail", f"{inside}, but a known mistake fits it far better", (), found)
         if (why := self._why_too_wide()) is not None:
@@ -345,7 +258,7 @@ class _TableCheck:
             if len(counts) and not decision.named.hypothesis.mistakes[0].effect.is_form:
                 if is_skipped:
                     return failure(unexplored(sign))
-                if (ignored := stuck & _entered_but_never_updated(case, counts)).any():
+                if (ignored := stuck & entered_but_never_updated(case, counts)).any():
                     entries = named(answer.name, ignored)
                     return failure(notes=(f"often reached, but never updated: {entries}",))
             return failure(*self._named(decision))
