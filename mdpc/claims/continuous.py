@@ -8,7 +8,7 @@ from typing import NoReturn
 from mdpc.base.diagnostics import Diagnostic, Fault, LimitError, OverLimit, SpecError, Undecided
 from mdpc.base.numbers.derived import Number
 from mdpc.base.numbers.parametric import current_value
-from mdpc.claims.checker import Outcome, spell
+from mdpc.claims.outcome import Outcome, spell
 from mdpc.control.solution import ControlSolution
 from mdpc.io.loading import build
 from mdpc.lang.ir.closures import closure

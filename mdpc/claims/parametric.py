@@ -21,7 +21,8 @@ from mdpc.base.numbers.intervals import Interval
 from mdpc.base.numbers.numerals import show_exactly
 from mdpc.base.numbers.parametric import Parametric
 from mdpc.base.numbers.reals import Infinite
-from mdpc.claims.checker import Checker, Outcome
+from mdpc.claims.checker import Checker
+from mdpc.claims.outcome import Outcome
 from mdpc.lang.ir.expressions import TRUE, Apply, Const, Expr, subexpressions
 from mdpc.lang.mdp.checked import Claim
 from mdpc.lang.mdp.syntax import ClaimNode

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from mdpc.claims.checker import Outcome
+from mdpc.claims.outcome import Outcome
 from mdpc.render.blocks import Lines, Section
 from mdpc.render.columns import counted
 from mdpc.render.document import Document

@@ -3,7 +3,8 @@
 from argparse import ArgumentParser, Namespace
 
 from mdpc.base.diagnostics import MdpcError, SpecError
-from mdpc.claims.checker import Outcome, check
+from mdpc.claims.checker import check
+from mdpc.claims.outcome import Outcome
 from mdpc.claims.views import ClaimsDocument
 from mdpc.cli import console
 from mdpc.cli.options import (

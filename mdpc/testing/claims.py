@@ -1,7 +1,8 @@
 """Claims as assertions."""
 
 from mdpc.base.files import PathLike
-from mdpc.claims.checker import Outcome, check
+from mdpc.claims.checker import check
+from mdpc.claims.outcome import Outcome
 from mdpc.model.model import Model
 from mdpc.testing.failures import require_pass
 from mdpc.verification.verdict import Verdict

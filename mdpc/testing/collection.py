@@ -10,7 +10,8 @@ import pytest
 
 from mdpc.base.diagnostics import Fault, MdpcError
 from mdpc.base.files import read_text
-from mdpc.claims.checker import Outcome, claims_of
+from mdpc.claims.checker import claims_of
+from mdpc.claims.outcome import Outcome
 from mdpc.io.loading import load
 from mdpc.lang.mdp import parser, syntax
 from mdpc.lang.mdp.characters import read_source

@@ -7,7 +7,8 @@ from functools import partial
 from mdpc import __version__
 from mdpc.base.diagnostics import LimitError, MdpcError, SpecError
 from mdpc.base.files import PathLike, checked_suffix, replacing
-from mdpc.claims.checker import Outcome, claims_of
+from mdpc.claims.checker import claims_of
+from mdpc.claims.outcome import Outcome
 from mdpc.claims.views import ClaimsDocument
 from mdpc.control.solution import ControlSolution
 from mdpc.control.views import numeral
